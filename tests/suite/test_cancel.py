@@ -50,7 +50,7 @@ def test_an_executing_turn_stops_and_keeps_what_was_said(api, model, model_id):
 
 @pytest.mark.parametrize("model_id", FORMATS)
 @pytest.mark.parametrize("silent", ["before the headers", "after the headers"])
-def test_fault_17_cancel_hangs_up_on_a_silent_model(api, model, model_id, silent):
+def test_cancel_hangs_up_on_a_silent_model(api, model, model_id, silent):
     gate, session = Gate(), api.create_session(model_id)
     model.then(Reply(text("Late"), hold=gate) if silent == "before the headers" else Reply(gate, text("Late")))
     api.send_message(session)
@@ -104,7 +104,7 @@ def test_repeated_cancels_end_one_turn_once(api, model):
     api.assert_usable(session)
 
 
-def test_fault_02_cancel_racing_completion_gives_one_terminal_event(api, model):
+def test_cancel_racing_completion_gives_one_terminal_event(api, model):
     def race_25_times(script):
         session, outcomes = api.create_session(), []
         for round_number in range(25):

@@ -128,7 +128,7 @@ def test_cancel_works_during_a_summary(api, model):
 
 
 @pytest.mark.parametrize("model_id", SMALL)
-def test_fault_13_thirty_turns_and_a_5_mb_result_fit_an_8k_window(api, model, model_id):
+def test_thirty_turns_and_a_5_mb_result_fit_an_8k_window(api, model, model_id):
     model.summarise = lambda _: Reply(text("summary " * 450))
     agent = Agent(api, model, model_id)
     for number in range(30):
@@ -142,7 +142,7 @@ def test_fault_13_thirty_turns_and_a_5_mb_result_fit_an_8k_window(api, model, mo
     assert len([event for event in api.events(agent.id) if event["type"] == "user.message"]) == 30
 
 
-def test_fault_13_a_summary_request_that_overflows_is_retried_smaller(api, model):
+def test_a_summary_request_that_overflows_is_retried_smaller(api, model):
     session = api.create_session(SMALL[0])
     model.summarise = lambda _: overflow() if len(model.compactions) == 1 else Reply(text("A summary."))
     assert talk_until_compacted(api, model, session)[-1].answer == "Done."

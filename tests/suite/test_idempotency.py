@@ -28,7 +28,7 @@ def test_simultaneous_creates_make_one_session(api):
     assert replies == api.items("/v1/sessions") * 12
 
 
-def test_fault_04_a_resend_during_and_after_the_turn_starts_no_other(api, model):
+def test_a_resend_during_and_after_the_turn_starts_no_other(api, model):
     gate, session = model.hold(), api.create_session()
     first, *others = at_once(lambda _: ok(send(api, session), 201), range(8))
     assert others == [first] * 7

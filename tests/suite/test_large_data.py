@@ -20,7 +20,7 @@ def wide_noise(characters):
     return "".join(chr(0x20000 + secrets.randbelow(0xA000)) for _ in range(characters))
 
 
-def test_fault_18_the_largest_session_message_and_a_megabyte_reply_read_back(api, model):
+def test_the_largest_session_message_and_a_megabyte_reply_read_back(api, model):
     instruction, content, answer = wide_noise(100_000), wide_noise(100_000), noise(1_000_000)
     metadata = {WIDE * 63 + chr(ord("a") + n): wide_noise(512) for n in range(16)}
     files = [api.upload(f"{n}-{'銷' * 70}.txt", b"x")["id"] for n in range(20)]
@@ -50,7 +50,7 @@ def test_fault_18_the_largest_session_message_and_a_megabyte_reply_read_back(api
     assert instruction in last.system and content in last.texts("user")[0] and last.texts("assistant") == [answer]
 
 
-def test_fault_18_a_megabyte_in_one_fragment_reads_back(api, model):
+def test_a_megabyte_in_one_fragment_reads_back(api, model):
     answer = wide_noise(250_000)
     gate, session = model.hold(text(answer)), api.create_session(ROOMY)
     api.send_message(session)
@@ -61,7 +61,7 @@ def test_fault_18_a_megabyte_in_one_fragment_reads_back(api, model):
     assert api.events(session)[-2]["content"] == answer + "Done."
 
 
-def test_fault_19_three_megabytes_of_history_are_listed_and_prompted_whole(api, model):
+def test_three_megabytes_of_history_are_listed_and_prompted_whole(api, model):
     session, said = api.create_session(ROOMY), [noise(100_000) for _ in range(30)]
     for question, answer in zip(said[::2], said[1::2], strict=True):
         model.reply(text(answer))
@@ -74,7 +74,7 @@ def test_fault_19_three_megabytes_of_history_are_listed_and_prompted_whole(api, 
         assert listed[::step] == [*said, "The newest message", "Done."]
 
 
-def test_fault_19_a_live_session_is_found_behind_a_megabyte_of_deleted_ones(api):
+def test_a_live_session_is_found_behind_a_megabyte_of_deleted_ones(api):
     live = api.create_session()
     for session in [api.create_session(instruction=noise(100_000)) for _ in range(12)]:
         ok(api.delete(f"/v1/sessions/{session}"), 204)

@@ -200,7 +200,7 @@ def test_an_approval_rule_that_names_no_tool_covers_all_of_its_server(mcp, agent
     assert ("pay", {}) not in server.calls
 
 
-def test_fault_20_tool_names_are_valid_unique_stable_and_reach_their_server(deploy, config, new_project, model, mcp):
+def test_tool_names_are_valid_unique_stable_and_reach_their_server(deploy, config, new_project, model, mcp):
     awkward = ["search", "a.b", "a_b", "bash", "x" * 128, "x" * 127 + "y", "搜尋", "查詢"]
     servers = [mcp(dict.fromkeys(names, lambda _: "ok")) for names in (awkward, ["search"], ["search"])]
     own = deploy(config)
@@ -223,7 +223,7 @@ def test_fault_20_tool_names_are_valid_unique_stable_and_reach_their_server(depl
     assert offered().items() < names.items()
 
 
-def test_fault_21_an_expired_session_is_initialised_again(api, model, mcp, agent_of):
+def test_an_expired_session_is_initialised_again(api, model, mcp, agent_of):
     server, gate = mcp(), Gate()
     agent = agent_of(server)
     model.reply(gate, tool("mcp__docs__search", {"query": "it"}))
@@ -238,7 +238,7 @@ def test_fault_21_an_expired_session_is_initialised_again(api, model, mcp, agent
 
 
 @pytest.mark.parametrize("revision", [REVISIONS[1], REVISIONS[-1]])
-def test_fault_21_a_call_whose_answer_is_lost_is_not_repeated(api, mcp, agent_of, revision):
+def test_a_call_whose_answer_is_lost_is_not_repeated(api, mcp, agent_of, revision):
     server = mcp({"pay": hang_up, "ping": lambda _: "pong"}, revision=revision)
     agent = agent_of(server)
     lost, following = agent.results(tool("mcp__docs__pay"), tool("mcp__docs__ping"))

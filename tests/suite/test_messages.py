@@ -103,7 +103,7 @@ def test_every_missing_attachment_is_listed(api, field, prefix, most):
     assert error["details"]["missing_ids"] == missing
 
 
-def test_fault_04_of_32_simultaneous_sends_one_is_accepted(api, model):
+def test_of_32_simultaneous_sends_one_is_accepted(api, model):
     gate, session = hold_everything(model), api.create_session()
     replies = at_once(lambda n: api.try_send(session, f"Message {n}"), range(32))
     assert sorted(reply.status_code for reply in replies) == [201] + [409] * 31
@@ -151,7 +151,7 @@ def test_every_way_of_ending_frees_the_slot(new_project, model):
     api.assert_usable(session)
 
 
-def test_fault_07_all_is_final_when_the_terminal_event_is_seen(new_project, model):
+def test_all_is_final_when_the_terminal_event_is_seen(new_project, model):
     api = new_project(max_running_turns=1)
     session = api.create_session()
     checks = {

@@ -106,7 +106,7 @@ BREAKS = {
 
 
 @pytest.mark.parametrize("case", BREAKS)
-def test_fault_17_half_an_answer_is_void_and_asked_for_again(api, model, case):
+def test_half_an_answer_is_void_and_asked_for_again(api, model, case):
     model_id, breakage = BREAKS[case]
     gate, session = Gate(), api.create_session(model_id)
     model.reply(text("Half an"), gate, breakage, text(" answer"))
@@ -124,12 +124,12 @@ def test_fault_17_half_an_answer_is_void_and_asked_for_again(api, model, case):
     assert "Half an" not in model.requests[-1].dump
 
 
-def test_fault_17_done_without_a_finish_reason_is_no_success(api, model):
+def test_done_without_a_finish_reason_is_no_success(api, model):
     model.reply(chat_chunk({"content": "Half an"}), sse("[DONE]"))
     assert api.run_turn(api.create_session()).answer == "Done."
 
 
-def test_fault_17_a_stalled_model_is_dropped_retried_and_then_given_up(deploy, new_project, config, model):
+def test_a_stalled_model_is_dropped_retried_and_then_given_up(deploy, new_project, config, model):
     api = new_project(deploy(config.but(limits={"model_stall_seconds": 1, "model_attempts": 2})))
     stalled = []
     for model_id in FORMATS:

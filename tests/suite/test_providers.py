@@ -177,7 +177,7 @@ def test_the_providers_reason_for_stopping_ends_the_turn(api, model, model_id, s
 
 
 @pytest.mark.parametrize("model_id", FORMATS)
-def test_fault_14_characters_split_across_chunks_arrive_whole(api, model, model_id):
+def test_characters_split_across_chunks_arrive_whole(api, model, model_id):
     said = "銷售額 📈 naïve 𝄞"
     model.reply(thinking(said), text(said), tool("unknown_tool", {"query": said}), chunk_bytes=1)
     session = api.create_session(model_id)
@@ -187,7 +187,7 @@ def test_fault_14_characters_split_across_chunks_arrive_whole(api, model, model_
     api.assert_usable(session)
 
 
-def test_fault_14_tool_output_is_clipped_between_characters(api, model):
+def test_tool_output_is_clipped_between_characters(api, model):
     lengths = range(30_000 - 3, 30_000 + 4)
     commands = [f"(printf %{n % 4}s; yes 𝄞 | tr -d '\\n' | head -c {n - n % 4}) 2>/dev/null" for n in lengths]
     model.reply(*(tool("bash", {"command": command}) for command in commands))

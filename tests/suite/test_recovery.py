@@ -82,7 +82,7 @@ def test_a_tool_that_may_have_run_is_not_run_again(deploy, new_project, short_le
     api.assert_usable(session)
 
 
-def test_fault_01_a_turn_that_loses_every_worker_fails_once_and_frees_all(deploy, new_project, short_lease, model):
+def test_a_turn_that_loses_every_worker_fails_once_and_frees_all(deploy, new_project, short_lease, model):
     own = deploy(short_lease.but(limits={"worker_attempts": 2}))
     api = new_project(own, max_running_turns=1)
     gates, session = [model.hold(), model.hold()], api.create_session()
@@ -96,7 +96,7 @@ def test_fault_01_a_turn_that_loses_every_worker_fails_once_and_frees_all(deploy
     ok(api.delete(f"/v1/sessions/{session}"), 204)
 
 
-def test_fault_02_cancel_ends_a_dead_workers_turn(deploy, new_project, config, model):
+def test_cancel_ends_a_dead_workers_turn(deploy, new_project, config, model):
     own = deploy(config)
     api = new_project(own, max_running_turns=1)
     gate, session = model.hold(), api.create_session()
@@ -110,7 +110,7 @@ def test_fault_02_cancel_ends_a_dead_workers_turn(deploy, new_project, config, m
     api.assert_usable(session)
 
 
-def test_fault_03_a_step_of_three_leases_is_not_taken_over(deploy, new_project, short_lease, model, counter):
+def test_a_step_of_three_leases_is_not_taken_over(deploy, new_project, short_lease, model, counter):
     api = new_project(deploy(short_lease))
     in_tool, in_model = model.branch(), model.branch()
     in_tool.reply(counter.call(HELD))
@@ -131,7 +131,7 @@ def test_fault_03_a_step_of_three_leases_is_not_taken_over(deploy, new_project, 
     assert counter.runs == [HELD]
 
 
-def test_fault_03_a_server_paused_past_its_lease_answers_once(serve, new_project, short_lease, model):
+def test_a_server_paused_past_its_lease_answers_once(serve, new_project, short_lease, model):
     server = serve(short_lease)
     api = new_project(server)
     gate, session = model.hold(), api.create_session()
@@ -147,7 +147,7 @@ def test_fault_03_a_server_paused_past_its_lease_answers_once(serve, new_project
 
 
 @pytest.mark.lambda_only
-def test_fault_03_a_paused_worker_that_wakes_changes_nothing(deploy, new_project, short_lease, model, counter):
+def test_a_paused_worker_that_wakes_changes_nothing(deploy, new_project, short_lease, model, counter):
     own = deploy(short_lease)
     api = new_project(own)
     stale, session = Gate(), counter.create_session(api)
@@ -178,7 +178,7 @@ def test_fault_03_a_paused_worker_that_wakes_changes_nothing(deploy, new_project
     api.assert_usable(session)
 
 
-def test_fault_05_a_turn_survives_twenty_hand_offs(deploy, new_project, config, model, counter):
+def test_a_turn_survives_twenty_hand_offs(deploy, new_project, config, model, counter):
     api = new_project(deploy(config.but(limits={"handoff_after_seconds": 0} | NEVER_EXPIRES)))
     labels = [f"step {n}" for n in range(20)]
     for label in labels:
@@ -192,7 +192,7 @@ def test_fault_05_a_turn_survives_twenty_hand_offs(deploy, new_project, config, 
     api.assert_usable(session)
 
 
-def test_fault_05_a_turn_that_hands_off_for_ever_is_ended(deploy, new_project, config, model):
+def test_a_turn_that_hands_off_for_ever_is_ended(deploy, new_project, config, model):
     own = deploy(config.but(limits={"handoff_after_seconds": 0, "max_handoffs": 3}))
     api = new_project(own, max_running_turns=1)
     model.then(*(Reply(tool("unknown_tool")) for _ in range(4)))

@@ -14,7 +14,7 @@ def assistant_messages(request):
     return [message for message in request.messages if message["role"] == "assistant"]
 
 
-def test_fault_10_reasoning_is_replayed_verbatim_even_when_empty(deploy, new_project, config, model):
+def test_reasoning_is_replayed_verbatim_even_when_empty(deploy, new_project, config, model):
     own = deploy(config.but(limits=EVERY_STEP_ON_A_NEW_WORKER))
     api = new_project(own)
     model.reply(thinking(" abc\n"), tool("unknown_tool"))
@@ -27,7 +27,7 @@ def test_fault_10_reasoning_is_replayed_verbatim_even_when_empty(deploy, new_pro
     assert [message["reasoning_content"] for message in assistant_messages(model.requests[-1])] == [" abc\n", "", ""]
 
 
-def test_fault_11_signed_blocks_come_back_unchanged_and_in_order(api, model):
+def test_signed_blocks_come_back_unchanged_and_in_order(api, model):
     first, hidden, empty, last = thinking(" 先想一想\n"), redacted(), thinking(""), thinking("Then.")
     call = tool("unknown_tool", {"n": 1})
     model.reply(first, hidden, text("Between."), empty, last, call)
@@ -50,7 +50,7 @@ def test_fault_11_signed_blocks_come_back_unchanged_and_in_order(api, model):
 
 
 @pytest.mark.parametrize("ending", ["the stream is cut", "the turn is cancelled"])
-def test_fault_11_a_block_cut_inside_its_signature_is_never_replayed(api, model, ending):
+def test_a_block_cut_inside_its_signature_is_never_replayed(api, model, ending):
     half = messages_event("content_block_delta", index=0, delta={"type": "signature_delta", "signature": "HALFSIG"})
     gate, session = Gate(), api.create_session(MESSAGES)
     model.reply(Thinking("Unfinished", None), half, gate, Cut.EOF)
@@ -67,7 +67,7 @@ def test_fault_11_a_block_cut_inside_its_signature_is_never_replayed(api, model,
     assert not any("HALFSIG" in request.dump for request in model.requests)
 
 
-def test_fault_11_a_signature_that_the_provider_no_longer_takes_is_left_out(api, model):
+def test_a_signature_that_the_provider_no_longer_takes_is_left_out(api, model):
     thought, session = thinking("Hm."), api.create_session("messages-adaptive")
     model.reply(thought, text("Hello."))
     api.run_turn(session)
@@ -99,7 +99,7 @@ BLANKS = {
 
 @pytest.mark.parametrize("model_id", FORMATS)
 @pytest.mark.parametrize("case", BLANKS)
-def test_fault_12_blank_text_never_reaches_the_provider(api, model, model_id, case):
+def test_blank_text_never_reaches_the_provider(api, model, model_id, case):
     model.then(BLANKS[case]())
     session = api.create_session(model_id)
     assert api.run_turn(session).end["type"] == "turn.completed"
@@ -108,7 +108,7 @@ def test_fault_12_blank_text_never_reaches_the_provider(api, model, model_id, ca
 
 @pytest.mark.parametrize("model_id", FORMATS)
 @pytest.mark.parametrize("said", [[], [text("\n")]], ids=["nothing", "a newline"])
-def test_fault_12_a_cancel_before_the_first_word_leaves_no_blank(api, model, model_id, said):
+def test_a_cancel_before_the_first_word_leaves_no_blank(api, model, model_id, said):
     gate, session = model.hold(*said), api.create_session(model_id)
     api.send_message(session, "Cancelled early")
     gate.wait_reached()

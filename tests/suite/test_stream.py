@@ -82,7 +82,7 @@ def test_many_small_fragments_share_few_deltas(api, model):
     assert len(deltas) < 250
 
 
-def test_fault_06_a_reader_that_reconnects_after_every_frame_misses_nothing(api):
+def test_a_reader_that_reconnects_after_every_frame_misses_nothing(api):
     session = api.create_session(SCRIPTED)
     api.send_message(session, "/sleep 40\n" + "word " * 25)
     with ThreadPoolExecutor() as pool:
@@ -92,7 +92,7 @@ def test_fault_06_a_reader_that_reconnects_after_every_frame_misses_nothing(api)
     assert whole(steady.result()) == api.events(session)
 
 
-def test_fault_06_every_cursor_resumes_a_turn_that_ended_meanwhile(api, model):
+def test_every_cursor_resumes_a_turn_that_ended_meanwhile(api, model):
     gate, session = Gate(), api.create_session()
     model.reply(thinking("Hm."), text("Looking."), gate, tool("unknown_tool"))
     api.send_message(session)
@@ -133,7 +133,7 @@ def test_a_bad_cursor_or_turn_is_an_error_not_a_stream(api):
         refused(api.get(path, params={"turn_id": turn}), 404, "turn_not_found")
 
 
-def test_fault_08_a_stream_with_no_work_closes_with_a_long_retry(api):
+def test_a_stream_with_no_work_closes_with_a_long_retry(api):
     session = api.create_session()
     with api.follow(session) as idle:
         assert idle.drain() == []
@@ -147,7 +147,7 @@ def test_fault_08_a_stream_with_no_work_closes_with_a_long_retry(api):
         assert stream.retry >= LONG_RETRY_MS
 
 
-def test_fault_08_first_bytes_go_out_while_the_model_is_silent(api, model):
+def test_first_bytes_go_out_while_the_model_is_silent(api, model):
     model.hold()
     session = api.create_session()
     api.send_message(session)
@@ -157,7 +157,7 @@ def test_fault_08_first_bytes_go_out_while_the_model_is_silent(api, model):
         assert any(line.startswith(":") for line in next(stream.response.iter_text()).splitlines())
 
 
-def test_fault_08_a_stream_ends_itself_at_its_cap_with_a_short_retry(deploy, new_project, config, model):
+def test_a_stream_ends_itself_at_its_cap_with_a_short_retry(deploy, new_project, config, model):
     api = new_project(deploy(config.but(limits={"stream_seconds": 1})))
     gate, session = model.hold(text("Half. ")), api.create_session()
     api.send_message(session)

@@ -67,18 +67,18 @@ def queue_chunks(model, shape, finish_reason="tool_calls"):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_fault_16_parallel_calls_run_once_each(api, model, shape):
+def test_parallel_calls_run_once_each(api, model, shape):
     queue_chunks(model, SHAPES[shape])
     assert run_both(Agent(api, model)) == ["a", "b"]
 
 
-def test_fault_16_calls_run_when_the_finish_reason_is_stop(api, model):
+def test_calls_run_when_the_finish_reason_is_stop(api, model):
     queue_chunks(model, SHAPES["interleaved"], "stop")
     assert run_both(Agent(api, model)) == ["a", "b"]
 
 
 @pytest.mark.parametrize("ids", UNUSABLE_IDS)
-def test_fault_16_unusable_call_ids_are_replaced(api, model, ids):
+def test_unusable_call_ids_are_replaced(api, model, ids):
     agent = Agent(api, model)
     seen = []
     for _ in range(2):
@@ -87,7 +87,7 @@ def test_fault_16_unusable_call_ids_are_replaced(api, model, ids):
     assert len(set(seen)) == 4
 
 
-def test_fault_16_a_messages_call_may_come_whole_or_in_pieces(api, model):
+def test_a_messages_call_may_come_whole_or_in_pieces(api, model):
     use = {"type": "tool_use", "name": "bash"}
     model.reply(
         messages_event("message_start", message={"role": "assistant", "content": [], "usage": {"input_tokens": 1}}),
@@ -105,7 +105,7 @@ def test_fault_16_a_messages_call_may_come_whole_or_in_pieces(api, model):
 
 
 @pytest.mark.parametrize("model_id", FORMATS)
-def test_fault_15_empty_arguments_run_the_tool_and_broken_ones_do_not(api, model, model_id):
+def test_empty_arguments_run_the_tool_and_broken_ones_do_not(api, model, model_id):
     with McpMock({"ping": lambda _: "pong"}) as server:
         agent = Agent(api, model, model_id, mcp_servers=[register(api, "net", server.url)])
         empty, *broken = agent.results(*(tool("mcp__net__ping", given) for given in ("", '{"query": "ha', "[1]")))
@@ -133,7 +133,7 @@ def start_three_calls(agent):
 
 
 @pytest.mark.parametrize("model_id", FORMATS)
-def test_fault_09_every_call_has_one_result_after_a_cancel(api, model, model_id):
+def test_every_call_has_one_result_after_a_cancel(api, model, model_id):
     agent = Agent(api, model, model_id)
     calls, _ = start_three_calls(agent)
     api.cancel(agent.id)
@@ -143,7 +143,7 @@ def test_fault_09_every_call_has_one_result_after_a_cancel(api, model, model_id)
     assert [result.call_id for result in model.requests[1].tool_results] == [call.id for call in calls]
 
 
-def test_fault_09_every_call_has_one_result_after_a_kill(deploy, config, new_project, model):
+def test_every_call_has_one_result_after_a_kill(deploy, config, new_project, model):
     own = deploy(config.but(limits={"lease_seconds": 2, "sweep_seconds": 1}))
     api = new_project(own)
     agent = Agent(api, model)

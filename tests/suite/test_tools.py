@@ -203,11 +203,11 @@ def test_a_background_process_lasts_for_its_turn_and_no_longer(agent):
     sleeper.wait_gone()
 
 
-def test_fault_22_a_background_child_does_not_hold_the_shell(agent):
+def test_a_background_child_does_not_hold_the_shell(agent):
     assert agent.shell(f"{Sleeper().command} & echo done") == "done"
 
 
-def test_fault_22_cancel_ends_children_that_ignore_sigterm_or_leave_the_group(agent, api):
+def test_cancel_ends_children_that_ignore_sigterm_or_leave_the_group(agent, api):
     sleeper = Sleeper()
     agent.start(bash(f"trap '' TERM; {sleeper.command} & setsid {sleeper.command} & {sleeper.command}"))
     sleeper.wait_running(3)
