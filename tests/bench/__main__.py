@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 from aiohttp import ClientSession, ClientTimeout, TCPConnector
 
-from bench import bill, cold_start, compare, growth, routes, sandbox
+from bench import bill, cold_start, compare, growth, history, routes, sandbox
 from bench.report import now, progress
 from bench.servers import Bench, scripted_model
 
@@ -34,6 +34,7 @@ PARTS = {
     "round-trips": bill.round_trips,
     "bill": bill.bill,
     "long-session-reads": bill.long_session_reads,
+    "history": history.history,
 }
 # Flag: full size, size under --quick, meaning.
 SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
@@ -52,6 +53,11 @@ SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
         "routes: turns in a session, and files, skills, MCP servers and keys; five times as many sessions",
     ),
     "bill-seconds": (60, 5, "bill: the length of the streaming turns"),
+    "history-turns": ([5, 50], [1, 2], "history: the two counts of turns"),
+    "samples": (12, 2, "history: one-word turns measured after each count"),
+    "sub-agents": (45, 3, "history: in a turn, at most 49"),
+    "outputs": (20_000, 500, "history: files in outputs/"),
+    "fork-images": ([5, 55], [1, 3], "history: the two counts of images before a fork"),
 }
 
 
@@ -66,6 +72,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the benchmark works")
     servers = list(compare.SERVERS)
     parser.add_argument("--servers", nargs="+", choices=servers, default=servers, metavar="NAME", help=f"of {servers}")
+    kinds = history.KINDS
+    parser.add_argument("--kinds", nargs="+", choices=kinds, default=kinds, metavar="KIND", help=f"history: of {kinds}")
     for flag, (full, _, meaning) in SIZES.items():
         count = len(full) if isinstance(full, list) else None
         parser.add_argument(f"--{flag}", type=int, nargs=count, default=full, metavar="N", help=f"{meaning} ({full})")

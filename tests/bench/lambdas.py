@@ -41,11 +41,19 @@ class Lambdas:
         """Adds this to every call that a function makes to an AWS service."""
         await self.control("PUT", "/faults", {"delay_ms": milliseconds})
 
+    async def processes(self, function: str) -> dict[int, bool]:
+        """The id of each of a function's processes, and whether it is in an invocation."""
+        found = (await self.control("GET", f"/functions/{function}"))["processes"]
+        return {process["pid"]: process["busy"] for process in found}
+
     def logged_bytes(self) -> int:
         return (self._data / "functions.log").stat().st_size
 
     def records(self) -> list[Json]:
-        """The requests, invocations and calls since it was last asked. DynamoDB's have `reads` and `writes`."""
+        """The requests, invocations and calls since it was last asked.
+
+        DynamoDB's have `reads` and `writes`, and the `key` of their item, which is empty unless they name just one.
+        """
         with (self._data / "trace").open("rb") as trace:
             trace.seek(self._traced)
             lines = [line for line in trace if line.endswith(b"\n")]
@@ -53,6 +61,7 @@ class Lambdas:
         records = [json.loads(line) for line in lines]
         for record in records:
             if record.get("service") == "dynamodb":
+                record["key"] = {name: value["S"] for name, value in record["request"].get("Key", {}).items()}
                 charged = self._meter.charge(record["operation"], record.pop("request"), record.pop("response"))
                 record["reads"], record["writes"] = charged
         return records

@@ -1,7 +1,8 @@
 """A Chat Completions server that does what the last user message says, and records when it did.
 
 The message is a `Script`. Each chunk of the answer carries its number and the time it left, so a client can tell
-loss from lag. GET /requests/NAME gives the `Request`s made for the script of that name.
+loss from lag. GET /requests/NAME gives the `Request`s made for the script of that name, and PUT /calls/NAME
+sets the tools and arguments that it calls.
 """
 
 import asyncio
@@ -20,6 +21,8 @@ from bench.report import now
 CHUNK = re.compile(r"<(\d+)@([\d.]+)>")
 SCRIPT = re.compile(r"script (\{.*?\})")
 BYTES_PER_TOKEN = 4
+
+Call = tuple[str, dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -42,18 +45,28 @@ class Script:
 @dataclass
 class Request:
     arrived: float
+    size: int = 0
+    images: int = 0
     ended: float = 0
     finished: bool = False
 
 
 REQUESTS: defaultdict[str, list[Request]] = defaultdict(list)
+CALLS: dict[str, list[Call]] = {}
+
+
+def parts_of(message: dict[str, Any]) -> list[dict[str, Any]]:
+    content = message.get("content")
+    return content if isinstance(content, list) else [{"text": content}]
 
 
 def script_of(messages: list[dict[str, Any]]) -> Script:
     if "You write handover summaries" in str(messages[0]["content"]):
         return Script(chunks=20)
-    asked = next(message for message in reversed(messages) if message["role"] == "user")
-    return Script(**json.loads(SCRIPT.findall(str(asked["content"]))[-1]))
+    # A tool's images come as a user message too.
+    parts = (part for message in reversed(messages) if message["role"] == "user" for part in parts_of(message)[::-1])
+    asked = next(found for part in parts if (found := SCRIPT.findall(part.get("text", ""))))
+    return Script(**json.loads(asked[-1]))
 
 
 def frame(delta: dict[str, Any], finish_reason: str | None = None, **more: object) -> bytes:
@@ -76,8 +89,9 @@ async def write_answer(reply: web.StreamResponse, script: Script) -> None:
 
 
 async def write_calls(reply: web.StreamResponse, script: Script) -> None:
-    function = {"name": script.tool, "arguments": '{"command": "true"}'}
-    for index in range(script.calls):
+    calls = CALLS.get(script.name) or [(script.tool, {"command": "true"})] * script.calls
+    for index, (tool, arguments) in enumerate(calls):
+        function = {"name": tool, "arguments": json.dumps(arguments)}
         call = {"index": index, "id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}
         await reply.write(frame({"tool_calls": [call]}))
 
@@ -85,7 +99,10 @@ async def write_calls(reply: web.StreamResponse, script: Script) -> None:
 async def complete(http_request: web.Request) -> web.StreamResponse:
     request = Request(arrived=now())
     body = await http_request.read()
-    script = script_of(json.loads(body)["messages"])
+    messages = json.loads(body)["messages"]
+    script = script_of(messages)
+    request.size = len(body)
+    request.images = sum("image_url" in part for message in messages for part in parts_of(message))
     REQUESTS[script.name].append(request)
     calling = len(REQUESTS[script.name]) <= script.steps
     prompt = len(body) // BYTES_PER_TOKEN
@@ -109,8 +126,14 @@ async def recorded(http_request: web.Request) -> web.Response:
     return web.json_response([asdict(request) for request in REQUESTS[http_request.match_info["name"]]])
 
 
+async def set_calls(http_request: web.Request) -> web.Response:
+    CALLS[http_request.match_info["name"]] = await http_request.json()
+    return web.Response()
+
+
 if __name__ == "__main__":
     app = web.Application(client_max_size=2**26)
     app.router.add_post("/v1/chat/completions", complete)
     app.router.add_get("/requests/{name}", recorded)
+    app.router.add_put("/calls/{name}", set_calls)
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, handler_cancellation=True)

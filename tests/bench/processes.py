@@ -36,6 +36,14 @@ def python_environment(name: str, requirements: str) -> Path:
     return ROOT / ".tools" / name / "bin"
 
 
+def peak_mib(pid: int) -> float:
+    """The most that a process has held. Only Linux keeps that; elsewhere, what it holds now."""
+    with suppress(FileNotFoundError):
+        status = Path(f"/proc/{pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    return psutil.Process(pid).memory_info().rss / MIB
+
+
 class Child:
     """A process and its descendants. It inherits none of the caller's keys or proxies."""
 
@@ -99,11 +107,8 @@ class Child:
                 self.process.wait()
 
     def peak_mib(self) -> float:
-        """The most that the main process has held. Only Linux keeps that; elsewhere, what it holds now."""
-        with suppress(FileNotFoundError):
-            status = Path(f"/proc/{self.process.pid}/status").read_text()
-            return int(status.partition("VmHWM:")[2].split()[0]) / 1024
-        return self.process.memory_info().rss / MIB
+        """Of the main process alone."""
+        return peak_mib(self.process.pid)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from aiohttp import ClientSession
 from bench import processes
 from bench.client import Client
 from bench.clients import AegraClient, AgnoClient, AgnoQueueClient, MyelinClient
-from bench.model import Request, Script
+from bench.model import Call, Request, Script
 from bench.processes import BINARIES, ROOT, Child, stopping, unused_port
 from bench.report import now
 
@@ -48,8 +48,17 @@ class Bench:
         async with self.http.get(f"{self.model_origin}/requests/{script.name}") as reply:
             return [Request(**request) for request in await reply.json()]
 
+    async def calling(self, calls: Sequence[Call], chunks: int = 1) -> Script:
+        """A script that makes these calls in one step, and then answers."""
+        script = Script(chunks=chunks, steps=1, stamped=False)
+        async with self.http.put(f"{self.model_origin}/calls/{script.name}", json=calls, raise_for_status=True):
+            return script
+
     def configuration(self, settings: str = "") -> str:
-        """`bench` has the default context window; `small` compacts often, which makes long histories quick to build."""
+        """`bench` has the default context window; `small` compacts often, which makes long histories quick to build.
+
+        `vast` never compacts, and sees images.
+        """
         upstream = f'api = "chat-completions"\nbase_url = "{self.model_origin}/v1"'
         return f"""{settings}
 [[models]]
@@ -59,6 +68,11 @@ id = "bench"
 id = "small"
 {upstream}
 context_window = 16000
+[[models]]
+id = "vast"
+{upstream}
+context_window = 100_000_000
+vision = true
 [[models]]
 id = "scripted"
 api = "scripted"
