@@ -16,9 +16,13 @@ A test that kills processes or needs other settings takes a deployment of its ow
 
 `@pytest.mark.serve_only` and `@pytest.mark.lambda_only` skip a test in the other environments.
 A failed test's report ends with what its deployments logged.
+
+With `-n auto` each worker has a model server and deployments of its own, and runs one test at a time. So a test
+may rely on no other, and what must hold of a whole run is checked where each deployment closes.
 """
 
 import importlib
+import os
 import socket
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
@@ -30,7 +34,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.client import Admin, Project  # noqa: E402
-from harness.config import Config, suite_config  # noqa: E402
+from harness.config import PROVIDER_KEY, Config, suite_config  # noqa: E402
 from harness.environment import AttachedEnvironment, Environment  # noqa: E402
 from harness.model import ModelServer, Script  # noqa: E402
 from harness.serve import ServeEnvironment  # noqa: E402
@@ -50,6 +54,15 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "lambda_only: holds only for the Lambda functions")
     if config.getoption("--base-url") and not config.getoption("--admin-key"):
         raise pytest.UsageError("--base-url needs --admin-key")
+    if config.getoption("--base-url") and config.getoption("numprocesses", None):
+        raise pytest.UsageError("--base-url cannot run in parallel: each worker would replace the others' models")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int:
+    """More workers than cores, because tests mostly wait. Fewer on LocalStack, which each must start twice."""
+    cores = os.process_cpu_count() or 1
+    return {"serve": min(2 * cores, 8), "localstack": min(cores + 1, 6), "attached": 0}[_kind(config)]
 
 
 def _kind(config: pytest.Config) -> str:
@@ -120,6 +133,10 @@ def env(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory, c
     with closing(deployment):
         deployment.start(config)
         yield deployment
+    if not isinstance(deployment, AttachedEnvironment):
+        keys = (deployment.admin_key, PROVIDER_KEY)
+        leaks = [line for line in deployment.logs().splitlines() if any(key in line for key in keys)]
+        assert not leaks, "the shared deployment logged a key, in this test or an earlier one"
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import httpx
 
@@ -20,10 +20,10 @@ RUN = [str(ROOT / ".tools/localstack/bin/python"), str(ROOT / "infra/localstack/
 
 
 class LocalStackEnvironment(Environment):
-    """`flags` go to `infra/localstack/run.py`. Functions are named as their binaries, without `myelin-`."""
+    """`flags` go to `infra/localstack/run.py`. Functions are named as their binaries, without `myelin-`.
 
-    started: ClassVar[list["LocalStackEnvironment"]] = []
-    """Every one that this test run has started, closed ones too."""
+    Closing one fails if, at any time in its life, a function overstepped its role or broke a rule of AWS.
+    """
 
     jobs_url: str
     """The Function URL of the Jobs API."""
@@ -33,7 +33,7 @@ class LocalStackEnvironment(Environment):
         self.flags = list(flags)
         self.process: subprocess.Popen[bytes] | None = None
         self._control: httpx.Client | None = None
-        self._report: Json = {}
+        self._report: Json = {"permissions": [], "faults": []}
 
     def start(self, config: Config | None) -> None:
         with (self.folder / "stdout").open("wb") as out, (self.folder / "stderr").open("wb") as err:
@@ -52,7 +52,6 @@ class LocalStackEnvironment(Environment):
         self.jobs_url = self.details["jobs_url"]
         self.admin_key = self.details["admin_key"]
         self._control = httpx.Client(base_url=self.details["control_url"], timeout=PATIENCE, trust_env=False)
-        self.started.append(self)
         if config:
             self.configure(config)
 
@@ -131,3 +130,11 @@ class LocalStackEnvironment(Environment):
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
+        assert_within_rules(self._report)
+
+
+def assert_within_rules(report: Json) -> None:
+    """Fails on any call in a deployment's report that a role refused, and on any fault."""
+    refused = [permission for permission in report["permissions"] if not permission["allowed"]]
+    found = "\n".join(map(str, [*refused, *report["faults"]]))
+    assert not found, f"this would fail on AWS, and came from this test or an earlier one:\n{found}"

@@ -3,8 +3,11 @@
 import json
 import re
 import signal
+import socket
 import subprocess
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from harness.config import Config, Json
@@ -37,6 +40,7 @@ class ServeEnvironment(Environment):
         self.config: Config | None = None
         self.process: subprocess.Popen[bytes] | None = None
         self._port = 0
+        self._reservation: socket.socket | None = None
 
     def start(self, config: Config | None) -> None:
         """With no configuration the server is given no `--config`."""
@@ -82,7 +86,17 @@ class ServeEnvironment(Environment):
         """Signals the process and returns its exit status."""
         assert self.process
         self.send_signal(number)
-        return self.process.wait(PATIENCE)
+        status = self.process.wait(PATIENCE)
+        self._reserve_port()
+        return status
+
+    def _reserve_port(self) -> None:
+        """Keeps the port from other tests until the next launch. Only Linux lets the server bind beside this."""
+        if self._port and not self._reservation and sys.platform == "linux":
+            self._reservation = socket.socket()
+            self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            with suppress(OSError):  # Already taken, which matters only to a launch, and that will say so.
+                self._reservation.bind(("127.0.0.1", self._port))
 
     def kill(self) -> None:
         self.stop(signal.SIGKILL)
@@ -114,3 +128,5 @@ class ServeEnvironment(Environment):
                 self.stop()
             finally:
                 self.kill()
+        if self._reservation:
+            self._reservation.close()

@@ -23,7 +23,9 @@ async def listen(cleanup: AsyncExitStack, routes: Handler | list[web.RouteDef], 
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    """A port for a server that is slow to start. It is left in TIME_WAIT, so for a minute nobody else is given it."""
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return int(probe.getsockname()[1])
 
 
