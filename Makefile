@@ -9,9 +9,14 @@ PYTEST := MYELIN_BIN_DIR="$(or $(MYELIN_BIN_DIR),$(TARGET)/debug)" $(VENV)/pytes
 # Debug builds always select the same packages and targets, so that the dependencies are compiled once.
 EVERYTHING := --workspace --all-targets --locked
 FUZZ_SECONDS ?= 60
+# How many tests run at once. tests/conftest.py works out `auto` from the cores, and 0 is serial.
+WORKERS ?= auto
+# The cross-section that `make check` runs. Keep it to about 25 s on two cores, with no browser.
+CORE := tests/infra/test_layout.py $(patsubst %,tests/suite/test_%.py, \
+	stream jobs_chat sessions messages idempotency isolation providers tools client_tools cli manual)
 
 .NOTPARALLEL:
-.PHONY: help run run-local-model localstack deploy dist sandbox-image openapi format lint test test-axonx \
+.PHONY: help run run-local-model localstack deploy dist sandbox-image openapi format lint check test test-axonx \
 	test-crash test-install test-ministack test-real-model simulate fuzz bench \
 	debug release release-functions rust python sandbox localstack-python
 
@@ -57,11 +62,18 @@ lint: rust python ## Run every linter
 	cargo deny --offline --locked check --hide-inclusion-graph bans licenses sources
 	cargo clippy $(EVERYTHING) -- -D warnings
 
+check: debug sandbox python ## The quick loop: rustfmt, clippy, the Rust tests and the core of the suite
+	@scripts/install.sh rustfmt-and-clippy jq
+	cargo fmt --all --check
+	cargo clippy $(EVERYTHING) -- -D warnings
+	cargo test --workspace --locked
+	$(PYTEST) --env serve -n $(WORKERS) $(CORE) $(ARGS)
+
 test: lint debug sandbox localstack-python ## Lint, then run the Rust tests and the suite on `myelin serve` and LocalStack
 	@scripts/install.sh chromium jq
 	cargo test --workspace --locked
-	$(PYTEST) --env serve
-	$(PYTEST) --env localstack
+	$(PYTEST) --env serve -n $(WORKERS)
+	$(PYTEST) --env localstack -n $(WORKERS)
 
 test-axonx: debug sandbox python ## Run AxonX's own clients against the Jobs API
 	$(PYTEST) tests/axonx $(ARGS)

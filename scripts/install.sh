@@ -62,8 +62,12 @@ need_rust() {
   fi
 }
 
-need_rust_linters() {
+need_rustfmt_and_clippy() {
   { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1 || rustup component add clippy rustfmt
+}
+
+need_rust_linters() {
+  need_rustfmt_and_clippy
   need_dependency_linters
 }
 
