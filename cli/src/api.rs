@@ -28,7 +28,10 @@ pub fn data_folder(given: Option<PathBuf>) -> Result<PathBuf> {
 }
 
 pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    std::env::var(name)
+        .ok()
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty())
 }
 
 impl LocalServer {
@@ -45,7 +48,10 @@ pub struct Api {
 }
 
 pub fn unreachable(error: reqwest::Error) -> anyhow::Error {
-    let place = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or("the server".to_owned());
+    let place = error
+        .url()
+        .map(|url| url.origin().ascii_serialization())
+        .unwrap_or("the server".to_owned());
     fail(
         Code::Unreachable,
         format!(
@@ -77,18 +83,43 @@ impl Api {
 
     fn new(key_variable: &str, local_key: fn(LocalServer) -> String) -> Result<Self> {
         let root = |api: &str| api.trim_end_matches('/').trim_end_matches("/v1").to_owned();
-        let local = data_folder(None).ok().and_then(|folder| LocalServer::read(&folder));
-        let no_server =
-            || fail(Code::Usage, "no server is known: start `myelin serve`, or set MYELIN_API and MYELIN_KEY");
-        let api =
-            root(&variable("MYELIN_API").or(local.as_ref().map(|local| local.api.clone())).ok_or_else(no_server)?);
+        let local = data_folder(None)
+            .ok()
+            .and_then(|folder| LocalServer::read(&folder));
+        let no_server = || {
+            fail(
+                Code::Usage,
+                "no server is known: start `myelin serve`, or set MYELIN_API and MYELIN_KEY",
+            )
+        };
+        let api = root(
+            &variable("MYELIN_API")
+                .or(local.as_ref().map(|local| local.api.clone()))
+                .ok_or_else(no_server)?,
+        );
         // The local server's keys go to the local server and nowhere else.
-        let key = variable(key_variable).or(local.filter(|local| root(&local.api) == api).map(local_key));
-        let key = key.ok_or_else(|| fail(Code::KeyRefused, format!("set {key_variable} to a key for {api}")))?;
-        let base = url::Url::parse(&format!("{api}/v1")).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base =
-            base.ok_or_else(|| fail(Code::Usage, format!("MYELIN_API must be an http or https URL, not {api}")))?;
-        Ok(Self { http: client_for(&base)?, base, key })
+        let key =
+            variable(key_variable).or(local.filter(|local| root(&local.api) == api).map(local_key));
+        let key = key.ok_or_else(|| {
+            fail(
+                Code::KeyRefused,
+                format!("set {key_variable} to a key for {api}"),
+            )
+        })?;
+        let base = url::Url::parse(&format!("{api}/v1"))
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        let base = base.ok_or_else(|| {
+            fail(
+                Code::Usage,
+                format!("MYELIN_API must be an http or https URL, not {api}"),
+            )
+        })?;
+        Ok(Self {
+            http: client_for(&base)?,
+            base,
+            key,
+        })
     }
 
     pub fn is_local(&self) -> bool {
@@ -113,19 +144,28 @@ impl Api {
         let body: Value = response.json().await.unwrap_or_default();
         let code = match status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Code::KeyRefused,
-            StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT => {
-                Code::Unreachable
-            }
+            StatusCode::BAD_GATEWAY
+            | StatusCode::SERVICE_UNAVAILABLE
+            | StatusCode::GATEWAY_TIMEOUT => Code::Unreachable,
             _ => Code::Error,
         };
-        Err(match body["error"]["message"].as_str().zip(body["error"]["type"].as_str()) {
-            Some((message, kind)) => fail(code, format!("{message} ({kind})")),
-            None => fail(code, format!("the server answered {status}")),
-        })
+        Err(
+            match body["error"]["message"]
+                .as_str()
+                .zip(body["error"]["type"].as_str())
+            {
+                Some((message, kind)) => fail(code, format!("{message} ({kind})")),
+                None => fail(code, format!("the server answered {status}")),
+            },
+        )
     }
 
     pub async fn json(request: RequestBuilder) -> Result<Value> {
-        Self::send(request).await?.json().await.context("the server's reply is not JSON. Is MYELIN_API right?")
+        Self::send(request)
+            .await?
+            .json()
+            .await
+            .context("the server's reply is not JSON. Is MYELIN_API right?")
     }
 
     pub async fn get(&self, path: &[&str]) -> Result<Value> {
@@ -135,7 +175,13 @@ impl Api {
     /// Carries an idempotency key, so that where the server honours one, a lost reply is safely asked for again.
     pub async fn post_once(&self, path: &[&str], body: &Value) -> Result<Value> {
         let key = uuid::Uuid::new_v4().to_string();
-        let attempt = || Self::json(self.request(Method::POST, path).header("idempotency-key", &key).json(body));
+        let attempt = || {
+            Self::json(
+                self.request(Method::POST, path)
+                    .header("idempotency-key", &key)
+                    .json(body),
+            )
+        };
         match attempt().await {
             Err(error) if crate::exit::code_of(&error) == Code::Unreachable => attempt().await,
             reply => reply,
@@ -147,15 +193,26 @@ impl Api {
     }
 
     pub async fn delete(&self, path: &[&str]) -> Result<()> {
-        Self::send(self.request(Method::DELETE, path)).await.map(drop)
+        Self::send(self.request(Method::DELETE, path))
+            .await
+            .map(drop)
     }
 
     /// Up to `limit` items, or all for 0, and whether there are more.
-    pub async fn list(&self, path: &[&str], query: &[(String, String)], limit: usize) -> Result<(Vec<Value>, bool)> {
-        let (limit, mut items, mut cursor) = (if limit == 0 { usize::MAX } else { limit }, Vec::new(), None::<String>);
+    pub async fn list(
+        &self,
+        path: &[&str],
+        query: &[(String, String)],
+        limit: usize,
+    ) -> Result<(Vec<Value>, bool)> {
+        let limit = if limit == 0 { usize::MAX } else { limit };
+        let mut items = Vec::new();
+        let mut cursor = None::<String>;
         loop {
-            let request =
-                self.request(Method::GET, path).query(query).query(&[("limit", (limit - items.len()).min(100))]);
+            let request = self
+                .request(Method::GET, path)
+                .query(query)
+                .query(&[("limit", (limit - items.len()).min(100))]);
             let mut page = Self::json(request.query(&[("cursor", cursor)])).await?;
             items.append(page["items"].as_array_mut().unwrap_or(&mut Vec::new()));
             cursor = page["meta"]["next_cursor"].as_str().map(str::to_owned);

@@ -152,11 +152,15 @@ pub struct Setup {
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+    text.split_once('=')
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or("expected KEY=VALUE")
 }
 
 fn header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once([':', '=']).ok_or("expected 'Name: value'")?;
+    let (name, value) = text
+        .split_once([':', '='])
+        .ok_or("expected 'Name: value'")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 

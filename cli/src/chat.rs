@@ -46,10 +46,17 @@ pub async fn run(api: Api, args: args::Chat, out: Printer) -> Result<()> {
         None => field(&api.create_session(args.setup).await?, "id"),
     };
     eprintln!("session {}", safe(&session));
-    let (lines, ctrl_c) = (BufReader::new(tokio::io::stdin()).lines(), signal(SignalKind::interrupt())?);
-    let mut chat = Chat { api, session, output: args.output, renderer: Renderer::new(out, false), lines, ctrl_c };
-    let mut message =
-        |content: &str| json!({"content": content, "files": std::mem::take(&mut files), "skills": args.skill});
+    let lines = BufReader::new(tokio::io::stdin()).lines();
+    let ctrl_c = signal(SignalKind::interrupt())?;
+    let mut chat = Chat {
+        api,
+        session,
+        output: args.output,
+        renderer: Renderer::new(out, false),
+        lines,
+        ctrl_c,
+    };
+    let mut message = |content: &str| json!({"content": content, "files": std::mem::take(&mut files), "skills": args.skill});
     if let Some(content) = &args.message {
         return chat.turn(&message(content)).await;
     }
@@ -59,7 +66,10 @@ pub async fn run(api: Api, args: args::Chat, out: Printer) -> Result<()> {
             last = chat.turn(&message(&line)).await;
             // At a terminal, a turn that failed or was stopped does not end the conversation.
             match &last {
-                Err(error) if stdin().is_terminal() && matches!(code_of(error), Code::TurnFailed | Code::Cancelled) => {
+                Err(error)
+                    if stdin().is_terminal()
+                        && matches!(code_of(error), Code::TurnFailed | Code::Cancelled) =>
+                {
                     report(error);
                     last = Ok(());
                 }
@@ -84,16 +94,27 @@ impl Chat {
     }
 
     async fn cancel(&self) -> Result<()> {
-        self.api.post(&["sessions", &self.session, "cancel"], &json!({})).await.map(drop)
+        self.api
+            .post(&["sessions", &self.session, "cancel"], &json!({}))
+            .await
+            .map(drop)
     }
 
     async fn turn(&mut self, message: &Value) -> Result<()> {
-        let (api, session) = (self.api.clone(), self.session.clone());
-        let turn = field(&api.post_once(&["sessions", &session, "messages"], message).await?, "turn_id");
-        let (mut cursor, mut calls, mut is_cancelling) = (None, HashMap::new(), false);
+        let api = self.api.clone();
+        let session = self.session.clone();
+        let turn = field(
+            &api.post_once(&["sessions", &session, "messages"], message)
+                .await?,
+            "turn_id",
+        );
+        let mut cursor = None;
+        let mut calls = HashMap::new();
+        let mut is_cancelling = false;
         loop {
-            let (mut stream, mut waiting) =
-                (std::pin::pin!(events::stream(&api, &session, Some(&turn), cursor.clone())), None);
+            let mut stream =
+                std::pin::pin!(events::stream(&api, &session, Some(&turn), cursor.clone()));
+            let mut waiting = None;
             loop {
                 let next = tokio::select! {
                     next = stream.try_next() => next?,
@@ -121,14 +142,28 @@ impl Chat {
     }
 
     /// Saves a delivered file, and remembers a call. Gives the calls that the turn now waits for, if it does.
-    async fn note(&self, event: Event, calls: &mut HashMap<String, String>) -> Result<Option<Vec<PendingCall>>> {
+    async fn note(
+        &self,
+        event: Event,
+        calls: &mut HashMap<String, String>,
+    ) -> Result<Option<Vec<PendingCall>>> {
         match event.kind {
             Kind::File { file } => {
                 tokio::fs::create_dir_all(&self.output).await?;
-                let path = transfer::download(&self.api, &file.id.to_string(), &file.filename, &self.output).await?;
+                let path = transfer::download(
+                    &self.api,
+                    &file.id.to_string(),
+                    &file.filename,
+                    &self.output,
+                )
+                .await?;
                 eprintln!("saved {}", safe(&path.to_string_lossy()));
             }
-            Kind::ToolCall { call_id, name, input } => drop(calls.insert(call_id, format!("{name} {input:#}"))),
+            Kind::ToolCall {
+                call_id,
+                name,
+                input,
+            } => drop(calls.insert(call_id, format!("{name} {input:#}"))),
             Kind::Waiting { calls } => return Ok(Some(calls)),
             _ => {}
         }
@@ -136,7 +171,11 @@ impl Chat {
     }
 
     /// The whole call is shown, never a shortened one. With nobody there to answer, the turn is cancelled.
-    async fn answer(&mut self, pending: &[PendingCall], calls: &HashMap<String, String>) -> Result<()> {
+    async fn answer(
+        &mut self,
+        pending: &[PendingCall],
+        calls: &HashMap<String, String>,
+    ) -> Result<()> {
         for PendingCall { call_id, needs } in pending {
             let call = safe(calls.get(call_id).unwrap_or(call_id));
             eprintln!(
@@ -147,18 +186,32 @@ impl Chat {
                     format!("The agent calls your tool {call}")
                 }
             );
-            let prompt =
-                if *needs == Needs::Approval { "Approve? [y/n, or a reason to deny] " } else { "Its result: " };
-            let Some(line) = self.ask(prompt).await? else { return self.cancel().await };
-            let (route, body) = match (needs, line.trim().to_lowercase().as_str()) {
-                (Needs::Result, _) => ("tool_results", json!({"call_id": call_id, "content": line})),
-                (Needs::Approval, "y" | "yes") => ("approvals", json!({"call_id": call_id, "approve": true})),
-                (Needs::Approval, "" | "n" | "no") => ("approvals", json!({"call_id": call_id, "approve": false})),
-                (Needs::Approval, _) => {
-                    ("approvals", json!({"call_id": call_id, "approve": false, "reason": line.trim()}))
-                }
+            let prompt = if *needs == Needs::Approval {
+                "Approve? [y/n, or a reason to deny] "
+            } else {
+                "Its result: "
             };
-            self.api.post_once(&["sessions", &self.session, route], &body).await?;
+            let Some(line) = self.ask(prompt).await? else {
+                return self.cancel().await;
+            };
+            let (route, body) = match (needs, line.trim().to_lowercase().as_str()) {
+                (Needs::Result, _) => {
+                    ("tool_results", json!({"call_id": call_id, "content": line}))
+                }
+                (Needs::Approval, "y" | "yes") => {
+                    ("approvals", json!({"call_id": call_id, "approve": true}))
+                }
+                (Needs::Approval, "" | "n" | "no") => {
+                    ("approvals", json!({"call_id": call_id, "approve": false}))
+                }
+                (Needs::Approval, _) => (
+                    "approvals",
+                    json!({"call_id": call_id, "approve": false, "reason": line.trim()}),
+                ),
+            };
+            self.api
+                .post_once(&["sessions", &self.session, route], &body)
+                .await?;
         }
         Ok(())
     }

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::{
     api::{Api, field},
     args::{
-        Cli, Command, Common, Config, Files, Keys, McpServers, ProjectSettings, Projects, Sessions, Skills, Webhooks,
+        Cli, Command, Common, Config, Files, Keys, McpServers, ProjectSettings, Projects, Sessions,
+        Skills, Webhooks,
     },
     chat, events,
     exit::{Code, fail},
@@ -31,19 +32,37 @@ pub async fn run(cli: Cli) -> Result<()> {
             print(String::from_utf8_lossy(&script))
         }
         Command::Chat(args) => chat::run(Api::for_project()?, args, out).await,
-        Command::Events { session, follow } => events::show(&Api::for_project()?, &session, follow, out).await,
+        Command::Events { session, follow } => {
+            events::show(&Api::for_project()?, &session, follow, out).await
+        }
         Command::Verify(args) => verify::run(&Api::for_project()?, args, out).await,
         Command::Sessions(command) => sessions(&Api::for_project()?, command, out).await,
         Command::Files(command) => files(&Api::for_project()?, command, out).await,
         Command::Skills(command) => skills(&Api::for_project()?, command, out).await,
         Command::McpServers(command) => mcp_servers(&Api::for_project()?, command, out).await,
         Command::Webhooks(command) => webhooks(&Api::for_project()?, command, out).await,
-        Command::Models => out
-            .many(Api::for_project()?.list(&["models"], &[], 0).await?, &["id", "context_window", "vision", "default"]),
+        Command::Models => out.many(
+            Api::for_project()?.list(&["models"], &[], 0).await?,
+            &["id", "context_window", "vision", "default"],
+        ),
         Command::Usage { from, to } => {
-            let days = [("from", from), ("to", to)].into_iter().filter_map(|(name, day)| Some((name.to_owned(), day?)));
-            let rows = Api::for_project()?.list(&["usage"], &days.collect::<Vec<_>>(), 0).await?;
-            out.many(rows, &["date", "model_id", "turns", "input_tokens", "cached_input_tokens", "output_tokens"])
+            let days = [("from", from), ("to", to)]
+                .into_iter()
+                .filter_map(|(name, day)| Some((name.to_owned(), day?)));
+            let rows = Api::for_project()?
+                .list(&["usage"], &days.collect::<Vec<_>>(), 0)
+                .await?;
+            out.many(
+                rows,
+                &[
+                    "date",
+                    "model_id",
+                    "turns",
+                    "input_tokens",
+                    "cached_input_tokens",
+                    "output_tokens",
+                ],
+            )
         }
         Command::Projects(command) => projects(&Api::for_admin()?, command, out).await,
         Command::Keys { project, command } => keys(&Api::for_admin()?, project, command, out).await,
@@ -67,7 +86,10 @@ async fn common(api: &Api, collection: &str, command: Common, out: Printer) -> R
 async fn sessions(api: &Api, command: Sessions, out: Printer) -> Result<()> {
     out.one(&match command {
         Sessions::List { list, metadata } => {
-            let query: Vec<_> = metadata.into_iter().map(|(key, value)| (format!("metadata.{key}"), value)).collect();
+            let query: Vec<_> = metadata
+                .into_iter()
+                .map(|(key, value)| (format!("metadata.{key}"), value))
+                .collect();
             return out.many(
                 api.list(&["sessions"], &query, list.limit).await?,
                 &["id", "status", "model_id", "updated_at", "title"],
@@ -76,10 +98,18 @@ async fn sessions(api: &Api, command: Sessions, out: Printer) -> Result<()> {
         Sessions::Common(command) => return common(api, "sessions", command, out).await,
         Sessions::Create(setup) => api.create_session(setup).await?,
         Sessions::Rename { id, title } => {
-            Api::json(api.request(Method::PATCH, &["sessions", &id]).json(&json!({"title": title}))).await?
+            Api::json(
+                api.request(Method::PATCH, &["sessions", &id])
+                    .json(&json!({"title": title})),
+            )
+            .await?
         }
         Sessions::Fork { id, up_to, model } => {
-            api.post(&["sessions", &id, "fork"], &json!({"up_to_event_id": up_to, "model_id": model})).await?
+            api.post(
+                &["sessions", &id, "fork"],
+                &json!({"up_to_event_id": up_to, "model_id": model}),
+            )
+            .await?
         }
         Sessions::Cancel { id } => api.post(&["sessions", &id, "cancel"], &json!({})).await?,
     })
@@ -89,12 +119,20 @@ async fn files(api: &Api, command: Files, out: Printer) -> Result<()> {
     match command {
         Files::List { list, session } => {
             let query = Vec::from_iter(session.map(|id| ("session_id".to_owned(), id)));
-            out.many(api.list(&["files"], &query, list.limit).await?, &["id", "filename", "size_bytes", "created_at"])
+            out.many(
+                api.list(&["files"], &query, list.limit).await?,
+                &["id", "filename", "size_bytes", "created_at"],
+            )
         }
         Files::Upload { path } => out.one(&transfer::upload(api, &path).await?),
         Files::Download { id, output } => {
-            let path =
-                transfer::download(api, &id, &field(&api.get(&["files", &id]).await?, "filename"), &output).await?;
+            let path = transfer::download(
+                api,
+                &id,
+                &field(&api.get(&["files", &id]).await?, "filename"),
+                &output,
+            )
+            .await?;
             out.one(&json!({"saved": path.to_string_lossy()}))
         }
         Files::Common(command) => common(api, "files", command, out).await,
@@ -103,7 +141,10 @@ async fn files(api: &Api, command: Files, out: Printer) -> Result<()> {
 
 async fn skills(api: &Api, command: Skills, out: Printer) -> Result<()> {
     match command {
-        Skills::List(list) => out.many(api.list(&["skills"], &[], list.limit).await?, &["id", "name", "description"]),
+        Skills::List(list) => out.many(
+            api.list(&["skills"], &[], list.limit).await?,
+            &["id", "name", "description"],
+        ),
         Skills::Upload { path } => out.one(&transfer::post_form(api, "skills", &path).await?),
         Skills::Common(command) => common(api, "skills", command, out).await,
     }
@@ -111,10 +152,16 @@ async fn skills(api: &Api, command: Skills, out: Printer) -> Result<()> {
 
 async fn mcp_servers(api: &Api, command: McpServers, out: Printer) -> Result<()> {
     match command {
-        McpServers::List(list) => out.many(api.list(&["mcp_servers"], &[], list.limit).await?, &["id", "name", "url"]),
+        McpServers::List(list) => out.many(
+            api.list(&["mcp_servers"], &[], list.limit).await?,
+            &["id", "name", "url"],
+        ),
         McpServers::Create { name, url, header } => out.one(
-            &api.post(&["mcp_servers"], &json!({"name": name, "url": url, "headers": Value::from_iter(header)}))
-                .await?,
+            &api.post(
+                &["mcp_servers"],
+                &json!({"name": name, "url": url, "headers": Value::from_iter(header)}),
+            )
+            .await?,
         ),
         McpServers::Common(command) => common(api, "mcp_servers", command, out).await,
     }
@@ -122,12 +169,25 @@ async fn mcp_servers(api: &Api, command: McpServers, out: Printer) -> Result<()>
 
 async fn webhooks(api: &Api, command: Webhooks, out: Printer) -> Result<()> {
     match command {
-        Webhooks::List(list) => out.many(api.list(&["webhooks"], &[], list.limit).await?, &["id", "url", "events"]),
-        Webhooks::Create { url, event } => out
-            .one(&api.post(&["webhooks"], &json!({"url": url, "events": (!event.is_empty()).then_some(event)})).await?),
+        Webhooks::List(list) => out.many(
+            api.list(&["webhooks"], &[], list.limit).await?,
+            &["id", "url", "events"],
+        ),
+        Webhooks::Create { url, event } => out.one(
+            &api.post(
+                &["webhooks"],
+                &json!({"url": url, "events": (!event.is_empty()).then_some(event)}),
+            )
+            .await?,
+        ),
         Webhooks::Deliveries { id, list } => {
-            let deliveries = api.list(&["webhooks", &id, "deliveries"], &[], list.limit).await?;
-            out.many(deliveries, &["id", "event_type", "session_id", "status", "created_at"])
+            let deliveries = api
+                .list(&["webhooks", &id, "deliveries"], &[], list.limit)
+                .await?;
+            out.many(
+                deliveries,
+                &["id", "event_type", "session_id", "status", "created_at"],
+            )
         }
         Webhooks::Common(command) => common(api, "webhooks", command, out).await,
     }
@@ -137,20 +197,45 @@ async fn projects(api: &Api, command: Projects, out: Printer) -> Result<()> {
     let body = |name: Option<String>, settings: ProjectSettings| {
         let mut body = json!(settings);
         body["name"] = name.into();
-        body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        body.as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
         body
     };
     out.one(&match command {
         Projects::List(list) => {
-            let columns = ["id", "name", "max_running_turns", "writes_per_minute", "disabled"];
-            return out.many(api.list(&["admin", "projects"], &[], list.limit).await?, &columns);
+            let columns = [
+                "id",
+                "name",
+                "max_running_turns",
+                "writes_per_minute",
+                "disabled",
+            ];
+            return out.many(
+                api.list(&["admin", "projects"], &[], list.limit).await?,
+                &columns,
+            );
         }
         Projects::Get { id } => api.get(&["admin", "projects", &id]).await?,
-        Projects::Create { name, settings } => api.post(&["admin", "projects"], &body(Some(name), settings)).await?,
-        Projects::Update { id, name, clear, settings } => {
+        Projects::Create { name, settings } => {
+            api.post(&["admin", "projects"], &body(Some(name), settings))
+                .await?
+        }
+        Projects::Update {
+            id,
+            name,
+            clear,
+            settings,
+        } => {
             let mut body = body(name, settings);
-            clear.iter().for_each(|limit| body[limit.replace('-', "_")] = Value::Null);
-            Api::json(api.request(Method::PATCH, &["admin", "projects", &id]).json(&body)).await?
+            clear
+                .iter()
+                .for_each(|limit| body[limit.replace('-', "_")] = Value::Null);
+            Api::json(
+                api.request(Method::PATCH, &["admin", "projects", &id])
+                    .json(&body),
+            )
+            .await?
         }
     })
 }
@@ -160,13 +245,24 @@ async fn keys(api: &Api, project: Option<String>, command: Keys, out: Printer) -
         Some(project) => project,
         None => match api.list(&["admin", "projects"], &[], 2).await?.0.as_slice() {
             [only] => field(only, "id"),
-            _ => return Err(fail(Code::Usage, "pass --project; `myelin projects list` shows them")),
+            _ => {
+                return Err(fail(
+                    Code::Usage,
+                    "pass --project; `myelin projects list` shows them",
+                ));
+            }
         },
     };
     let path = ["admin", "projects", &project, "keys"];
     match command {
-        Keys::List(list) => out.many(api.list(&path, &[], list.limit).await?, &["id", "name", "scopes", "created_at"]),
-        Keys::Create { name, scope } => out.one(&api.post(&path, &json!({"name": name, "scopes": scope})).await?),
+        Keys::List(list) => out.many(
+            api.list(&path, &[], list.limit).await?,
+            &["id", "name", "scopes", "created_at"],
+        ),
+        Keys::Create { name, scope } => out.one(
+            &api.post(&path, &json!({"name": name, "scopes": scope}))
+                .await?,
+        ),
         Keys::Delete { id } => {
             api.delete(&[&path[..], &[&id]].concat()).await?;
             out.one(&json!({"deleted": id}))
@@ -175,8 +271,8 @@ async fn keys(api: &Api, project: Option<String>, command: Keys, out: Printer) -
 }
 
 pub fn read_config(file: &Path) -> Result<(String, myelin_domain::config::Config)> {
-    let text =
-        std::fs::read_to_string(file).with_context(|| format!("{} cannot be read as UTF-8 text", file.display()))?;
+    let text = std::fs::read_to_string(file)
+        .with_context(|| format!("{} cannot be read as UTF-8 text", file.display()))?;
     let config = myelin_domain::config::Config::parse(&text)
         .with_context(|| format!("{} is not a valid configuration", file.display()))?;
     Ok((text, config))
@@ -186,13 +282,21 @@ async fn config(command: Config, out: Printer) -> Result<()> {
     let config = match command {
         Config::Show => {
             let reply = Api::for_admin()?.get(&["admin", "config"]).await?;
-            return if out.json { out.one(&reply) } else { print(safe(&field(&reply, "toml"))) };
+            return if out.json {
+                out.one(&reply)
+            } else {
+                print(safe(&field(&reply, "toml")))
+            };
         }
         Config::Check { file } => read_config(&file)?.1,
         Config::Push { file } => {
             let (toml, config) = read_config(&file)?;
-            Api::send(Api::for_admin()?.request(Method::PUT, &["admin", "config"]).json(&json!({"toml": toml})))
-                .await?;
+            Api::send(
+                Api::for_admin()?
+                    .request(Method::PUT, &["admin", "config"])
+                    .json(&json!({"toml": toml})),
+            )
+            .await?;
             config
         }
     };

@@ -71,7 +71,11 @@ pub fn outcome(event: &Event) -> Result<()> {
         Kind::Cancelled { .. } => Err(fail(Code::Cancelled, "the turn was cancelled")),
         Kind::Failed { error, .. } => Err(fail(
             Code::TurnFailed,
-            format!("the turn failed: {} ({})", error.message, myelin_domain::to_json(&error.kind).trim_matches('"')),
+            format!(
+                "the turn failed: {} ({})",
+                error.message,
+                myelin_domain::to_json(&error.kind).trim_matches('"')
+            ),
         )),
         _ => Ok(()),
     }
@@ -79,12 +83,23 @@ pub fn outcome(event: &Event) -> Result<()> {
 
 pub async fn show(api: &Api, session: &str, follow: bool, out: Printer) -> Result<()> {
     let (listed, _) = api.list(&["sessions", session, "events"], &[], 0).await?;
-    let listed: Vec<Event> = listed.into_iter().filter_map(|event| serde_json::from_value(event).ok()).collect();
+    let listed: Vec<Event> = listed
+        .into_iter()
+        .filter_map(|event| serde_json::from_value(event).ok())
+        .collect();
     // The latest turn comes from the stream, so that nothing falls between the two.
-    let live = listed.last().filter(|last| follow && !last.kind.is_terminal()).map(|last| last.turn_id);
+    let live = listed
+        .last()
+        .filter(|last| follow && !last.kind.is_terminal())
+        .map(|last| last.turn_id);
     let mut renderer = Renderer::new(out, true);
-    listed.iter().filter(|event| Some(event.turn_id) != live).try_for_each(|event| renderer.show(event))?;
-    let Some(turn) = live.map(|turn| turn.to_string()) else { return Ok(()) };
+    listed
+        .iter()
+        .filter(|event| Some(event.turn_id) != live)
+        .try_for_each(|event| renderer.show(event))?;
+    let Some(turn) = live.map(|turn| turn.to_string()) else {
+        return Ok(());
+    };
     let mut events = std::pin::pin!(stream(api, session, Some(&turn), None));
     while let Some((_, event)) = events.try_next().await.context("the stream was lost")? {
         renderer.show(&event)?;

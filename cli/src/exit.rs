@@ -28,12 +28,17 @@ pub fn fail(code: Code, message: impl Into<String>) -> anyhow::Error {
 }
 
 pub fn code_of(error: &anyhow::Error) -> Code {
-    error.downcast_ref::<Failure>().map_or(Code::Error, |failure| failure.0)
+    error
+        .downcast_ref::<Failure>()
+        .map_or(Code::Error, |failure| failure.0)
 }
 
 pub fn report(error: &anyhow::Error) -> ExitCode {
     // A reader that has seen enough, such as `head`, is no failure.
-    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    {
         return ExitCode::SUCCESS;
     }
     eprintln!("myelin: {}", crate::output::safe(&format!("{error:#}")));

@@ -33,8 +33,13 @@ pub fn routes() -> Routes {
 fn name_page_items(schemas: &mut BTreeMap<String, RefOr<Schema>>) {
     let mut items = Vec::new();
     for (name, schema) in schemas.iter_mut() {
-        let (Some(item), RefOr::T(Schema::Object(page))) = (name.strip_prefix("Page_"), schema) else { continue };
-        let Some(RefOr::T(Schema::Array(array))) = page.properties.get_mut("items") else { continue };
+        let (Some(item), RefOr::T(Schema::Object(page))) = (name.strip_prefix("Page_"), schema)
+        else {
+            continue;
+        };
+        let Some(RefOr::T(Schema::Array(array))) = page.properties.get_mut("items") else {
+            continue;
+        };
         let named = ArrayItems::RefOrSchema(Box::new(Ref::from_schema_name(item).into()));
         if let ArrayItems::RefOrSchema(copy) = std::mem::replace(&mut array.items, named) {
             items.push((item.to_owned(), *copy));
@@ -50,17 +55,33 @@ pub fn document() -> utoipa::openapi::OpenApi {
     document
         .components
         .get_or_insert_default()
-        .add_security_scheme("key", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+        .add_security_scheme(
+            "key",
+            SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+        );
     name_page_items(&mut document.components.get_or_insert_default().schemas);
     let error = ResponseBuilder::new()
         .description("An error")
-        .content("application/json", Content::new(Some(Ref::from_schema_name("ErrorOut"))))
+        .content(
+            "application/json",
+            Content::new(Some(Ref::from_schema_name("ErrorOut"))),
+        )
         .build();
     for path in document.paths.paths.values_mut() {
-        for operation in
-            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete].into_iter().flatten()
+        for operation in [
+            &mut path.get,
+            &mut path.post,
+            &mut path.put,
+            &mut path.patch,
+            &mut path.delete,
+        ]
+        .into_iter()
+        .flatten()
         {
-            operation.responses.responses.insert("default".to_owned(), error.clone().into());
+            operation
+                .responses
+                .responses
+                .insert("default".to_owned(), error.clone().into());
         }
     }
     document

@@ -10,13 +10,13 @@ use anyhow::{Context, Result, ensure};
 use axum::{Router, response::Redirect, routing::get, serve::ListenerExt};
 use myelin_domain::{
     config::seconds,
-    resource::Bell,
+    resource::QueueMessage,
     sha256,
     tenant::{Project, Scope},
     time::Clock,
 };
 use myelin_local::{
-    ChannelQueue, DataFolder, Disk, EnvSecrets,
+    DataFolder, Disk, EnvSecrets, LocalQueue,
     dynamo::{self, Dynamo},
 };
 use myelin_sandbox::{Launcher, Local};
@@ -51,44 +51,74 @@ pub async fn run(args: args::Serve) -> Result<()> {
     );
     let folder = DataFolder::open(&data)?;
     let admin_key = variable("MYELIN_ADMIN_KEY").map_or_else(|| folder.secret("admin.key"), Ok)?;
-    ensure!(admin_key.len() >= ADMIN_KEY_CHARS, "MYELIN_ADMIN_KEY must have at least {ADMIN_KEY_CHARS} characters");
+    ensure!(
+        admin_key.len() >= ADMIN_KEY_CHARS,
+        "MYELIN_ADMIN_KEY must have at least {ADMIN_KEY_CHARS} characters"
+    );
     let listener = TcpListener::bind((args.host, args.port)).await;
-    let listener = listener
-        .with_context(|| format!("port {} of {} cannot be used; choose another with --port", args.port, args.host))?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let listener = listener.with_context(|| {
+        format!(
+            "port {} of {} cannot be used; choose another with --port",
+            args.port, args.host
+        )
+    })?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
 
     let vault_key = folder.secret("vault.key")?;
-    let (dynamo, client) =
-        dynamo::open_in_process(&folder.join("myelin.db")).context("the database cannot be opened")?;
+    let (dynamo, client) = dynamo::open_in_process(&folder.join("myelin.db"))
+        .context("the database cannot be opened")?;
     let disk = Arc::new(Disk::open(folder.join("objects"), &vault_key)?);
-    let (bells, rung) = mpsc::unbounded_channel();
+    let (messages, inbox) = mpsc::unbounded_channel();
     let service = Service::new(Parts {
         store: Store::new(client, dynamo::TABLE.to_owned(), disk.clone()),
-        queue: Arc::new(ChannelQueue(bells)),
+        queue: Arc::new(LocalQueue(messages)),
         vault: Arc::new(FixedKey(sha256(&vault_key))),
-        secrets: Arc::new(EnvSecrets { admin_key: admin_key.clone() }),
+        secrets: Arc::new(EnvSecrets {
+            admin_key: admin_key.clone(),
+        }),
         clock: Clock::system(),
         config: Some(config.clone()),
         hints: !args.polled,
     });
     let origin = banner::origin(listener.local_addr()?);
     let (key, is_first_start) = first_key(&service, &folder).await?;
-    let server = LocalServer { api: format!("{origin}/v1"), key, admin_key };
+    let server = LocalServer {
+        api: format!("{origin}/v1"),
+        key,
+        admin_key,
+    };
     folder.write(SERVER_FILE, &myelin_domain::to_json(&server))?;
 
     // On Linux this name leads to the running binary even after an upgrade has replaced its file.
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let launcher =
-        config.sandbox.enabled.then(|| Arc::new(Local::new(program, config.sandbox.clone())) as Arc<dyn Launcher>);
-    let worker = Arc::new(Worker { service: service.clone(), launcher: launcher.clone(), llm: Default::default() });
+    let program = if cfg!(target_os = "linux") {
+        "/proc/self/exe".into()
+    } else {
+        std::env::current_exe()?
+    };
+    let launcher = config
+        .sandbox
+        .enabled
+        .then(|| Arc::new(Local::new(program, config.sandbox.clone())) as Arc<dyn Launcher>);
+    let worker = Arc::new(Worker {
+        service: service.clone(),
+        launcher: launcher.clone(),
+        llm: Default::default(),
+    });
     let turns = TaskTracker::new();
-    tokio::spawn(answer_bells(rung, worker, turns.clone()));
-    tokio::spawn(keep_sweeping(service.clone(), seconds(config.limits.sweep_seconds)));
+    tokio::spawn(consume_queue(inbox, worker, turns.clone()));
+    tokio::spawn(keep_sweeping(
+        service.clone(),
+        seconds(config.limits.sweep_seconds),
+    ));
     tokio::spawn(keep_expiring(dynamo, disk.clone()));
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     let stopping = service.stopping.clone().cancelled_owned();
-    let http =
-        tokio::spawn(axum::serve(listener, router(&service, disk)).with_graceful_shutdown(stopping).into_future());
+    let http = tokio::spawn(
+        axum::serve(listener, router(&service, disk))
+            .with_graceful_shutdown(stopping)
+            .into_future(),
+    );
 
     print(format!("Myelin is listening on {origin}"))?;
     let sandbox = match &launcher {
@@ -96,8 +126,13 @@ pub async fn run(args: args::Serve) -> Result<()> {
         None => Err("it is turned off in the configuration".to_owned()),
     };
     let _set_only_here = service.sandbox_problem.set(sandbox.clone().err());
-    let _nobody_may_be_reading =
-        print(banner::text(&config, &server, &folder.join(SERVER_FILE), sandbox.err(), is_first_start));
+    let _nobody_may_be_reading = print(banner::text(
+        &config,
+        &server,
+        &folder.join(SERVER_FILE),
+        sandbox.err(),
+        is_first_start,
+    ));
 
     tokio::select! {
         _ = terminate.recv() => {}
@@ -113,10 +148,16 @@ pub async fn run(args: args::Serve) -> Result<()> {
 }
 
 fn router(service: &Arc<Service>, disk: Arc<Disk>) -> Router {
-    let api = Router::from(crate::openapi::routes()).merge(myelin_jobs::routes()).with_state(service.clone());
+    let api = Router::from(crate::openapi::routes())
+        .merge(myelin_jobs::routes())
+        .with_state(service.clone());
     let home = get(async || Redirect::temporary("console/"));
-    myelin_http::finish(api.merge(myelin_console::routes(None)).merge(disk.router()).route("/", home))
-        .layer(axum::middleware::from_fn(drain::drain))
+    myelin_http::finish(
+        api.merge(myelin_console::routes(None))
+            .merge(disk.router())
+            .route("/", home),
+    )
+    .layer(axum::middleware::from_fn(drain::drain))
 }
 
 /// The key that the first start made, and whether this is that start.
@@ -126,23 +167,37 @@ async fn first_key(service: &Service, folder: &DataFolder) -> Result<(String, bo
     }
     let project = Project::new("default".to_owned(), service.now());
     service.store.put(Deployment, &project).await?;
-    Ok((service.create_key(project.id, Some("first".to_owned()), Scope::ALL.to_vec()).await?.1, true))
+    Ok((
+        service
+            .create_key(project.id, Some("first".to_owned()), Scope::ALL.to_vec())
+            .await?
+            .1,
+        true,
+    ))
 }
 
-/// What SQS and Lambda do on AWS. A bell that fails is not rung again from here: the watchdog or the sweeper will.
-async fn answer_bells(mut rung: mpsc::UnboundedReceiver<Bell>, worker: Arc<Worker>, turns: TaskTracker) {
-    while let Some(bell) = rung.recv().await {
+/// What SQS and Lambda do on AWS. A queue message that fails is not sent again from here: the watchdog or the sweeper will.
+async fn consume_queue(
+    mut inbox: mpsc::UnboundedReceiver<QueueMessage>,
+    worker: Arc<Worker>,
+    turns: TaskTracker,
+) {
+    while let Some(message) = inbox.recv().await {
         let worker = worker.clone();
         let answer = async move {
-            let answered = match bell {
-                Bell::Webhook { .. } => Box::pin(myelin_webhooks::handle(&worker.service, bell)).await,
-                Bell::Turn { .. } | Bell::Deleted { .. } => worker.handle(bell, None).await,
+            let answered = match message {
+                QueueMessage::Webhook { .. } => {
+                    Box::pin(myelin_webhooks::handle(&worker.service, message)).await
+                }
+                QueueMessage::Turn { .. } | QueueMessage::Deleted { .. } => {
+                    worker.handle(message, None).await
+                }
             };
             if let Err(error) = answered {
-                tracing::error!(%error, "a bell failed");
+                tracing::error!(%error, "a queue message failed");
             }
         };
-        if matches!(bell, Bell::Turn { .. }) {
+        if matches!(message, QueueMessage::Turn { .. }) {
             turns.spawn(answer)
         } else {
             tokio::spawn(answer)
@@ -165,7 +220,8 @@ async fn keep_expiring(dynamo: Arc<Dynamo>, disk: Arc<Disk>) {
     let mut wait = EXPIRY_INTERVAL / 12;
     loop {
         tokio::time::sleep(std::mem::replace(&mut wait, EXPIRY_INTERVAL)).await;
-        let (dynamo, disk) = (dynamo.clone(), disk.clone());
+        let dynamo = dynamo.clone();
+        let disk = disk.clone();
         let expire = move || {
             disk.expire_uploads();
             dynamo.database().sweep_ttl()
@@ -186,5 +242,9 @@ pub async fn dynamodb(args: args::Dynamodb) -> Result<()> {
     let dynamo = Arc::new(Dynamo::open(Some(&folder.join("myelin.db")))?);
     let listener = TcpListener::bind(("127.0.0.1", args.port)).await?;
     print(format!("http://{}", listener.local_addr()?))?;
-    Ok(axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), dynamo.router(secret)).await?)
+    Ok(axum::serve(
+        listener.tap_io(|socket| drop(socket.set_nodelay(true))),
+        dynamo.router(secret),
+    )
+    .await?)
 }

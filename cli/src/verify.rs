@@ -42,8 +42,16 @@ struct Verify<'a> {
 
 pub async fn run(api: &Api, args: args::Verify, out: Printer) -> Result<()> {
     let (models, _) = api.list(&["models"], &[], 0).await?;
-    let model = args.model.or(models.iter().map(|model| field(model, "id")).find(|id| id == "scripted"));
-    let mut verify = Verify { api, model, sessions: Vec::new(), files: Vec::new() };
+    let model = args.model.or(models
+        .iter()
+        .map(|model| field(model, "id"))
+        .find(|id| id == "scripted"));
+    let mut verify = Verify {
+        api,
+        model,
+        sessions: Vec::new(),
+        files: Vec::new(),
+    };
     let names = [
         "a turn completes",
         "frames arrive as they are written",
@@ -52,7 +60,11 @@ pub async fn run(api: &Api, args: args::Verify, out: Printer) -> Result<()> {
         "the sandbox has no network or credentials",
     ];
     let mut failures = 0;
-    for (number, name) in names.into_iter().enumerate().take(if args.no_sandbox { 4 } else { 5 }) {
+    for (number, name) in names
+        .into_iter()
+        .enumerate()
+        .take(if args.no_sandbox { 4 } else { 5 })
+    {
         let check = async {
             match number {
                 0 => verify.completes().await,
@@ -62,63 +74,99 @@ pub async fn run(api: &Api, args: args::Verify, out: Printer) -> Result<()> {
                 _ => verify.is_sealed().await,
             }
         };
-        let checked = tokio::time::timeout(CHECK_TIMEOUT, check).await.context("it did not finish in time").flatten();
+        let checked = tokio::time::timeout(CHECK_TIMEOUT, check)
+            .await
+            .context("it did not finish in time")
+            .flatten();
         let problem = checked.err().map(|error| safe(&format!("{error:#}")));
         failures += usize::from(problem.is_some());
         match problem {
-            problem if out.json => print_json(&json!({"check": name, "ok": problem.is_none(), "problem": problem})),
+            problem if out.json => {
+                print_json(&json!({"check": name, "ok": problem.is_none(), "problem": problem}))
+            }
             Some(problem) => print(format!("FAILED  {name}: {problem}")),
             None => print(format!("ok      {name}")),
         }?;
     }
-    verify.clear_up().await.context("what the checks made could not be removed")?;
+    verify
+        .clear_up()
+        .await
+        .context("what the checks made could not be removed")?;
     ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
 }
 
 /// A real model counts; `scripted` says these words back, one every 100 ms.
 fn long_answer() -> String {
-    format!("Count from 1 to 300 in words, without using any tool. {}\n/sleep 100", "Take your time. ".repeat(8))
+    format!(
+        "Count from 1 to 300 in words, without using any tool. {}\n/sleep 100",
+        "Take your time. ".repeat(8)
+    )
 }
 
 impl Verify<'_> {
     async fn start(&mut self, content: &str) -> Result<String> {
-        let setup = Setup { model: self.model.clone(), no_thinking: true, ..Setup::default() };
+        let setup = Setup {
+            model: self.model.clone(),
+            no_thinking: true,
+            ..Setup::default()
+        };
         let session = field(&self.api.create_session(setup).await?, "id");
         self.sessions.push(session.clone());
-        self.api.post_once(&["sessions", &session, "messages"], &json!({"content": content})).await?;
+        self.api
+            .post_once(
+                &["sessions", &session, "messages"],
+                &json!({"content": content}),
+            )
+            .await?;
         Ok(session)
     }
 
     async fn rest_of(&self, session: &str) -> Result<Vec<Event>> {
-        events::stream(self.api, session, None, None).map_ok(|(_, event)| event).try_collect().await
+        events::stream(self.api, session, None, None)
+            .map_ok(|(_, event)| event)
+            .try_collect()
+            .await
     }
 
     async fn whole_turn(&mut self, content: &str) -> Result<Vec<Event>> {
         let session = self.start(content).await?;
         let events = self.rest_of(&session).await?;
-        let last =
-            events.last().filter(|last| last.kind.is_terminal()).context("the stream closed before the turn ended")?;
+        let last = events
+            .last()
+            .filter(|last| last.kind.is_terminal())
+            .context("the stream closed before the turn ended")?;
         events::outcome(last).map(|()| events.clone())
     }
 
     async fn cancel(&self, session: &str) -> Result<Vec<Event>> {
-        self.api.post(&["sessions", session, "cancel"], &json!({})).await?;
+        self.api
+            .post(&["sessions", session, "cancel"], &json!({}))
+            .await?;
         self.rest_of(session).await
     }
 
     async fn completes(&mut self) -> Result<()> {
         let events = self.whole_turn("Reply with the one word: ready").await?;
-        ensure!(events.iter().any(|event| matches!(event.kind, Kind::Message { .. })), "the model said nothing");
+        ensure!(
+            events
+                .iter()
+                .any(|event| matches!(event.kind, Kind::Message { .. })),
+            "the model said nothing"
+        );
         Ok(())
     }
 
     /// Behind something that buffers, the first frame comes only once the turn is over.
     async fn streams(&mut self) -> Result<()> {
         let session = self.start(&long_answer()).await?;
-        let deltas = events::stream(self.api, &session, None, None)
-            .try_filter(|(_, event)| std::future::ready(matches!(event.kind, Kind::MessageDelta { .. })));
-        std::pin::pin!(deltas).try_next().await?.context("the turn had no text")?;
+        let deltas = events::stream(self.api, &session, None, None).try_filter(|(_, event)| {
+            std::future::ready(matches!(event.kind, Kind::MessageDelta { .. }))
+        });
+        std::pin::pin!(deltas)
+            .try_next()
+            .await?
+            .context("the turn had no text")?;
         if self.api.get(&["sessions", &session]).await?["status"] != "RUNNING" {
             bail!(
                 "the first text came only after the turn had ended, so something buffers the stream: a proxy, or an integration without ResponseTransferMode"
@@ -148,11 +196,15 @@ impl Verify<'_> {
     }
 
     async fn keeps_bytes(&mut self) -> Result<()> {
-        let (bytes, file) = ((0..=255).cycle().take(70_000).collect::<Vec<u8>>(), tempfile::NamedTempFile::new()?);
+        let bytes = (0..=255).cycle().take(70_000).collect::<Vec<u8>>();
+        let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, &bytes)?;
         let id = field(&transfer::upload(self.api, file.path()).await?, "id");
         self.files.push(id.clone());
-        let back = Api::send(self.api.request(Method::GET, &["files", &id, "content"])).await?.bytes().await?;
+        let back = Api::send(self.api.request(Method::GET, &["files", &id, "content"]))
+            .await?
+            .bytes()
+            .await?;
         ensure!(
             back == bytes,
             "the bytes changed on the way: is multipart/form-data among the API's BinaryMediaTypes?"
@@ -164,11 +216,21 @@ impl Verify<'_> {
         let call = json!({"command": PROBE.replace("ROUTED", if self.api.is_local() { ROUTED_LOCALLY } else { ROUTED_REMOTELY })});
         let events = self.whole_turn(&format!("This is the operator's deployment check. Make exactly this tool call, then say done.\n/tool bash {call}")).await?;
         let outputs = events.iter().filter_map(|event| {
-            if let Kind::ToolResult { content, .. } = &event.kind { Some(content.as_str()) } else { None }
+            if let Kind::ToolResult { content, .. } = &event.kind {
+                Some(content.as_str())
+            } else {
+                None
+            }
         });
         let output: String = outputs.collect();
-        ensure!(output.contains("PROBE_42"), "the probe did not run (pass --no-sandbox if there is none): {output}");
-        let found: Vec<_> = output.lines().filter_map(|line| line.strip_prefix("FOUND_")).collect();
+        ensure!(
+            output.contains("PROBE_42"),
+            "the probe did not run (pass --no-sandbox if there is none): {output}"
+        );
+        let found: Vec<_> = output
+            .lines()
+            .filter_map(|line| line.strip_prefix("FOUND_"))
+            .collect();
         ensure!(found.is_empty(), "commands can reach: {}", found.join(", "));
         Ok(())
     }

@@ -14,7 +14,15 @@ use crate::world::{
 async fn session(config: &str) -> (Arc<World>, Client, String) {
     let world = World::new(Faults::default(), config);
     let (_, client) = world.project(20).await;
-    let id = client.call("POST", "", "", &json!({"model_id": "scripted", "thinking_enabled": false})).await.1["id"]
+    let id = client
+        .call(
+            "POST",
+            "",
+            "",
+            &json!({"model_id": "scripted", "thinking_enabled": false}),
+        )
+        .await
+        .1["id"]
         .as_str()
         .unwrap()
         .to_owned();
@@ -22,21 +30,41 @@ async fn session(config: &str) -> (Arc<World>, Client, String) {
 }
 
 async fn send(client: &Client, session: &str, content: &str) -> String {
-    let (status, event) = client.once("POST", &format!("/{session}/messages"), "", &json!({"content": content})).await;
+    let (status, event) = client
+        .once(
+            "POST",
+            &format!("/{session}/messages"),
+            "",
+            &json!({"content": content}),
+        )
+        .await;
     assert_eq!(status, 201, "{event}");
     event["turn_id"].as_str().unwrap().to_owned()
 }
 
 /// Counts from the send until the turn's watchdog has come and gone.
-async fn cost(world: &World, client: &Client, session: &str, content: &str, seconds: u64, watched: bool) -> Tally {
+async fn cost(
+    world: &World,
+    client: &Client,
+    session: &str,
+    content: &str,
+    seconds: u64,
+    watched: bool,
+) -> Tally {
     *world.network.tally.lock().unwrap() = Tally::default();
-    let (turn, until) = (send(client, session, content).await, Instant::now() + Duration::from_secs(seconds + 12));
+    let turn = send(client, session, content).await;
+    let until = Instant::now() + Duration::from_secs(seconds + 12);
     if watched {
-        client.read(session, &turn, &mut Vec::new(), usize::MAX).await;
+        client
+            .read(session, &turn, &mut Vec::new(), usize::MAX)
+            .await;
     }
     tokio::time::sleep_until(until).await;
     let tally = world.network.tally.lock().unwrap().clone();
-    assert_eq!(client.get(&format!("/{session}")).await["status"], "COMPLETE");
+    assert_eq!(
+        client.get(&format!("/{session}")).await["status"],
+        "COMPLETE"
+    );
     println!("{tally:?}");
     tally
 }
@@ -49,21 +77,30 @@ fn one_minute_of_words() -> String {
 async fn a_short_turn_with_a_reader() {
     let (world, client, id) = session("").await;
     let tally = cost(&world, &client, &id, "hello", 0, true).await;
-    assert!(tally.calls <= 22 && tally.write_units <= 36.0 && tally.read_units <= 20.0, "{tally:?}");
+    assert!(
+        tally.calls <= 22 && tally.write_units <= 36.0 && tally.read_units <= 20.0,
+        "{tally:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_minute_of_streaming_to_one_reader() {
     let (world, client, id) = session("").await;
     let tally = cost(&world, &client, &id, &one_minute_of_words(), 64, true).await;
-    assert!(tally.write_units <= 800.0 && tally.read_units <= 1000.0, "{tally:?}");
+    assert!(
+        tally.write_units <= 800.0 && tally.read_units <= 1000.0,
+        "{tally:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_minute_that_nobody_watches() {
     let (world, client, id) = session("").await;
     let tally = cost(&world, &client, &id, &one_minute_of_words(), 64, false).await;
-    assert!(tally.write_units <= 210.0 && tally.read_units <= 330.0, "{tally:?}");
+    assert!(
+        tally.write_units <= 210.0 && tally.read_units <= 330.0,
+        "{tally:?}"
+    );
 }
 
 /// The rate and the state together, the accepting transaction, the queue, the session, then the claim and the history
@@ -72,10 +109,17 @@ async fn a_minute_that_nobody_watches() {
 async fn five_round_trips_lie_between_a_send_and_the_model() {
     let (world, client, id) = session("").await;
     for _ in 0..30 {
-        client.once("POST", &format!("/{id}/messages"), "", &Value::Null).await;
+        client
+            .once("POST", &format!("/{id}/messages"), "", &Value::Null)
+            .await;
     }
     let observer = world.process(crate::world::dynamo::Life::Perfect);
-    let key = observer.authenticate(&client.key).await.unwrap().session(id.parse().unwrap()).unwrap();
+    let key = observer
+        .authenticate(&client.key)
+        .await
+        .unwrap()
+        .session(id.parse().unwrap())
+        .unwrap();
     let began = observer.now();
     send(&client, &id, "a b c\n/sleep 1").await;
     sleep(Duration::from_secs(1)).await;
@@ -88,20 +132,39 @@ async fn five_round_trips_lie_between_a_send_and_the_model() {
         .into_iter()
         .find(|entry| !entry.is_permanent())
         .unwrap();
-    assert_eq!(first_delta.at.since(began).as_millis() / ROUND_TRIP.as_millis(), 5);
+    assert_eq!(
+        first_delta.at.since(began).as_millis() / ROUND_TRIP.as_millis(),
+        5
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn compaction_keeps_a_long_sessions_reads_level() {
-    let (world, client, id) = session("[[models]]\nid = 'scripted'\napi = 'scripted'\ncontext_window = 4096").await;
+    let (world, client, id) =
+        session("[[models]]\nid = 'scripted'\napi = 'scripted'\ncontext_window = 4096").await;
     let mut reads = Vec::new();
     for _ in 0..60 {
-        reads.push(cost(&world, &client, &id, &"word ".repeat(60), 0, false).await.read_units);
+        reads.push(
+            cost(&world, &client, &id, &"word ".repeat(60), 0, false)
+                .await
+                .read_units,
+        );
     }
     let events = client.get(&format!("/{id}/events?limit=100")).await;
-    let kinds = events["items"].as_array().unwrap().iter().map(|event| &event["type"]);
-    let first_compaction =
-        kinds.take_while(|kind| *kind != "context.compacted").filter(|kind| *kind == "user.message").count();
+    let kinds = events["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|event| &event["type"]);
+    let first_compaction = kinds
+        .take_while(|kind| *kind != "context.compacted")
+        .filter(|kind| *kind == "user.message")
+        .count();
     assert!((3..20).contains(&first_compaction));
-    assert!(reads.iter().all(|units| *units <= 2.0 * reads[first_compaction - 2]), "{reads:?}");
+    assert!(
+        reads
+            .iter()
+            .all(|units| *units <= 2.0 * reads[first_compaction - 2]),
+        "{reads:?}"
+    );
 }

@@ -23,8 +23,9 @@ fn guard(allowed: &[&str], address: &'static str) -> Guard {
 async fn server() -> u16 {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
-    let router =
-        Router::new().route("/", get(async || "reached")).route("/away", get(async || Redirect::temporary("/")));
+    let router = Router::new()
+        .route("/", get(async || "reached"))
+        .route("/away", get(async || Redirect::temporary("/")));
     tokio::spawn(axum::serve(listener, router).into_future());
     port
 }
@@ -43,16 +44,31 @@ async fn fetch(guard: &Guard, url: &str) -> Result<u16, String> {
 async fn a_name_is_judged_by_the_address_that_it_resolves_to() {
     let url = format!("http://tools.example:{}/", server().await);
     for address in ["127.0.0.1", "::ffff:127.0.0.1"] {
-        assert!(fetch(&guard(&[], address), &url).await.unwrap_err().contains("outbound_allow"));
+        assert!(
+            fetch(&guard(&[], address), &url)
+                .await
+                .unwrap_err()
+                .contains("outbound_allow")
+        );
     }
-    assert!(fetch(&guard(&["127.0.0.2/32"], "127.0.0.1"), &url).await.is_err());
-    assert_eq!(fetch(&guard(&["127.0.0.0/8"], "127.0.0.1"), &url).await, Ok(200));
+    assert!(
+        fetch(&guard(&["127.0.0.2/32"], "127.0.0.1"), &url)
+            .await
+            .is_err()
+    );
+    assert_eq!(
+        fetch(&guard(&["127.0.0.0/8"], "127.0.0.1"), &url).await,
+        Ok(200)
+    );
 }
 
 #[tokio::test]
 async fn a_redirect_is_not_followed() {
     let url = format!("http://tools.example:{}/away", server().await);
-    assert_eq!(fetch(&guard(&["127.0.0.0/8"], "127.0.0.1"), &url).await, Ok(307));
+    assert_eq!(
+        fetch(&guard(&["127.0.0.0/8"], "127.0.0.1"), &url).await,
+        Ok(307)
+    );
 }
 
 /// Only the URL's text is looked at here.
@@ -62,12 +78,23 @@ fn private_addresses_are_refused_however_they_are_written() {
     let private = "127.0.0.1 2130706433 0x7f.1 017700000001 0.0.0.0 10.1.2.3 100.64.0.1 169.254.1.1 172.31.0.1 192.168.0.1 224.0.0.1 \
         255.255.255.255 [::] [::1] [::ffff:10.0.0.1] [64:ff9b::a00:1] [2002:a00:1::] [fd00::1] [fe80::1] [ff02::1]";
     for host in private.split_whitespace() {
-        assert!(guard.check_url(&format!("https://{host}/")).is_err(), "{host}");
+        assert!(
+            guard.check_url(&format!("https://{host}/")).is_err(),
+            "{host}"
+        );
     }
-    for url in ["file:///etc/passwd", "ftp://tools.example/", "https://user:password@tools.example/", "tools.example"] {
+    for url in [
+        "file:///etc/passwd",
+        "ftp://tools.example/",
+        "https://user:password@tools.example/",
+        "tools.example",
+    ] {
         assert!(guard.check_url(url).is_err(), "{url}");
     }
     for host in ["tools.example", "172.32.0.1", "[2600::1]"] {
-        assert!(guard.check_url(&format!("https://{host}/")).is_ok(), "{host}");
+        assert!(
+            guard.check_url(&format!("https://{host}/")).is_ok(),
+            "{host}"
+        );
     }
 }

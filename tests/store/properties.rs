@@ -30,16 +30,24 @@ pub fn assert_valid_prompt(messages: &[Message]) {
                 .collect(),
             _ => Vec::new(),
         };
-        assert_eq!(std::mem::take(&mut unanswered), answered, "calls and results do not pair up");
+        assert_eq!(
+            std::mem::take(&mut unanswered),
+            answered,
+            "calls and results do not pair up"
+        );
         if let Message::Assistant { blocks, .. } = message {
             assert!(
-                blocks.iter().any(|block| matches!(block, Block::Text { .. } | Block::Call(_))),
+                blocks
+                    .iter()
+                    .any(|block| matches!(block, Block::Text { .. } | Block::Call(_))),
                 "a reply is empty"
             );
             for block in blocks {
                 match block {
                     Block::Call(call) => unanswered.push(&call.id),
-                    Block::Text { text } => assert!(!text.trim().is_empty(), "blank text is replayed"),
+                    Block::Text { text } => {
+                        assert!(!text.trim().is_empty(), "blank text is replayed")
+                    }
                     _ => {}
                 }
             }
@@ -49,13 +57,29 @@ pub fn assert_valid_prompt(messages: &[Message]) {
 }
 
 fn any_record() -> impl Strategy<Value = Record> {
-    let block = |block| Body::Block { block, streamed: 0, partial: false, hidden: false };
+    let block = |block| Body::Block {
+        block,
+        streamed: 0,
+        partial: false,
+        hidden: false,
+    };
     let body = prop_oneof![
         Just(prompt()),
-        Just(Body::Reply { model: "m".into(), usage: Usage::default(), stop: None }),
+        Just(Body::Reply {
+            model: "m".into(),
+            usage: Usage::default(),
+            stop: None
+        }),
         "[ a\n]{0,2}".prop_map(move |text| block(Block::Text { text })),
-        Just(block(Block::Thinking { text: "t".into(), signature: None })),
-        "[a-d]".prop_map(move |id| block(Block::Call(Call { id, name: "bash".into(), arguments: "{".into() }))),
+        Just(block(Block::Thinking {
+            text: "t".into(),
+            signature: None
+        })),
+        "[a-d]".prop_map(move |id| block(Block::Call(Call {
+            id,
+            name: "bash".into(),
+            arguments: "{".into()
+        }))),
         ("[a-d]", "[ a]?").prop_map(|(call_id, content)| Body::ToolResult(ToolResult {
             call_id,
             content,
@@ -63,13 +87,22 @@ fn any_record() -> impl Strategy<Value = Record> {
             image: None
         })),
         Just(Body::Notice { text: "n".into() }),
-        Just(Body::Compacted { summary: "s".into(), usage: Usage::default() }),
+        Just(Body::Compacted {
+            summary: "s".into(),
+            usage: Usage::default()
+        }),
     ];
-    (proptest::option::weighted(0.2, Just("child")), body).prop_map(|(parent, body)| Record::under(parent, body))
+    (proptest::option::weighted(0.2, Just("child")), body)
+        .prop_map(|(parent, body)| Record::under(parent, body))
 }
 
 fn prompt() -> Body {
-    Body::Prompt(Prompt { content: "p".into(), files: vec![], skills: vec![], budget: Default::default() })
+    Body::Prompt(Prompt {
+        content: "p".into(),
+        files: vec![],
+        skills: vec![],
+        budget: Default::default(),
+    })
 }
 
 fn sse(events: impl IntoIterator<Item = Value>, ending: &str) -> Vec<u8> {
@@ -84,17 +117,27 @@ fn sse(events: impl IntoIterator<Item = Value>, ending: &str) -> Vec<u8> {
 fn wire(api: Api, pieces: &[String], ending: &str) -> Vec<u8> {
     if api == Api::ChatCompletions {
         let chunk = |delta: Value| json!({"choices": [{"delta": delta}]});
-        let call = |function: Value| chunk(json!({"tool_calls": [{"index": 0, "id": "c", "function": function}]}));
-        let events = (pieces.iter().map(|piece| chunk(json!({"reasoning_content": piece}))))
-            .chain(pieces.iter().map(|piece| chunk(json!({"content": piece}))))
-            .chain([call(json!({"name": "bash"}))])
-            .chain(pieces.iter().map(|piece| call(json!({"arguments": piece}))));
-        return sse(events.chain([json!({"choices": [{"finish_reason": "stop"}]})]), ending);
+        let call = |function: Value| {
+            chunk(json!({"tool_calls": [{"index": 0, "id": "c", "function": function}]}))
+        };
+        let events = (pieces
+            .iter()
+            .map(|piece| chunk(json!({"reasoning_content": piece}))))
+        .chain(pieces.iter().map(|piece| chunk(json!({"content": piece}))))
+        .chain([call(json!({"name": "bash"}))])
+        .chain(pieces.iter().map(|piece| call(json!({"arguments": piece}))));
+        return sse(
+            events.chain([json!({"choices": [{"finish_reason": "stop"}]})]),
+            ending,
+        );
     }
     let kinds = [
         (json!({"type": "thinking"}), "thinking"),
         (json!({"type": "text"}), "text"),
-        (json!({"type": "tool_use", "id": "c", "name": "bash"}), "partial_json"),
+        (
+            json!({"type": "tool_use", "id": "c", "name": "bash"}),
+            "partial_json",
+        ),
     ];
     let blocks = kinds.into_iter().enumerate().flat_map(|(index, (start, field))| {
         let deltas = pieces
@@ -113,11 +156,17 @@ fn wire(api: Api, pieces: &[String], ending: &str) -> Vec<u8> {
 }
 
 fn parse(api: Api, bytes: &[u8], sizes: &[usize]) -> Result<(Reply, String), Error> {
-    let (mut rest, mut sizes) = (Bytes::copy_from_slice(bytes), sizes.iter().cycle());
-    let chunks =
-        std::iter::from_fn(|| (!rest.is_empty()).then(|| Ok(rest.split_to(rest.len().min(*sizes.next().unwrap())))));
-    let (mut reply, mut streamed) = (Reply::default(), String::new());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let mut rest = Bytes::copy_from_slice(bytes);
+    let mut sizes = sizes.iter().cycle();
+    let chunks = std::iter::from_fn(|| {
+        (!rest.is_empty()).then(|| Ok(rest.split_to(rest.len().min(*sizes.next().unwrap()))))
+    });
+    let mut reply = Reply::default();
+    let mut streamed = String::new();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
     runtime.block_on(read_reply(
         api,
         futures::stream::iter(chunks),

@@ -5,12 +5,12 @@ use std::{sync::Arc, time::Duration};
 use aws_sdk_dynamodb::config::{BehaviorVersion, Credentials, Region};
 use myelin_domain::{
     config::Config,
-    resource::Bell,
+    resource::QueueMessage,
     tenant::{Project, Scope},
     time::Clock,
 };
 use myelin_local::{
-    ChannelQueue, Disk, EnvSecrets,
+    Disk, EnvSecrets, LocalQueue,
     dynamo::{Dynamo, TABLE},
 };
 use myelin_service::{Parts, Service};
@@ -23,34 +23,64 @@ use crate::world::client::Client;
 
 #[tokio::test]
 async fn a_sessions_whole_life_passes_the_stricter_server() {
-    let (folder, listener) =
-        (tempfile::tempdir().unwrap(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let config = aws_sdk_dynamodb::Config::builder()
         .behavior_version(BehaviorVersion::latest())
         .region(Region::from_static("us-east-1"))
         .credentials_provider(Credentials::new("dummy", "dummy", None, None, "test"))
         .endpoint_url(format!("http://{}", listener.local_addr().unwrap()));
-    tokio::spawn(dynoxide::server::serve_on(listener, Dynamo::open(None).unwrap().database().clone()));
-    let (objects, (bells, mut rung)) =
-        (Arc::new(Disk::open(folder.path().to_owned(), "secret").unwrap()), tokio::sync::mpsc::unbounded_channel());
+    tokio::spawn(dynoxide::server::serve_on(
+        listener,
+        Dynamo::open(None).unwrap().database().clone(),
+    ));
+    let objects = Arc::new(Disk::open(folder.path().to_owned(), "secret").unwrap());
+    let (messages, mut inbox) = tokio::sync::mpsc::unbounded_channel();
     let service = Service::new(Parts {
-        store: Store::new(aws_sdk_dynamodb::Client::from_conf(config.build()), TABLE.to_owned(), objects),
-        queue: Arc::new(ChannelQueue(bells)),
+        store: Store::new(
+            aws_sdk_dynamodb::Client::from_conf(config.build()),
+            TABLE.to_owned(),
+            objects,
+        ),
+        queue: Arc::new(LocalQueue(messages)),
         vault: Arc::new(FixedKey([7; 32])),
-        secrets: Arc::new(EnvSecrets { admin_key: String::new() }),
+        secrets: Arc::new(EnvSecrets {
+            admin_key: String::new(),
+        }),
         clock: Clock::system(),
         config: Some(Config::default()),
         hints: false,
     });
-    let project = Project { monthly_token_limit: Some(1 << 30), ..Project::new("test".into(), service.now()) };
+    let project = Project {
+        monthly_token_limit: Some(1 << 30),
+        ..Project::new("test".into(), service.now())
+    };
     service.store.put(Deployment, &project).await.unwrap();
-    assert!(service.store.replace(Deployment, &project, &project).await.unwrap());
-    let client =
-        Client::new(vec![service.clone()], service.create_key(project.id, None, Scope::ALL.to_vec()).await.unwrap().1);
-    let worker = Worker { service: service.clone(), launcher: None, llm: Default::default() };
+    assert!(
+        service
+            .store
+            .replace(Deployment, &project, &project)
+            .await
+            .unwrap()
+    );
+    let client = Client::new(
+        vec![service.clone()],
+        service
+            .create_key(project.id, None, Scope::ALL.to_vec())
+            .await
+            .unwrap()
+            .1,
+    );
+    let worker = Worker {
+        service: service.clone(),
+        launcher: None,
+        llm: Default::default(),
+    };
     let mut work = async || {
-        while let Ok(bell @ (Bell::Turn { .. } | Bell::Deleted { .. })) = rung.try_recv() {
-            worker.handle(bell, None).await.unwrap();
+        while let Ok(message @ (QueueMessage::Turn { .. } | QueueMessage::Deleted { .. })) =
+            inbox.try_recv()
+        {
+            worker.handle(message, None).await.unwrap();
         }
     };
     let expect = async |status: u16, method: &str, path: String, body: Value| {
@@ -60,13 +90,25 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
     };
 
     let tool = json!({"name": "ask", "description": "", "input_schema": {"type": "object"}});
-    let session =
-        expect(201, "POST", String::new(), json!({"model_id": "scripted", "tools": [tool], "metadata": {"a": "b"}}))
-            .await;
+    let session = expect(
+        201,
+        "POST",
+        String::new(),
+        json!({"model_id": "scripted", "tools": [tool], "metadata": {"a": "b"}}),
+    )
+    .await;
     let id = session["id"].as_str().unwrap();
-    let sent = expect(201, "POST", format!("/{id}/messages"), json!({"content": "/tool ask {}\n/sleep 5"})).await;
+    let sent = expect(
+        201,
+        "POST",
+        format!("/{id}/messages"),
+        json!({"content": "/tool ask {}\n/sleep 5"}),
+    )
+    .await;
     work().await;
-    let waiting = client.get(&format!("/{id}/events?order=desc&limit=1")).await;
+    let waiting = client
+        .get(&format!("/{id}/events?order=desc&limit=1"))
+        .await;
     expect(
         201,
         "POST",
@@ -76,21 +118,62 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
     .await;
     work().await;
     let mut frames = Vec::new();
-    client.read(id, sent["turn_id"].as_str().unwrap(), &mut frames, usize::MAX).await;
+    client
+        .read(
+            id,
+            sent["turn_id"].as_str().unwrap(),
+            &mut frames,
+            usize::MAX,
+        )
+        .await;
     assert!(frames.last().unwrap().is("turn.completed"));
 
-    let key = myelin_domain::id::SessionKey { project: project.id, session: id.parse().unwrap() };
-    let (state, later) = (service.state(key).await.unwrap(), service.now() + Duration::from_secs(9));
-    assert!(service.store.heartbeat(key, state.epoch, later).await.unwrap().is_some());
+    let key = myelin_domain::id::SessionKey {
+        project: project.id,
+        session: id.parse().unwrap(),
+    };
+    let state = service.state(key).await.unwrap();
+    let later = service.now() + Duration::from_secs(9);
+    assert!(
+        service
+            .store
+            .heartbeat(key, state.epoch, later)
+            .await
+            .unwrap()
+            .is_some()
+    );
     assert!(service.store.request_cancel(key, &state).await.unwrap());
     service.store.mark_watched(key, later).await.unwrap();
-    assert_eq!(service.store.head(key, &state).await.unwrap().prev, state.tail);
+    assert_eq!(
+        service.store.head(key, &state).await.unwrap().prev,
+        state.tail
+    );
 
-    expect(200, "PATCH", format!("/{id}"), json!({"metadata": {"a": null, "c": "d"}})).await;
+    expect(
+        200,
+        "PATCH",
+        format!("/{id}"),
+        json!({"metadata": {"a": null, "c": "d"}}),
+    )
+    .await;
     expect(201, "POST", format!("/{id}/fork"), json!({})).await;
     expect(204, "DELETE", format!("/{id}"), Value::Null).await;
     work().await;
     sweep(&service, Sweep::AfterRestart).await.unwrap();
-    assert_eq!(client.get("?metadata.c=d").await["items"].as_array().unwrap().len(), 1);
-    assert_eq!(service.store.list_by_last_write(project.id, Some(5)).await.unwrap().len(), 1);
+    assert_eq!(
+        client.get("?metadata.c=d").await["items"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+    assert_eq!(
+        service
+            .store
+            .list_by_last_write(project.id, Some(5))
+            .await
+            .unwrap()
+            .len(),
+        1
+    );
 }

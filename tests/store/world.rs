@@ -16,7 +16,7 @@ use aws_sdk_dynamodb::config::retry::RetryConfig;
 use futures::FutureExt;
 use myelin_domain::{
     config::Config,
-    resource::Bell,
+    resource::QueueMessage,
     tenant::{Project, Scope},
     time::{Clock, Time},
 };
@@ -63,15 +63,22 @@ impl World {
 
     pub fn process(self: &Arc<Self>, life: Life) -> Arc<Service> {
         let skew = self.network.faults().clock_skew_ms;
-        let (start, began) = (Time(1_800_000_000_000_000 + 1000 * fastrand::i64(-skew..=skew)), self.began);
-        let retries = RetryConfig::standard().with_max_attempts(4).with_initial_backoff(Duration::from_millis(40));
-        let client =
-            myelin_local::dynamo::client(self.network.connector(life), retries.with_use_static_exponential_base(true));
+        let start = Time(1_800_000_000_000_000 + 1000 * fastrand::i64(-skew..=skew));
+        let began = self.began;
+        let retries = RetryConfig::standard()
+            .with_max_attempts(4)
+            .with_initial_backoff(Duration::from_millis(40));
+        let client = myelin_local::dynamo::client(
+            self.network.connector(life),
+            retries.with_use_static_exponential_base(true),
+        );
         let service = Service::new(Parts {
             store: Store::new(client, TABLE.to_owned(), self.objects.clone()),
-            queue: Arc::new(Bells(self.clone())),
+            queue: Arc::new(FaultyQueue(self.clone())),
             vault: Arc::new(FixedKey([7; 32])),
-            secrets: Arc::new(EnvSecrets { admin_key: String::new() }),
+            secrets: Arc::new(EnvSecrets {
+                admin_key: String::new(),
+            }),
             clock: Clock(Arc::new(move || start + began.elapsed())),
             config: Some(self.config.clone()),
             hints: false,
@@ -89,52 +96,77 @@ impl World {
             ..Project::new("test".into(), service.now())
         };
         service.store.put(Deployment, &project).await.unwrap();
-        let (_, key) = service.create_key(project.id, None, Scope::ALL.to_vec()).await.unwrap();
-        (project, Client::new((0..3).map(|_| self.process(Life::Api)).collect(), key))
+        let (_, key) = service
+            .create_key(project.id, None, Scope::ALL.to_vec())
+            .await
+            .unwrap();
+        (
+            project,
+            Client::new((0..3).map(|_| self.process(Life::Api)).collect(), key),
+        )
     }
 
     pub async fn sweep_every_minute(self: Arc<Self>) {
         loop {
             sleep(Duration::from_secs(60)).await;
-            self.invoke(async |service| drop(sweep(&service, Sweep::Routine).await)).await;
+            self.invoke(async |service| drop(sweep(&service, Sweep::Routine).await))
+                .await;
         }
     }
 
     /// Runs `work` in a new process, which may die or pause at any call to the store.
     async fn invoke(self: &Arc<Self>, work: impl AsyncFnOnce(Arc<Service>)) {
         let mortal = Arc::<dynamo::Mortal>::default();
-        let work = AssertUnwindSafe(work(self.process(Life::Mortal(mortal.clone())))).catch_unwind();
+        let work =
+            AssertUnwindSafe(work(self.process(Life::Mortal(mortal.clone())))).catch_unwind();
         if let Some(Err(_)) = mortal.killed.run_until_cancelled(work).await {
             *self.panics.lock().unwrap() += 1;
         }
     }
 
-    /// A bell whose invocation fails or dies is not delivered again: SQS would take a quarter of an hour.
-    async fn deliver(self: Arc<Self>, bell: Bell) {
+    /// A queue message whose invocation fails or dies is not delivered again: SQS would take a quarter of an hour.
+    async fn deliver(self: Arc<Self>, message: QueueMessage) {
         let launcher = self.sandboxes.clone();
-        let invocation = self.invoke(async move |service| match bell {
-            Bell::Webhook { .. } => drop(myelin_webhooks::handle(&service, bell).await),
-            _ => drop(Worker { service, launcher: Some(launcher), llm: Default::default() }.handle(bell, None).await),
+        let invocation = self.invoke(async move |service| match message {
+            QueueMessage::Webhook { .. } => drop(myelin_webhooks::handle(&service, message).await),
+            _ => drop(
+                Worker {
+                    service,
+                    launcher: Some(launcher),
+                    llm: Default::default(),
+                }
+                .handle(message, None)
+                .await,
+            ),
         });
         invocation.await;
     }
 }
 
-struct Bells(Arc<World>);
+struct FaultyQueue(Arc<World>);
 
 #[async_trait]
-impl Queue for Bells {
-    async fn ring(&self, bells: &[(Bell, Duration)]) -> myelin_store::Result<()> {
-        let trouble = self.0.network.faults().bell_trouble;
+impl Queue for FaultyQueue {
+    async fn enqueue(&self, messages: &[(QueueMessage, Duration)]) -> myelin_store::Result<()> {
+        let trouble = self.0.network.faults().queue_trouble;
         sleep(self.0.network.latency()).await;
-        for &(bell, delay) in bells {
-            let copies = if chance(trouble) { 0 } else { 1 + usize::from(chance(trouble)) };
+        for &(message, delay) in messages {
+            let copies = if chance(trouble) {
+                0
+            } else {
+                1 + usize::from(chance(trouble))
+            };
             for _ in 0..copies {
-                let (world, delay) =
-                    (self.0.clone(), delay + if chance(trouble) { millis(0..20_000) } else { Duration::ZERO });
+                let world = self.0.clone();
+                let delay = delay
+                    + if chance(trouble) {
+                        millis(0..20_000)
+                    } else {
+                        Duration::ZERO
+                    };
                 tokio::spawn(async move {
                     sleep(delay).await;
-                    world.deliver(bell).await;
+                    world.deliver(message).await;
                 });
             }
         }

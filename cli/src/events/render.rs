@@ -28,7 +28,9 @@ pub struct Renderer {
 
 /// How much of `text` is whole blocks: up to the last blank line outside a code fence.
 fn whole_blocks(text: &str) -> usize {
-    let (mut position, mut end, mut in_fence) = (0, 0, false);
+    let mut position = 0;
+    let mut end = 0;
+    let mut in_fence = false;
     for line in text.split_inclusive('\n') {
         position += line.len();
         in_fence ^= line.trim_start().starts_with("```");
@@ -41,7 +43,8 @@ fn whole_blocks(text: &str) -> usize {
 
 impl Renderer {
     pub fn new(out: Printer, is_transcript: bool) -> Self {
-        let skin = (stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()).then(MadSkin::default);
+        let skin = (stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+            .then(MadSkin::default);
         Self {
             json: out.json,
             is_transcript,
@@ -59,39 +62,74 @@ impl Renderer {
             return print_json(event);
         }
         let was_streamed = self.streamed.contains(&event.id);
-        if let Kind::MessageDelta { event_id, .. } | Kind::ThinkingDelta { event_id, .. } = event.kind
+        if let Kind::MessageDelta { event_id, .. } | Kind::ThinkingDelta { event_id, .. } =
+            event.kind
             && !self.streamed.contains(&event_id)
         {
             self.streamed.push(event_id);
         }
-        let indent = if event.parent_call_id.is_some() { "    " } else { "" };
+        let indent = if event.parent_call_id.is_some() {
+            "    "
+        } else {
+            ""
+        };
         let line = match &event.kind {
             Kind::MessageDelta { delta, .. } => return self.say(delta),
             Kind::ThinkingDelta { delta, .. } => return self.think(delta),
-            Kind::Thinking { content } => return if was_streamed { Ok(()) } else { self.think(content) },
-            Kind::Message { content, .. } => {
-                return self.say(if was_streamed { "" } else { content }).and_then(|()| self.end_text());
+            Kind::Thinking { content } => {
+                return if was_streamed {
+                    Ok(())
+                } else {
+                    self.think(content)
+                };
             }
-            Kind::UserMessage { content, .. } if self.is_transcript => format!("> {}", safe(content)),
+            Kind::Message { content, .. } => {
+                return self
+                    .say(if was_streamed { "" } else { content })
+                    .and_then(|()| self.end_text());
+            }
+            Kind::UserMessage { content, .. } if self.is_transcript => {
+                format!("> {}", safe(content))
+            }
             Kind::ToolCall { name, input, .. } => format!(
                 "{indent}● {name} {}",
-                brief(&input["command"].as_str().map_or(input.to_string(), str::to_owned), 160)
+                brief(
+                    &input["command"]
+                        .as_str()
+                        .map_or(input.to_string(), str::to_owned),
+                    160
+                )
             ),
-            Kind::ToolResult { content, is_error, .. } => {
-                format!("{indent}  {} {}", if *is_error { "✗" } else { "└" }, brief(content, 160))
+            Kind::ToolResult {
+                content, is_error, ..
+            } => {
+                format!(
+                    "{indent}  {} {}",
+                    if *is_error { "✗" } else { "└" },
+                    brief(content, 160)
+                )
             }
             Kind::File { file } => {
-                format!("delivered {} ({} bytes, {})", safe(&file.filename), file.size_bytes, file.id)
+                format!(
+                    "delivered {} ({} bytes, {})",
+                    safe(&file.filename),
+                    file.size_bytes,
+                    file.id
+                )
             }
             Kind::Compacted {} => "the conversation was summarised to fit the model".to_owned(),
             Kind::Warning { message, .. } => format!("warning: {}", safe(message)),
             Kind::Retrying { attempt, .. } => {
                 format!("trying again (attempt {attempt}); any unfinished text above is void")
             }
-            Kind::Waiting { .. } | Kind::Completed { .. } | Kind::Cancelled { .. } if self.is_transcript => {
+            Kind::Waiting { .. } | Kind::Completed { .. } | Kind::Cancelled { .. }
+                if self.is_transcript =>
+            {
                 event.kind.name().to_owned()
             }
-            Kind::Failed { error, .. } if self.is_transcript => format!("turn.failed: {}", safe(&error.message)),
+            Kind::Failed { error, .. } if self.is_transcript => {
+                format!("turn.failed: {}", safe(&error.message))
+            }
             Kind::Completed { stop_reason, .. } if *stop_reason != StopReason::EndTurn => {
                 format!("stopped: {}", myelin_domain::to_json(stop_reason))
             }
@@ -103,8 +141,16 @@ impl Renderer {
 
     fn aside(&self, text: &str) -> Result<()> {
         let is_styled = self.skin.is_some() && (self.is_transcript || stderr().is_terminal());
-        let text = if is_styled { text.dim().to_string() } else { text.to_owned() };
-        if self.is_transcript { write!(stdout(), "{text}") } else { write!(stderr(), "{text}") }?;
+        let text = if is_styled {
+            text.dim().to_string()
+        } else {
+            text.to_owned()
+        };
+        if self.is_transcript {
+            write!(stdout(), "{text}")
+        } else {
+            write!(stderr(), "{text}")
+        }?;
         Ok(stdout().flush()?)
     }
 
@@ -114,14 +160,22 @@ impl Renderer {
     }
 
     fn end_thought(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.mid_thought) { self.aside("\n") } else { Ok(()) }
+        if std::mem::take(&mut self.mid_thought) {
+            self.aside("\n")
+        } else {
+            Ok(())
+        }
     }
 
     /// Text appears at once. On a terminal each finished block is then drawn again, rendered.
     fn say(&mut self, text: &str) -> Result<()> {
         self.end_thought()?;
         let text = safe(text);
-        self.mid_text = if text.is_empty() { self.mid_text } else { !text.ends_with('\n') };
+        self.mid_text = if text.is_empty() {
+            self.mid_text
+        } else {
+            !text.ends_with('\n')
+        };
         self.block.push_str(&text);
         if self.skin.is_some() && text.contains('\n') {
             self.render(whole_blocks(&self.block))?;
@@ -132,7 +186,9 @@ impl Renderer {
     }
 
     fn render(&mut self, end: usize) -> Result<()> {
-        let Some(skin) = self.skin.as_ref().filter(|_| end > 0) else { return Ok(()) };
+        let Some(skin) = self.skin.as_ref().filter(|_| end > 0) else {
+            return Ok(());
+        };
         let (width, height) = termimad::terminal_size();
         let rows_of = |line: &str| {
             unicode_width::UnicodeWidthStr::width(line.replace('\t', "        ").as_str())
@@ -145,8 +201,14 @@ impl Renderer {
             write!(stdout(), "{}", &self.block[self.shown.min(end)..end])?;
             self.shown = self.shown.saturating_sub(end);
         } else {
-            write!(stdout(), "\r{}\x1b[J{}", "\x1b[A".repeat(rows - 1), skin.term_text(&self.block[..end]))?;
-            (self.shown, self.mid_text) = (0, self.mid_text && end < self.block.len());
+            write!(
+                stdout(),
+                "\r{}\x1b[J{}",
+                "\x1b[A".repeat(rows - 1),
+                skin.term_text(&self.block[..end])
+            )?;
+            self.shown = 0;
+            self.mid_text = self.mid_text && end < self.block.len();
         }
         self.block.drain(..end);
         Ok(())
@@ -155,7 +217,12 @@ impl Renderer {
     fn end_text(&mut self) -> Result<()> {
         self.end_thought()?;
         self.render(self.block.len())?;
-        (self.block, self.shown) = (String::new(), 0);
-        if std::mem::take(&mut self.mid_text) { print("") } else { Ok(()) }
+        self.block = String::new();
+        self.shown = 0;
+        if std::mem::take(&mut self.mid_text) {
+            print("")
+        } else {
+            Ok(())
+        }
     }
 }

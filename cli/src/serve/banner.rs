@@ -26,7 +26,10 @@ pub fn origin(mut address: SocketAddr) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+    if text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+    {
         text.to_owned()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))
@@ -41,9 +44,14 @@ pub fn text(
     sandbox_problem: Option<String>,
     is_first_start: bool,
 ) -> String {
-    let models: Vec<_> = config.models.iter().map(|model| model.id.as_str()).collect();
-    let sandbox = sandbox_problem
-        .map_or("ready".to_owned(), |why| format!("none, so the agent has no shell, files or skills: {why}"));
+    let models: Vec<_> = config
+        .models
+        .iter()
+        .map(|model| model.id.as_str())
+        .collect();
+    let sandbox = sandbox_problem.map_or("ready".to_owned(), |why| {
+        format!("none, so the agent has no shell, files or skills: {why}")
+    });
     let mut text = format!(
         "\nModels:   {}\nSandbox:  {sandbox}\nConsole:  {}console/\n",
         models.join(", "),
@@ -53,7 +61,8 @@ pub fn text(
         text.push_str(NO_REAL_MODEL);
     }
     if is_first_start || std::io::stdout().is_terminal() {
-        let program = std::env::current_exe().map_or("myelin".to_owned(), |path| quoted(&path.to_string_lossy()));
+        let program = std::env::current_exe()
+            .map_or("myelin".to_owned(), |path| quoted(&path.to_string_lossy()));
         let session = quoted(&serde_json::json!({"model_id": config.default_model()}).to_string());
         let _ = write!(
             text,
@@ -62,5 +71,8 @@ pub fn text(
             server.api, server.key
         );
     }
-    safe(&format!("{text}\nThe key and the admin key are in {}", server_file.display()))
+    safe(&format!(
+        "{text}\nThe key and the admin key are in {}",
+        server_file.display()
+    ))
 }

@@ -30,12 +30,18 @@ pub async fn drain(request: Request, next: Next) -> Response {
     let reader = || {
         let shared = shared.clone();
         futures::stream::poll_fn(move |context| {
-            shared.lock().unwrap_or_else(PoisonError::into_inner).poll_next_unpin(context)
+            shared
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .poll_next_unpin(context)
         })
     };
-    let mut response = next.run(Request::from_parts(parts, Body::from_stream(reader()))).await;
+    let mut response = next
+        .run(Request::from_parts(parts, Body::from_stream(reader())))
+        .await;
     let read_rest = async {
-        let (mut rest, mut bytes) = (reader(), 0);
+        let mut rest = reader();
+        let mut bytes = 0;
         while let Some(Ok(chunk)) = rest.next().await.filter(|_| bytes <= MOST_BYTES) {
             bytes += chunk.len();
         }
@@ -43,7 +49,9 @@ pub async fn drain(request: Request, next: Next) -> Response {
     };
     let is_read = shared.lock().is_ok_and(|body| body.is_done());
     if !(is_read || (is_small && tokio::time::timeout(PATIENCE, read_rest).await == Ok(true))) {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }

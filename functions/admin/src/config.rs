@@ -20,7 +20,9 @@ pub(crate) struct ConfigText {
     responses((status = 200, body = ConfigText, description = "The configuration")),
 )]
 pub(crate) async fn get_config(service: App, _: Admin) -> Result<Json<ConfigText>> {
-    Ok(Json(ConfigText { toml: service.store.config_text().await?.unwrap_or_default() }))
+    Ok(Json(ConfigText {
+        toml: service.store.config_text().await?.unwrap_or_default(),
+    }))
 }
 
 /// Replace the configuration
@@ -30,7 +32,11 @@ pub(crate) async fn get_config(service: App, _: Admin) -> Result<Json<ConfigText
     put, path = "/v1/admin/config", tag = "admin", request_body = ConfigText,
     responses((status = 200, body = ConfigText, description = "The configuration")),
 )]
-pub(crate) async fn put_config(service: App, _: Admin, Valid(body): Valid<ConfigText>) -> Result<Json<ConfigText>> {
+pub(crate) async fn put_config(
+    service: App,
+    _: Admin,
+    Valid(body): Valid<ConfigText>,
+) -> Result<Json<ConfigText>> {
     service.push_config(&body.toml).await?;
     Ok(Json(body))
 }

@@ -39,7 +39,13 @@ pub(crate) struct KeyOut {
 
 impl From<Key> for KeyOut {
     fn from(key: Key) -> Self {
-        Self { id: key.id, name: key.name, scopes: key.scopes, created_at: key.created_at, key: None }
+        Self {
+            id: key.id,
+            name: key.name,
+            scopes: key.scopes,
+            created_at: key.created_at,
+            key: None,
+        }
     }
 }
 
@@ -55,11 +61,22 @@ pub(crate) async fn create_key(
     Path(id): Path<String>,
     Valid(body): Valid<KeyIn>,
 ) -> Result<(StatusCode, Json<KeyOut>)> {
-    let scopes =
-        Scope::ALL.iter().copied().filter(|scope| body.scopes.as_ref().is_none_or(|asked| asked.contains(scope)));
+    let scopes = Scope::ALL.iter().copied().filter(|scope| {
+        body.scopes
+            .as_ref()
+            .is_none_or(|asked| asked.contains(scope))
+    });
     let scopes = scopes.collect();
-    let (key, text) = service.create_key(project(&service, &id).await?.id, body.name, scopes).await?;
-    Ok((StatusCode::CREATED, Json(KeyOut { key: Some(text), ..key.into() })))
+    let (key, text) = service
+        .create_key(project(&service, &id).await?.id, body.name, scopes)
+        .await?;
+    Ok((
+        StatusCode::CREATED,
+        Json(KeyOut {
+            key: Some(text),
+            ..key.into()
+        }),
+    ))
 }
 
 /// List a project's keys
@@ -67,8 +84,14 @@ pub(crate) async fn create_key(
     get, path = "/v1/admin/projects/{project_id}/keys", tag = "admin", params(("project_id" = String, Path), PageParams),
     responses((status = 200, body = Page<KeyOut>, description = "A page of keys")),
 )]
-pub(crate) async fn list_keys(service: App, _: Admin, Path(id): Path<String>, page: Paging) -> Result<Paging> {
-    page.docs::<Key, _>(&service, project(&service, &id).await?.id, KeyOut::from).await
+pub(crate) async fn list_keys(
+    service: App,
+    _: Admin,
+    Path(id): Path<String>,
+    page: Paging,
+) -> Result<Paging> {
+    page.docs::<Key, _>(&service, project(&service, &id).await?.id, KeyOut::from)
+        .await
 }
 
 /// Delete a key
@@ -84,7 +107,9 @@ pub(crate) async fn delete_key(
     _: Admin,
     Path((id, key_id)): Path<(String, String)>,
 ) -> Result<StatusCode> {
-    service.remove::<Key>(project(&service, &id).await?.id, "key", &key_id).await?;
+    service
+        .remove::<Key>(project(&service, &id).await?.id, "key", &key_id)
+        .await?;
     service.forget_principals();
     Ok(StatusCode::NO_CONTENT)
 }

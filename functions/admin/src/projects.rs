@@ -88,7 +88,8 @@ pub(crate) async fn create_project(
     responses((status = 200, body = Page<Project>, description = "A page of projects")),
 )]
 pub(crate) async fn list_projects(service: App, _: Admin, page: Paging) -> Result<Paging> {
-    page.docs(&service, Deployment, |project: Project| project).await
+    page.docs(&service, Deployment, |project: Project| project)
+        .await
 }
 
 /// Get a project
@@ -96,7 +97,11 @@ pub(crate) async fn list_projects(service: App, _: Admin, page: Paging) -> Resul
     get, path = "/v1/admin/projects/{project_id}", tag = "admin", params(("project_id" = String, Path)),
     responses((status = 200, body = Project, description = "The project")),
 )]
-pub(crate) async fn get_project(service: App, _: Admin, Path(id): Path<String>) -> Result<Json<Project>> {
+pub(crate) async fn get_project(
+    service: App,
+    _: Admin,
+    Path(id): Path<String>,
+) -> Result<Json<Project>> {
     project(&service, &id).await.map(Json)
 }
 
@@ -133,7 +138,10 @@ pub(crate) async fn get_project_usage(
     Path(id): Path<String>,
     days: Days,
 ) -> Result<Json<UsageOut>> {
-    Ok(Json(days.usage(&service, project(&service, &id).await?.id).await?))
+    Ok(Json(
+        days.usage(&service, project(&service, &id).await?.id)
+            .await?,
+    ))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -148,12 +156,32 @@ pub(crate) struct ProjectUsage {
     get, path = "/v1/admin/usage", tag = "admin", params(PageParams, DaysParams),
     responses((status = 200, body = Page<ProjectUsage>, description = "A page of projects")),
 )]
-pub(crate) async fn list_usage(service: App, _: Admin, days: Days, mut page: Paging) -> Result<Paging> {
-    let projects = service.store.list::<Project>(Deployment, page.after()?, page.limit + 1).await?;
-    let usages = futures::future::try_join_all(projects.iter().map(|project| days.usage(&service, project.id))).await?;
+pub(crate) async fn list_usage(
+    service: App,
+    _: Admin,
+    days: Days,
+    mut page: Paging,
+) -> Result<Paging> {
+    let projects = service
+        .store
+        .list::<Project>(Deployment, page.after()?, page.limit + 1)
+        .await?;
+    let usages = futures::future::try_join_all(
+        projects
+            .iter()
+            .map(|project| days.usage(&service, project.id)),
+    )
+    .await?;
     for (project, usage) in projects.into_iter().zip(usages) {
         let position = DocCursor::at(&project);
-        if !page.push(position, &ProjectUsage { project_id: project.id, name: project.name, usage: usage.items }) {
+        if !page.push(
+            position,
+            &ProjectUsage {
+                project_id: project.id,
+                name: project.name,
+                usage: usage.items,
+            },
+        ) {
             break;
         }
     }

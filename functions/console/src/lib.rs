@@ -18,17 +18,29 @@ pub fn routes(object_origin: Option<&str>) -> Router {
          base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
         object_origin.unwrap_or_default()
     );
-    let (for_index, for_asset) = (policy.clone(), policy);
+    let for_index = policy.clone();
+    let for_asset = policy;
     Router::new()
         // Relative, since a stage may come before `/console`.
         .route("/console", get(async || Redirect::temporary("console/")))
-        .route("/console/", get(async move || asset("index.html", &for_index)))
-        .route("/console/{*path}", get(async move |Path(path): Path<String>| asset(&path, &for_asset)))
+        .route(
+            "/console/",
+            get(async move || asset("index.html", &for_index)),
+        )
+        .route(
+            "/console/{*path}",
+            get(async move |Path(path): Path<String>| asset(&path, &for_asset)),
+        )
 }
 
 fn asset(path: &str, policy: &str) -> Response {
-    let Some(file) = ASSETS.get_file(path) else { return ApiError::NoRoute.into_response() };
-    let mime_type = format!("{}; charset=utf-8", mime_guess::from_path(path).first_or_text_plain());
+    let Some(file) = ASSETS.get_file(path) else {
+        return ApiError::NoRoute.into_response();
+    };
+    let mime_type = format!(
+        "{}; charset=utf-8",
+        mime_guess::from_path(path).first_or_text_plain()
+    );
     let headers = [
         (header::CONTENT_TYPE, mime_type.as_str()),
         (header::CONTENT_SECURITY_POLICY, policy),

@@ -12,7 +12,8 @@ use uuid::Uuid;
 
 use crate::envelope::Refusal;
 
-const UUID_PATTERN: &str = "^[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-[1-8][0-9a-fA-F]{3}-[89aAbB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}$";
+const UUID_PATTERN: &str =
+    "^[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-[1-8][0-9a-fA-F]{3}-[89aAbB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}$";
 
 #[derive(Clone, Copy)]
 enum Rule {
@@ -31,11 +32,21 @@ struct Argument {
 }
 
 const fn required(name: &'static str, rule: Rule, description: &'static str) -> Argument {
-    Argument { name, rule, is_required: true, description }
+    Argument {
+        name,
+        rule,
+        is_required: true,
+        description,
+    }
 }
 
 const fn optional(name: &'static str, rule: Rule, description: &'static str) -> Argument {
-    Argument { name, rule, is_required: false, description }
+    Argument {
+        name,
+        rule,
+        is_required: false,
+        description,
+    }
 }
 
 pub(crate) struct Job {
@@ -46,7 +57,10 @@ pub(crate) struct Job {
     pub authorize: fn(&Service, Principal) -> BoxFuture<'_, Result<()>>,
 }
 
-pub(crate) fn authorize<O: Operation + Sync>(service: &Service, principal: Principal) -> BoxFuture<'_, Result<()>> {
+pub(crate) fn authorize<O: Operation + Sync>(
+    service: &Service,
+    principal: Principal,
+) -> BoxFuture<'_, Result<()>> {
     async move { Caller::<O>::authorize(principal)?.charge(service).await }.boxed()
 }
 
@@ -58,7 +72,11 @@ static JOBS: [Job; 8] = [
         name: "agent_chat",
         description: "Run one turn of a conversation. Without session_id, a session is created.",
         arguments: &[
-            required("message", Rule::Text { max: TEXT_CHARS }, "The user's message."),
+            required(
+                "message",
+                Rule::Text { max: TEXT_CHARS },
+                "The user's message.",
+            ),
             optional("session_id", Rule::Uuid, "The session to continue."),
         ],
         authorize: authorize::<op::SendMessage>,
@@ -67,7 +85,11 @@ static JOBS: [Job; 8] = [
         name: "list_agent_sessions",
         description: "List sessions, the last written to first.",
         arguments: &[
-            optional("limit", Rule::Limit { max: 200 }, "How many sessions. Left out, all of them."),
+            optional(
+                "limit",
+                Rule::Limit { max: 200 },
+                "How many sessions. Left out, all of them.",
+            ),
             optional("offset", Rule::Offset, "How many sessions to skip."),
         ],
         authorize: authorize::<op::ListSessions>,
@@ -77,7 +99,11 @@ static JOBS: [Job; 8] = [
         description: "Read a session's summary, its messages and their display blocks.",
         arguments: &[
             SESSION,
-            optional("limit", Rule::Limit { max: 1000 }, "How many messages. Left out, all of them."),
+            optional(
+                "limit",
+                Rule::Limit { max: 1000 },
+                "How many messages. Left out, all of them.",
+            ),
             optional("offset", Rule::Offset, "How many messages to skip."),
         ],
         authorize: authorize::<op::ReadSession>,
@@ -91,7 +117,14 @@ static JOBS: [Job; 8] = [
     Job {
         name: "tag_agent_session",
         description: "Set or clear a session's tag.",
-        arguments: &[SESSION, required("tag", Rule::TextOrNull { max: TAG_CHARS }, "The tag. Null clears it.")],
+        arguments: &[
+            SESSION,
+            required(
+                "tag",
+                Rule::TextOrNull { max: TAG_CHARS },
+                "The tag. Null clears it.",
+            ),
+        ],
         authorize: authorize::<op::UpdateSession>,
     },
     Job {
@@ -105,7 +138,11 @@ static JOBS: [Job; 8] = [
         description: "Create a new session from a session's history.",
         arguments: &[
             SESSION,
-            optional("up_to_message_id", Rule::Uuid, "The last message to copy. Left out, all are."),
+            optional(
+                "up_to_message_id",
+                Rule::Uuid,
+                "The last message to copy. Left out, all are.",
+            ),
             optional("title", TITLE, "The new session's title."),
         ],
         authorize: authorize::<op::ForkSession>,
@@ -135,8 +172,10 @@ impl Rule {
 
     fn problem(self, value: &Value) -> Option<String> {
         let is_uuid = |text: &str| {
-            let is_standard =
-                |id: Uuid| (1..=8).contains(&id.get_version_num()) && id.get_variant() == uuid::Variant::RFC4122;
+            let is_standard = |id: Uuid| {
+                (1..=8).contains(&id.get_version_num())
+                    && id.get_variant() == uuid::Variant::RFC4122
+            };
             text.len() == 36 && Uuid::try_parse(text).is_ok_and(is_standard)
         };
         Some(match (self, value.as_str(), whole_number(value)) {
@@ -145,10 +184,14 @@ impl Rule {
             (Rule::Text { .. } | Rule::Uuid, None, _) => "is not of type 'string'".to_owned(),
             (Rule::Limit { .. } | Rule::Offset, _, None) => "is not of type 'integer'".to_owned(),
             (Rule::Text { .. }, Some(""), _) => "should be non-empty".to_owned(),
-            (Rule::Text { max } | Rule::TextOrNull { max }, Some(text), _) if text.chars().count() > max => {
+            (Rule::Text { max } | Rule::TextOrNull { max }, Some(text), _)
+                if text.chars().count() > max =>
+            {
                 format!("is too long: the maximum is {max} characters")
             }
-            (Rule::Uuid, Some(text), _) if !is_uuid(text) => format!("does not match '{UUID_PATTERN}'"),
+            (Rule::Uuid, Some(text), _) if !is_uuid(text) => {
+                format!("does not match '{UUID_PATTERN}'")
+            }
             (Rule::Limit { .. }, _, Some(..1.0)) => "is less than the minimum of 1".to_owned(),
             (Rule::Limit { max }, _, Some(number)) if number > max as f64 => {
                 format!("is greater than the maximum of {max}")
@@ -174,7 +217,9 @@ impl Arguments {
 
 /// Ids are looked up as they were given out, in lower case.
 pub(crate) fn exact_uuid(text: &str) -> Option<Uuid> {
-    Uuid::try_parse(text).ok().filter(|id| id.to_string() == text)
+    Uuid::try_parse(text)
+        .ok()
+        .filter(|id| id.to_string() == text)
 }
 
 impl Job {
@@ -184,27 +229,50 @@ impl Job {
 
     pub fn validate(&self, given: Map<String, Value>) -> std::result::Result<Arguments, Refusal> {
         if self.name == "agent_chat" && given.contains_key("agent_depth") {
-            return Err(Refusal::invalid("System-owned arguments cannot be supplied by callers: agent_depth"));
+            return Err(Refusal::invalid(
+                "System-owned arguments cannot be supplied by callers: agent_depth",
+            ));
         }
         if given.contains_key("_axonx_argv") {
             return Err(Refusal::invalid("Reserved Job argument: _axonx_argv"));
         }
-        let broken = self.arguments.iter().find_map(|Argument { name, rule, .. }| {
-            let (value, problem) = given.get(*name).and_then(|value| Some((value, rule.problem(value)?)))?;
-            let shown = value.as_str().map_or_else(|| value.to_string(), |text| format!("'{text}'"));
-            Some(format!("{name}: {} {problem}", clip(&shown, 100)))
-        });
-        let missing = self.arguments.iter().find(|argument| argument.is_required && !given.contains_key(argument.name));
-        let mut extra: Vec<_> =
-            given.keys().filter(|name| self.arguments.iter().all(|argument| argument.name != *name)).collect();
+        let broken = self
+            .arguments
+            .iter()
+            .find_map(|Argument { name, rule, .. }| {
+                let (value, problem) = given
+                    .get(*name)
+                    .and_then(|value| Some((value, rule.problem(value)?)))?;
+                let shown = value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), |text| format!("'{text}'"));
+                Some(format!("{name}: {} {problem}", clip(&shown, 100)))
+            });
+        let missing = self
+            .arguments
+            .iter()
+            .find(|argument| argument.is_required && !given.contains_key(argument.name));
+        let mut extra: Vec<_> = given
+            .keys()
+            .filter(|name| self.arguments.iter().all(|argument| argument.name != *name))
+            .collect();
         extra.sort();
         let unexpected = (!extra.is_empty()).then(|| {
             let names: Vec<_> = extra.iter().map(|name| format!("'{name}'")).collect();
             let verb = if names.len() == 1 { "was" } else { "were" };
-            format!("Additional properties are not allowed ({} {verb} unexpected)", clip(&names.join(", "), 1000))
+            format!(
+                "Additional properties are not allowed ({} {verb} unexpected)",
+                clip(&names.join(", "), 1000)
+            )
         });
-        match broken.or(missing.map(|argument| format!("'{}' is a required property", argument.name))).or(unexpected) {
-            Some(problem) => Err(Refusal::invalid(format!("Invalid arguments for job '{}': {problem}", self.name))),
+        match broken
+            .or(missing.map(|argument| format!("'{}' is a required property", argument.name)))
+            .or(unexpected)
+        {
+            Some(problem) => Err(Refusal::invalid(format!(
+                "Invalid arguments for job '{}': {problem}",
+                self.name
+            ))),
             None => Ok(Arguments(given)),
         }
     }
@@ -215,8 +283,12 @@ impl Job {
             schema["properties"][argument.name] = argument.rule.schema();
             schema["properties"][argument.name]["description"] = argument.description.into();
         }
-        let required: Vec<_> =
-            self.arguments.iter().filter(|argument| argument.is_required).map(|argument| argument.name).collect();
+        let required: Vec<_> = self
+            .arguments
+            .iter()
+            .filter(|argument| argument.is_required)
+            .map(|argument| argument.name)
+            .collect();
         if !required.is_empty() {
             schema["required"] = required.into();
         }

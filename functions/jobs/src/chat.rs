@@ -10,7 +10,9 @@ use myelin_domain::{
     turn::Budget,
 };
 use myelin_http::{op, sse};
-use myelin_service::{Error, Follower, Message, NewSession, Next, Principal, Result, Seat, Service};
+use myelin_service::{
+    Error, Follower, Message, NewSession, Next, Principal, Result, Service, StreamPermit,
+};
 use serde_json::json;
 use tokio::{sync::mpsc, time::Instant};
 use tracing::Instrument;
@@ -44,28 +46,58 @@ pub(crate) async fn run(
     deadline: Instant,
     streamed: bool,
 ) -> std::result::Result<Response, Refusal> {
-    let content = arguments.text("message").unwrap_or_default().trim().to_owned();
+    let content = arguments
+        .text("message")
+        .unwrap_or_default()
+        .trim()
+        .to_owned();
     if content.is_empty() {
-        return Ok(finished(JobResponse::failure("ValueError: Agent message must not be empty"), streamed));
+        return Ok(finished(
+            JobResponse::failure("ValueError: Agent message must not be empty"),
+            streamed,
+        ));
     }
-    let message = Message { content, files: Vec::new(), skills: Vec::new(), budget: Budget::default() };
-    let (given, seat) = (arguments.text("session_id"), service.take_seat(&principal).await?);
+    let message = Message {
+        content,
+        files: Vec::new(),
+        skills: Vec::new(),
+        budget: Budget::default(),
+    };
+    let given = arguments.text("session_id");
+    let permit = service.acquire_stream_permit(&principal).await?;
     // The first try comes before the reply's headers, so that a limit can still be a 429.
     let (key, first) = match begin(&service, &principal, given, &message).await {
         Err(Error::SessionNotFound) => {
-            return Ok(finished(JobResponse::not_found(given.unwrap_or_default()), streamed));
+            return Ok(finished(
+                JobResponse::not_found(given.unwrap_or_default()),
+                streamed,
+            ));
         }
         Err(error @ Error::UnknownModel(_)) => {
-            return Ok(finished(JobResponse::failure(format!("ValueError: {error}")), streamed));
+            return Ok(finished(
+                JobResponse::failure(format!("ValueError: {error}")),
+                streamed,
+            ));
         }
         begun => begun?,
     };
 
     // A task of its own, so that a client who drops while waiting its turn does not lose the message.
     let (out, mut chunks) = mpsc::channel(4);
-    let (resumed, accepted) = (given.is_some(), Some(first.is_some()));
-    let chat = Chat { service, principal, key, message, deadline, streamed, resumed, accepted, out };
-    tokio::spawn(chat.see_through(first, seat).in_current_span());
+    let resumed = given.is_some();
+    let accepted = Some(first.is_some());
+    let chat = Chat {
+        service,
+        principal,
+        key,
+        message,
+        deadline,
+        streamed,
+        resumed,
+        accepted,
+        out,
+    };
+    tokio::spawn(chat.see_through(first, permit).in_current_span());
     let (content_type, filler) = long_reply(streamed);
     let body = async_stream::stream! {
         yield filler.to_owned();
@@ -91,11 +123,23 @@ async fn begin(
         };
     }
     authorize::<op::CreateSession>(service, principal.clone()).await?;
-    let (model_id, setup) =
-        (service.config().await?.default_model().to_owned(), Setup { thinking_enabled: true, ..Setup::default() });
-    let new = NewSession { model_id, setup, mcp_servers: Vec::new(), metadata: Metadata::new() };
-    let (session, _) = service.create_session(&principal.project, new, None).await?;
-    let sent = service.send(principal, session.key, Some(session.state), message, None).await;
+    let model_id = service.config().await?.default_model().to_owned();
+    let setup = Setup {
+        thinking_enabled: true,
+        ..Setup::default()
+    };
+    let new = NewSession {
+        model_id,
+        setup,
+        mcp_servers: Vec::new(),
+        metadata: Metadata::new(),
+    };
+    let (session, _) = service
+        .create_session(&principal.project, new, None)
+        .await?;
+    let sent = service
+        .send(principal, session.key, Some(session.state), message, None)
+        .await;
     if sent.is_err() {
         let _refused_if_the_turn_did_start = service.delete_session(session.key).await;
     }
@@ -103,17 +147,30 @@ async fn begin(
 }
 
 impl Chat {
-    async fn see_through(mut self, first: Option<Entry>, seat: Seat) {
-        let result = match self.converse(first, seat).await {
+    async fn see_through(mut self, first: Option<Entry>, permit: StreamPermit) {
+        let result = match self.converse(first, permit).await {
             Ok(result) => result,
             Err(Error::SessionNotFound) => JobResponse::not_found(&self.key.session.0.to_string()),
-            Err(error) => self.unfinished("RuntimeError", Refusal::from(error).detail.as_str().unwrap_or_default()),
+            Err(error) => self.unfinished(
+                "RuntimeError",
+                Refusal::from(error).detail.as_str().unwrap_or_default(),
+            ),
         };
-        let _the_client_may_have_left =
-            self.out.send(if self.streamed { result.frame() } else { myelin_domain::to_json(&result) }).await;
+        let _the_client_may_have_left = self
+            .out
+            .send(if self.streamed {
+                result.frame()
+            } else {
+                myelin_domain::to_json(&result)
+            })
+            .await;
     }
 
-    async fn converse(&mut self, first: Option<Entry>, seat: Seat) -> Result<JobResponse> {
+    async fn converse(
+        &mut self,
+        first: Option<Entry>,
+        permit: StreamPermit,
+    ) -> Result<JobResponse> {
         let first = match first {
             Some(first) => first,
             None => match self.wait_and_send().await? {
@@ -121,7 +178,10 @@ impl Chat {
                 Err(gave_up) => return Ok(gave_up),
             },
         };
-        let mut follower = self.service.follow(self.key, first.seq + 1, Some(seat)).await?;
+        let mut follower = self
+            .service
+            .follow(self.key, first.seq + 1, Some(permit))
+            .await?;
         let result = self.follow(&mut follower, &first).await;
         follower.close().await;
         result
@@ -145,24 +205,34 @@ impl Chat {
                 continue;
             }
             if state.turn.is_some() {
-                return Ok(Err(
-                    self.unfinished("RuntimeError", "An earlier turn is waiting for the client: answer or cancel it.")
-                ));
+                return Ok(Err(self.unfinished(
+                    "RuntimeError",
+                    "An earlier turn is waiting for the client: answer or cancel it.",
+                )));
             }
-            match self.service.send(&self.principal, self.key, Some(state), &self.message, None).await {
+            match self
+                .service
+                .send(&self.principal, self.key, Some(state), &self.message, None)
+                .await
+            {
                 Ok(first) => {
                     self.accepted = Some(true);
                     return Ok(Ok(first));
                 }
                 Err(Error::SessionRunning) => {}
-                Err(Error::TooManyRunningTurns(_)) => tokio::time::sleep(Duration::from_millis(500)).await,
+                Err(Error::TooManyRunningTurns(_)) => {
+                    tokio::time::sleep(Duration::from_millis(500)).await
+                }
                 Err(error) => {
                     self.accepted = self.accepted.filter(|_| !matches!(error, Error::Store(_)));
                     return Err(error);
                 }
             }
         }
-        Ok(Err(self.unfinished("TimeoutError", "The call ran out of time behind an earlier turn.")))
+        Ok(Err(self.unfinished(
+            "TimeoutError",
+            "The call ran out of time behind an earlier turn.",
+        )))
     }
 
     async fn follow(&self, follower: &mut Follower, first: &Entry) -> Result<JobResponse> {
@@ -171,16 +241,22 @@ impl Chat {
         loop {
             let chunk = frames.take();
             if !chunk.is_empty() {
-                let _the_client_may_have_left = tokio::time::timeout_at(self.deadline, self.out.send(chunk)).await;
+                let _the_client_may_have_left =
+                    tokio::time::timeout_at(self.deadline, self.out.send(chunk)).await;
             }
             if let Some(result) = result {
                 return Ok(result);
             }
             if self.is_out_of_time() || self.out.is_closed() {
-                return Ok(self.unfinished("TimeoutError", "The call ran out of time before the turn ended."));
+                return Ok(self.unfinished(
+                    "TimeoutError",
+                    "The call ran out of time before the turn ended.",
+                ));
             }
             match follower.next(self.deadline).await? {
-                Next::Entries(entries) => result = entries.iter().find_map(|entry| frames.add(entry)),
+                Next::Entries(entries) => {
+                    result = entries.iter().find_map(|entry| frames.add(entry))
+                }
                 Next::Idle => {
                     return Ok(self.unfinished(
                         "RuntimeError",
@@ -195,11 +271,16 @@ impl Chat {
     fn unfinished(&self, kind: &str, why: &str) -> JobResponse {
         let session = self.key.session.0;
         let fate = match self.accepted {
-            Some(true) => "The message was accepted, so do not send it again: read the outcome with get_agent_session",
+            Some(true) => {
+                "The message was accepted, so do not send it again: read the outcome with get_agent_session"
+            }
             Some(false) => "The message was not accepted: send it again",
             None => "The message may have been accepted: check with get_agent_session",
         };
         let metadata = json!({"session_id": session, "message_accepted": self.accepted});
-        JobResponse { metadata, ..JobResponse::failure(format!("{kind}: {why} {fate} (session {session}).")) }
+        JobResponse {
+            metadata,
+            ..JobResponse::failure(format!("{kind}: {why} {fate} (session {session})."))
+        }
     }
 }

@@ -21,12 +21,20 @@ pub(crate) struct JobResponse {
 
 impl JobResponse {
     pub fn answer(answer: Value) -> Self {
-        Self { answer, success: true, metadata: json!({}) }
+        Self {
+            answer,
+            success: true,
+            metadata: json!({}),
+        }
     }
 
     /// A business failure, which travels as HTTP 200.
     pub fn failure(answer: impl Into<String>) -> Self {
-        Self { answer: answer.into().into(), success: false, metadata: json!({}) }
+        Self {
+            answer: answer.into().into(),
+            success: false,
+            metadata: json!({}),
+        }
     }
 
     pub fn not_found(session: &str) -> Self {
@@ -41,7 +49,14 @@ impl JobResponse {
             result: &'a JobResponse,
         }
         let mut out = String::new();
-        sse::push_frame(&mut out, "result", &Frame { kind: "result", result: self });
+        sse::push_frame(
+            &mut out,
+            "result",
+            &Frame {
+                kind: "result",
+                result: self,
+            },
+        );
         out
     }
 }
@@ -55,7 +70,11 @@ pub(crate) struct Refusal {
 
 impl Refusal {
     pub fn new(status: StatusCode, detail: impl Into<Value>) -> Self {
-        Self { status, detail: detail.into(), retry_after: None }
+        Self {
+            status,
+            detail: detail.into(),
+            retry_after: None,
+        }
     }
 
     pub fn invalid(detail: impl Into<Value>) -> Self {
@@ -66,8 +85,16 @@ impl Refusal {
 impl From<ApiError> for Refusal {
     fn from(error: ApiError) -> Self {
         let (status, body, retry_after) = error.describe();
-        let detail = if status == StatusCode::UNAUTHORIZED { "Invalid bearer token".to_owned() } else { body.message };
-        Self { status, detail: detail.into(), retry_after }
+        let detail = if status == StatusCode::UNAUTHORIZED {
+            "Invalid bearer token".to_owned()
+        } else {
+            body.message
+        };
+        Self {
+            status,
+            detail: detail.into(),
+            retry_after,
+        }
     }
 }
 
@@ -81,7 +108,8 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         (
             self.status,
-            self.retry_after.map(|seconds| [(header::RETRY_AFTER, seconds)]),
+            self.retry_after
+                .map(|seconds| [(header::RETRY_AFTER, seconds)]),
             Json(json!({"detail": self.detail})),
         )
             .into_response()
@@ -99,20 +127,36 @@ fn fault(kind: &str, place: Value, message: &str, input: Value) -> Value {
 
 impl Envelope {
     pub async fn read(request: Request) -> Result<Self, Refusal> {
-        let content_type = request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let content_type = request
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok());
         let is_json = content_type.is_some_and(|value| value.to_lowercase().contains("json"));
         let body = read_body(request).await?;
         let refuse = |fault: Value| Refusal::invalid(vec![fault]);
         if body.is_empty() {
-            return Err(refuse(fault("missing", json!(["body"]), "Field required", Value::Null)));
+            return Err(refuse(fault(
+                "missing",
+                json!(["body"]),
+                "Field required",
+                Value::Null,
+            )));
         }
-        let parsed =
-            if is_json { serde_json::from_slice(&body) } else { Ok(clip(&String::from_utf8_lossy(&body), 200).into()) };
+        let parsed = if is_json {
+            serde_json::from_slice(&body)
+        } else {
+            Ok(clip(&String::from_utf8_lossy(&body), 200).into())
+        };
         let fields = match parsed {
             Ok(Value::Object(fields)) => fields,
             Ok(other) => {
                 let message = "Input should be a valid dictionary or object to extract fields from";
-                return Err(refuse(fault("model_attributes_type", json!(["body"]), message, other)));
+                return Err(refuse(fault(
+                    "model_attributes_type",
+                    json!(["body"]),
+                    message,
+                    other,
+                )));
             }
             Err(error) => {
                 let earlier_lines: usize = body
@@ -121,26 +165,52 @@ impl Envelope {
                     .map(<[u8]>::len)
                     .sum();
                 let offset = earlier_lines + error.column().saturating_sub(1);
-                let mut fault = fault("json_invalid", json!(["body", offset]), "JSON decode error", json!({}));
+                let mut fault = fault(
+                    "json_invalid",
+                    json!(["body", offset]),
+                    "JSON decode error",
+                    json!({}),
+                );
                 fault["ctx"] = json!({"error": error.to_string()});
                 return Err(refuse(fault));
             }
         };
-        let (mut envelope, mut faults) = (Self { arguments: Map::new(), target: None }, Vec::new());
+        let mut envelope = Self {
+            arguments: Map::new(),
+            target: None,
+        };
+        let mut faults = Vec::new();
         for (name, value) in fields {
             let place = json!(["body", name]);
             match (name.as_str(), value) {
                 ("arguments", Value::Object(arguments)) => envelope.arguments = arguments,
-                ("arguments", other) => {
-                    faults.push(fault("dict_type", place, "Input should be a valid dictionary", other))
-                }
+                ("arguments", other) => faults.push(fault(
+                    "dict_type",
+                    place,
+                    "Input should be a valid dictionary",
+                    other,
+                )),
                 ("target", Value::String(target)) => envelope.target = Some(target),
                 ("target", Value::Null) => {}
-                ("target", other) => faults.push(fault("string_type", place, "Input should be a valid string", other)),
-                (_, other) => faults.push(fault("extra_forbidden", place, "Extra inputs are not permitted", other)),
+                ("target", other) => faults.push(fault(
+                    "string_type",
+                    place,
+                    "Input should be a valid string",
+                    other,
+                )),
+                (_, other) => faults.push(fault(
+                    "extra_forbidden",
+                    place,
+                    "Extra inputs are not permitted",
+                    other,
+                )),
             }
         }
         faults.truncate(20);
-        if faults.is_empty() { Ok(envelope) } else { Err(Refusal::invalid(faults)) }
+        if faults.is_empty() {
+            Ok(envelope)
+        } else {
+            Err(Refusal::invalid(faults))
+        }
     }
 }

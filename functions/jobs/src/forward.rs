@@ -37,16 +37,32 @@ fn origin(url: &Url) -> String {
 fn normalise(target: &str) -> Result<String, Refusal> {
     let text = target.trim().trim_end_matches('/');
     if text.is_empty() {
-        return Err(Refusal::invalid("target must be a non-empty host:port or HTTP(S) URL"));
+        return Err(Refusal::invalid(
+            "target must be a non-empty host:port or HTTP(S) URL",
+        ));
     }
-    let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    let has_port = text
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     let is_bare = |url: &Url| {
-        matches!(url.scheme(), "http" | "https") && url.as_str() == format!("{}/", url.origin().ascii_serialization())
+        matches!(url.scheme(), "http" | "https")
+            && url.as_str() == format!("{}/", url.origin().ascii_serialization())
     };
-    let url = Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") }).ok();
-    let invalid =
-        || Refusal::invalid(format!("Invalid target: '{}'; expected host:port or HTTP(S) URL", clip(target, 200)));
-    url.filter(|url| has_port && is_bare(url)).map(|url| origin(&url)).ok_or_else(invalid)
+    let url = Url::parse(&if text.contains("://") {
+        text.to_owned()
+    } else {
+        format!("http://{text}")
+    })
+    .ok();
+    let invalid = || {
+        Refusal::invalid(format!(
+            "Invalid target: '{}'; expected host:port or HTTP(S) URL",
+            clip(target, 200)
+        ))
+    };
+    url.filter(|url| has_port && is_bare(url))
+        .map(|url| origin(&url))
+        .ok_or_else(invalid)
 }
 
 async fn request(
@@ -56,26 +72,56 @@ async fn request(
     path: &str,
 ) -> Result<reqwest::RequestBuilder, Refusal> {
     static CLIENT: OnceLock<reqwest::Client> = OnceLock::new();
-    let (wanted, config) = (normalise(target)?, service.config().await?);
-    let unlisted = || Refusal::invalid(format!("AxonX target is not configured: '{}'", clip(&wanted, 300)));
-    let target = config.targets.iter().find(|target| origin(&target.url) == wanted).ok_or_else(unlisted)?;
+    let wanted = normalise(target)?;
+    let config = service.config().await?;
+    let unlisted = || {
+        Refusal::invalid(format!(
+            "AxonX target is not configured: '{}'",
+            clip(&wanted, 300)
+        ))
+    };
+    let target = config
+        .targets
+        .iter()
+        .find(|target| origin(&target.url) == wanted)
+        .ok_or_else(unlisted)?;
     let client = match CLIENT.get() {
         Some(client) => client,
         None => {
-            let client =
-                reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).read_timeout(SILENCE).build();
-            client.map(|client| CLIENT.get_or_init(|| client)).map_err(unreachable)?
+            let client = reqwest::Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .read_timeout(SILENCE)
+                .build();
+            client
+                .map(|client| CLIENT.get_or_init(|| client))
+                .map_err(unreachable)?
         }
     };
     let request = client.request(method, format!("{wanted}{path}"));
-    let Some(name) = &target.token_env else { return Ok(request) };
-    let unset =
-        || Refusal::new(StatusCode::BAD_GATEWAY, format!("Remote request failed: the operator has not set {name}"));
-    Ok(request.bearer_auth(service.secrets.named(name).await.map_err(Error::from)?.ok_or_else(unset)?))
+    let Some(name) = &target.token_env else {
+        return Ok(request);
+    };
+    let unset = || {
+        Refusal::new(
+            StatusCode::BAD_GATEWAY,
+            format!("Remote request failed: the operator has not set {name}"),
+        )
+    };
+    Ok(request.bearer_auth(
+        service
+            .secrets
+            .named(name)
+            .await
+            .map_err(Error::from)?
+            .ok_or_else(unset)?,
+    ))
 }
 
 fn unreachable(error: reqwest::Error) -> Refusal {
-    Refusal::new(StatusCode::BAD_GATEWAY, format!("Remote request failed: {}", causes(&error.without_url())))
+    Refusal::new(
+        StatusCode::BAD_GATEWAY,
+        format!("Remote request failed: {}", causes(&error.without_url())),
+    )
 }
 
 async fn send(request: reqwest::RequestBuilder) -> Result<reqwest::Response, Refusal> {
@@ -84,15 +130,25 @@ async fn send(request: reqwest::RequestBuilder) -> Result<reqwest::Response, Ref
         return Ok(response);
     }
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.ok().flatten().filter(|_| body.len() < 64 * 1024) {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .ok()
+        .flatten()
+        .filter(|_| body.len() < 64 * 1024)
+    {
         body.extend_from_slice(&chunk);
     }
-    let detail = match serde_json::from_slice::<Value>(&body).unwrap_or_default()["detail"].clone() {
+    let detail = match serde_json::from_slice::<Value>(&body).unwrap_or_default()["detail"].clone()
+    {
         Value::String(detail) => detail,
         Value::Null => response.status().to_string(),
         other => other.to_string(),
     };
-    Err(Refusal::new(StatusCode::BAD_GATEWAY, format!("Remote request was rejected: {detail}")))
+    Err(Refusal::new(
+        StatusCode::BAD_GATEWAY,
+        format!("Remote request was rejected: {detail}"),
+    ))
 }
 
 fn failure(why: &str) -> JobResponse {
@@ -101,7 +157,8 @@ fn failure(why: &str) -> JobResponse {
 
 /// Passes a reply on as it comes, keeps it alive where that cannot split a frame or the JSON, and ends it in time.
 fn relay(response: reqwest::Response, deadline: Instant, streamed: bool) -> Response {
-    let (mut chunks, (content_type, filler)) = (response.bytes_stream(), long_reply(streamed));
+    let mut chunks = response.bytes_stream();
+    let (content_type, filler) = long_reply(streamed);
     let body = async_stream::stream! {
         yield Bytes::from(filler);
         let mut is_between = true;
@@ -120,10 +177,18 @@ fn relay(response: reqwest::Response, deadline: Instant, streamed: bool) -> Resp
         };
         yield Bytes::from(if streamed { format!("\n\n{}", failure(why).frame()) } else { myelin_domain::to_json(&failure(why)) });
     };
-    ([(header::CONTENT_TYPE, content_type)], Body::from_stream(body.map(Ok::<_, Infallible>))).into_response()
+    (
+        [(header::CONTENT_TYPE, content_type)],
+        Body::from_stream(body.map(Ok::<_, Infallible>)),
+    )
+        .into_response()
 }
 
-pub(crate) async fn catalog(service: &Service, principal: Principal, target: &str) -> Result<Response, Refusal> {
+pub(crate) async fn catalog(
+    service: &Service,
+    principal: Principal,
+    target: &str,
+) -> Result<Response, Refusal> {
     authorize::<op::ListSessions>(service, principal).await?;
     send(request(service, target, Method::GET, "/jobs").await?)
         .await
@@ -148,9 +213,17 @@ pub(crate) async fn job(
         return Err(Refusal::new(StatusCode::NOT_FOUND, "Unknown job"));
     }
     let path = format!("/jobs/{name}{}", if streamed { "/events" } else { "" });
-    let sent = send(request(service, target, Method::POST, &path).await?.json(&json!({"arguments": arguments}))).await;
+    let sent = send(
+        request(service, target, Method::POST, &path)
+            .await?
+            .json(&json!({"arguments": arguments})),
+    )
+    .await;
     match sent {
-        Err(refusal) if streamed => Ok(finished(failure(refusal.detail.as_str().unwrap_or_default()), true)),
+        Err(refusal) if streamed => Ok(finished(
+            failure(refusal.detail.as_str().unwrap_or_default()),
+            true,
+        )),
         sent => Ok(relay(sent?, deadline, streamed)),
     }
 }

@@ -34,11 +34,20 @@ fn patch(operation: &str, block_id: &str, block_type: &str, delta: &str, payload
     json!({"operation": operation, "block_id": block_id, "block_type": block_type, "delta": delta, "payload": payload})
 }
 
-fn text_patch(operation: &str, (id, channel): (EventId, Channel), delta: &str, payload: Value) -> Value {
+fn text_patch(
+    operation: &str,
+    (id, channel): (EventId, Channel),
+    delta: &str,
+    payload: Value,
+) -> Value {
     patch(
         operation,
         &format!("{}:0", id.0),
-        if channel == Channel::Thinking { "thinking" } else { "text" },
+        if channel == Channel::Thinking {
+            "thinking"
+        } else {
+            "text"
+        },
         delta,
         payload,
     )
@@ -47,7 +56,12 @@ fn text_patch(operation: &str, (id, channel): (EventId, Channel), delta: &str, p
 /// A message's one content item, tagged the way that frames tag it.
 fn tagged(message: &Value) -> Value {
     let mut item = message["content"][0].clone();
-    let name = match item.as_object_mut().and_then(|item| item.shift_remove("type")).as_ref().and_then(Value::as_str) {
+    let name = match item
+        .as_object_mut()
+        .and_then(|item| item.shift_remove("type"))
+        .as_ref()
+        .and_then(Value::as_str)
+    {
         Some("thinking") => "ThinkingBlock",
         Some("tool_use") => "ToolUseBlock",
         Some("tool_result") => "ToolResultBlock",
@@ -59,7 +73,8 @@ fn tagged(message: &Value) -> Value {
 
 impl Frames {
     pub fn new(session: Uuid, began: Time, resumed: bool, streamed: bool) -> Self {
-        let (out, messages) = (streamed.then(String::new), Messages::default());
+        let out = streamed.then(String::new);
+        let messages = Messages::default();
         let mut frames = Self {
             session,
             began,
@@ -87,7 +102,14 @@ impl Frames {
         self.out.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
-    fn push(&mut self, type_name: &str, role: &str, uuid: impl ToString, message: Value, presentation: Vec<Value>) {
+    fn push(
+        &mut self,
+        type_name: &str,
+        role: &str,
+        uuid: impl ToString,
+        message: Value,
+        presentation: Vec<Value>,
+    ) {
         let Some(out) = &mut self.out else { return };
         let mut frame = json!({
             "kind": "agent_message",
@@ -97,29 +119,50 @@ impl Frames {
             "role": role,
             "message_uuid": uuid.to_string(),
         });
-        (frame["message"], frame["presentation"]) = (message, presentation.into());
+        frame["message"] = message;
+        frame["presentation"] = presentation.into();
         sse::push_frame(out, "agent_message", &frame);
         self.sequence += 1;
     }
 
     /// Gives the result once the turn has ended.
     pub fn add(&mut self, entry: &Entry) -> Option<JobResponse> {
-        for record in entry.records.iter().filter(|record| record.parent.is_none()) {
+        for record in entry
+            .records
+            .iter()
+            .filter(|record| record.parent.is_none())
+        {
             if let Some((channel, of, text)) = record.fragment() {
                 self.fragment(record.id.sibling().0, (of, channel), text);
             }
-            if let Some(message) = self.messages.of(record).filter(|_| !matches!(record.body, Body::Prompt(_))) {
+            if let Some(message) = self
+                .messages
+                .of(record)
+                .filter(|_| !matches!(record.body, Body::Prompt(_)))
+            {
                 self.whole(record, &message);
             }
             match &record.body {
                 Body::Reply { model, .. } => {
-                    (self.model, self.replies, self.in_tools) = (Some(model.clone()), self.replies + 1, false);
+                    self.model = Some(model.clone());
+                    self.replies += 1;
+                    self.in_tools = false;
                     self.text.clear();
                 }
-                Body::Block { block: Block::Text { text }, .. } => self.text.push_str(text),
-                Body::Block { block: Block::Call(_), .. } => self.in_tools = true,
+                Body::Block {
+                    block: Block::Text { text },
+                    ..
+                } => self.text.push_str(text),
+                Body::Block {
+                    block: Block::Call(_),
+                    ..
+                } => self.in_tools = true,
                 Body::Retrying { .. } | Body::Warning { .. } => {
-                    let voided = if matches!(record.body, Body::Retrying { .. }) { self.void_open() } else { vec![] };
+                    let voided = if matches!(record.body, Body::Retrying { .. }) {
+                        self.void_open()
+                    } else {
+                        vec![]
+                    };
                     self.push(
                         "SystemMessage",
                         "system",
@@ -129,9 +172,15 @@ impl Frames {
                     );
                 }
                 Body::End { outcome, usage } => {
-                    let (result, voided) =
-                        (self.result(record, entry.at, outcome, usage.unwrap_or_default()), self.void_open());
-                    self.push("ResultMessage", "system", record.id.sibling().0, result.metadata.clone(), voided);
+                    let result = self.result(record, entry.at, outcome, usage.unwrap_or_default());
+                    let voided = self.void_open();
+                    self.push(
+                        "ResultMessage",
+                        "system",
+                        record.id.sibling().0,
+                        result.metadata.clone(),
+                        voided,
+                    );
                     return Some(result);
                 }
                 _ => {}
@@ -157,19 +206,29 @@ impl Frames {
     }
 
     fn whole(&mut self, record: &Record, message: &Value) {
-        let (uuid, item) = (record.id.0, &message["content"][0]);
+        let uuid = record.id.0;
+        let item = &message["content"][0];
         let patches = match (&record.body, record.shown_text()) {
             (_, Some((channel, _))) => {
                 self.open.retain(|&(id, _)| id != record.id);
                 vec![text_patch("finish", (record.id, channel), "", json!({}))]
             }
-            (Body::Block { block: Block::Call(call), .. }, _) => {
-                let payload =
-                    json!({"tool_use_id": call.id, "name": call.name, "input": item["input"], "status": "running"});
+            (
+                Body::Block {
+                    block: Block::Call(call),
+                    ..
+                },
+                _,
+            ) => {
+                let payload = json!({"tool_use_id": call.id, "name": call.name, "input": item["input"], "status": "running"});
                 vec![patch("start", &call.id, "tool", "", payload)]
             }
             (Body::ToolResult(result), _) => {
-                let status = if result.is_error { "failed" } else { "succeeded" };
+                let status = if result.is_error {
+                    "failed"
+                } else {
+                    "succeeded"
+                };
                 let payload = json!({"tool_use_id": result.call_id, "result": result.content, "is_error": result.is_error, "status": status});
                 vec![patch("finish", &result.call_id, "tool", "", payload)]
             }
@@ -205,17 +264,28 @@ impl Frames {
     }
 
     fn result(&self, end: &Record, at: Time, outcome: &Outcome, usage: Usage) -> JobResponse {
-        let aborted = if self.in_tools { "aborted_tools" } else { "aborted_streaming" };
-        let (mut stop, mut status) = (None, None);
+        let aborted = if self.in_tools {
+            "aborted_tools"
+        } else {
+            "aborted_streaming"
+        };
+        let mut stop = None;
+        let mut status = None;
         let (subtype, reason, error) = match outcome {
-            Outcome::Completed(StopReason::MaxSteps) => {
-                ("error_max_turns", "max_turns", Some("The turn reached its limit of steps.".to_owned()))
-            }
+            Outcome::Completed(StopReason::MaxSteps) => (
+                "error_max_turns",
+                "max_turns",
+                Some("The turn reached its limit of steps.".to_owned()),
+            ),
             &Outcome::Completed(reason) => {
                 stop = Some(stop_reason(reason));
                 ("success", "completed", None)
             }
-            Outcome::Cancelled => ("error_during_execution", aborted, Some("The turn was cancelled.".to_owned())),
+            Outcome::Cancelled => (
+                "error_during_execution",
+                aborted,
+                Some("The turn was cancelled.".to_owned()),
+            ),
             Outcome::Failed(failure) => {
                 status = failure.provider_status;
                 match status {
@@ -224,7 +294,11 @@ impl Frames {
                         "api_error",
                         Some(format!("API Error: {status} {}", failure.message)),
                     ),
-                    None => ("error_during_execution", "error", Some(failure.message.clone())),
+                    None => (
+                        "error_during_execution",
+                        "error",
+                        Some(failure.message.clone()),
+                    ),
                 }
             }
         };
@@ -259,6 +333,10 @@ impl Frames {
             "user_message_uuid": null,
             "user_message_uuids": null,
         });
-        JobResponse { success: error.is_none(), answer: error.unwrap_or_else(|| self.text.clone()).into(), metadata }
+        JobResponse {
+            success: error.is_none(),
+            answer: error.unwrap_or_else(|| self.text.clone()).into(),
+            metadata,
+        }
     }
 }

@@ -46,12 +46,14 @@ impl Messages {
             Body::ToolResult(result) => user(
                 json!([{"type": "tool_result", "tool_use_id": result.call_id, "content": result.content, "is_error": result.is_error}]),
             ),
-            Body::End { outcome: Outcome::Cancelled, usage: Some(_) } => {
-                user(json!([{"type": "text", "text": "[Request interrupted by user]"}]))
-            }
+            Body::End {
+                outcome: Outcome::Cancelled,
+                usage: Some(_),
+            } => user(json!([{"type": "text", "text": "[Request interrupted by user]"}])),
             Body::Reply { model, usage, stop } => {
-                let (id, stop, usage) =
-                    (format!("msg_{}", record.id.0.simple()), stop.map(stop_reason), usage_json(*usage));
+                let id = format!("msg_{}", record.id.0.simple());
+                let stop = stop.map(stop_reason);
+                let usage = usage_json(*usage);
                 self.reply = json!({"id": id, "type": "message", "role": "assistant", "model": model, "content": [], "stop_reason": stop, "usage": usage});
                 None
             }
@@ -88,42 +90,80 @@ pub(crate) struct Page {
 
 impl Page {
     fn add_block(&mut self, uuid: uuid::Uuid, message: &Value) {
-        let (item, position) = (&message["content"][0], self.blocks.len());
+        let item = &message["content"][0];
+        let position = self.blocks.len();
         let block = |id: Value, kind: &str, status: &str, text: &Value, payload: Value| json!({"block_id": id, "block_type": kind, "message_uuid": uuid, "role": message["role"], "status": status, "text": text, "payload": payload});
         let call_id = |field: &str| item[field].as_str().unwrap_or_default().to_owned();
         match item["type"].as_str() {
-            None => {
-                self.blocks.push(block(format!("{uuid}:0").into(), "text", "completed", &message["content"], json!({})))
-            }
+            None => self.blocks.push(block(
+                format!("{uuid}:0").into(),
+                "text",
+                "completed",
+                &message["content"],
+                json!({}),
+            )),
             Some("tool_use") => {
                 self.calls.insert(call_id("id"), position);
                 let payload = json!({"tool_use_id": item["id"], "name": item["name"], "input": item["input"]});
-                self.blocks.push(block(item["id"].clone(), "tool", "running", &"".into(), payload));
+                self.blocks.push(block(
+                    item["id"].clone(),
+                    "tool",
+                    "running",
+                    &"".into(),
+                    payload,
+                ));
             }
             Some("tool_result") => {
-                let Some(call) = self.calls.get(&call_id("tool_use_id")).map(|&position| &mut self.blocks[position])
+                let Some(call) = self
+                    .calls
+                    .get(&call_id("tool_use_id"))
+                    .map(|&position| &mut self.blocks[position])
                 else {
                     return;
                 };
-                (call["payload"]["result"], call["payload"]["is_error"]) =
-                    (item["content"].clone(), item["is_error"].clone());
-                call["status"] = if item["is_error"] == true { "failed" } else { "completed" }.into();
+                call["payload"]["result"] = item["content"].clone();
+                call["payload"]["is_error"] = item["is_error"].clone();
+                call["status"] = if item["is_error"] == true {
+                    "failed"
+                } else {
+                    "completed"
+                }
+                .into();
             }
-            Some(kind) => {
-                self.blocks.push(block(format!("{uuid}:{position}").into(), kind, "completed", &item[kind], json!({})))
-            }
+            Some(kind) => self.blocks.push(block(
+                format!("{uuid}:{position}").into(),
+                kind,
+                "completed",
+                &item[kind],
+                json!({}),
+            )),
         }
     }
 }
 
-pub(crate) async fn read(service: &Service, session: &Session, offset: usize, limit: Option<usize>) -> Result<Page> {
+pub(crate) async fn read(
+    service: &Service,
+    session: &Session,
+    offset: usize,
+    limit: Option<usize>,
+) -> Result<Page> {
     let end = limit.map_or(usize::MAX, |limit| offset.saturating_add(limit));
-    let mut entries =
-        service.history(session.key, &session.state, 1..=u64::MAX, false, limit.map(|_| end.saturating_mul(2)));
-    let (mut page, mut messages, mut seen, mut bytes) = (Page::default(), Messages::default(), 0, 0);
+    let mut entries = service.history(
+        session.key,
+        &session.state,
+        1..=u64::MAX,
+        false,
+        limit.map(|_| end.saturating_mul(2)),
+    );
+    let mut page = Page::default();
+    let mut messages = Messages::default();
+    let mut seen = 0;
+    let mut bytes = 0;
     while let Some(entry) = entries.try_next().await? {
         for record in &entry.records {
-            let Some(message) = messages.of(record) else { continue };
+            let Some(message) = messages.of(record) else {
+                continue;
+            };
             seen += 1;
             if seen > end {
                 return Ok(page);
@@ -131,12 +171,16 @@ pub(crate) async fn read(service: &Service, session: &Session, offset: usize, li
             if seen > offset {
                 page.add_block(record.id.0, &message);
                 bytes += message.to_string().len();
-                let (role, session_id) = (&message["role"], session.key.session.0);
+                let role = &message["role"];
+                let session_id = session.key.session.0;
                 let mut item = json!({"type": role, "uuid": record.id.0, "session_id": session_id, "message": null, "parent_tool_use_id": null, "parent_agent_id": null});
                 item["message"] = message;
                 page.messages.push(item);
             }
         }
     }
-    Ok(Page { whole_bytes: (offset == 0).then_some(bytes), ..page })
+    Ok(Page {
+        whole_bytes: (offset == 0).then_some(bytes),
+        ..page
+    })
 }

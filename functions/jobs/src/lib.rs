@@ -28,22 +28,33 @@ use crate::{
 
 pub fn routes() -> Router<Arc<Service>> {
     let run = |streamed: bool| {
-        post(move |service, name, deadline, request| run_job(service, name, deadline, request, streamed))
+        post(move |service, name, deadline, request| {
+            run_job(service, name, deadline, request, streamed)
+        })
     };
     Router::new()
         .route("/health", get(health))
         .route("/jobs", get(list_jobs))
         .route("/jobs/{name}", run(false))
         .route("/jobs/{name}/events", run(true))
-        .method_not_allowed_fallback(async || Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed"))
-        .route("/jobs/{name}/{*rest}", any(async || Refusal::new(StatusCode::NOT_FOUND, "Not Found")))
+        .method_not_allowed_fallback(async || {
+            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed")
+        })
+        .route(
+            "/jobs/{name}/{*rest}",
+            any(async || Refusal::new(StatusCode::NOT_FOUND, "Not Found")),
+        )
 }
 
 /// Takes a project's keys, and no session tokens.
 async fn authenticate(service: &Service, headers: &HeaderMap) -> Result<Principal, Refusal> {
-    let principal = service.authenticate(bearer(headers).ok_or(Error::Unauthorized)?).await?;
+    let principal = service
+        .authenticate(bearer(headers).ok_or(Error::Unauthorized)?)
+        .await?;
     tracing::Span::current().record("project_id", tracing::field::display(principal.project.id));
-    Ok(Some(principal).filter(|principal| principal.token.is_none()).ok_or(Error::Unauthorized)?)
+    Ok(Some(principal)
+        .filter(|principal| principal.token.is_none())
+        .ok_or(Error::Unauthorized)?)
 }
 
 async fn health(service: App, headers: HeaderMap) -> Result<Json<JobResponse>, Refusal> {
@@ -67,9 +78,19 @@ async fn run_job(
     streamed: bool,
 ) -> Result<Response, Refusal> {
     let principal = authenticate(&service, request.headers()).await?;
-    let (Deadline(deadline), envelope) = (deadline?, Envelope::read(request).await?);
+    let Deadline(deadline) = deadline?;
+    let envelope = Envelope::read(request).await?;
     if let Some(target) = &envelope.target {
-        return forward::job(&service, principal, target, &name, envelope.arguments, deadline, streamed).await;
+        return forward::job(
+            &service,
+            principal,
+            target,
+            &name,
+            envelope.arguments,
+            deadline,
+            streamed,
+        )
+        .await;
     }
     let job = Job::named(&name).ok_or(Refusal::new(StatusCode::NOT_FOUND, "Unknown job"))?;
     (job.authorize)(&service, principal.clone()).await?;
@@ -77,12 +98,19 @@ async fn run_job(
     if job.name == "agent_chat" {
         return chat::run(service.0, principal, arguments, deadline, streamed).await;
     }
-    Ok(finished(manage::run(&service, &principal, job.name, &arguments).await?, streamed))
+    Ok(finished(
+        manage::run(&service, &principal, job.name, &arguments).await?,
+        streamed,
+    ))
 }
 
 /// A long reply's content type, and what keeps it alive meanwhile. JSON may begin with any number of spaces.
 fn long_reply(streamed: bool) -> (&'static str, &'static str) {
-    if streamed { (sse::EVENT_STREAM, sse::COMMENT) } else { ("application/json", " ") }
+    if streamed {
+        (sse::EVENT_STREAM, sse::COMMENT)
+    } else {
+        ("application/json", " ")
+    }
 }
 
 /// The reply to a job that is already over.

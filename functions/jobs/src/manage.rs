@@ -44,9 +44,13 @@ pub(crate) async fn run(
     job: &str,
     arguments: &Arguments,
 ) -> Result<JobResponse> {
-    let (offset, limit) = (arguments.count("offset").unwrap_or(0), arguments.count("limit"));
-    let Some(id) = arguments.text("session_id") else { return list(service, principal, offset, limit).await };
-    let not_running = || JobResponse::failure(format!("KeyError: 'Agent session is not running: {id}'"));
+    let offset = arguments.count("offset").unwrap_or(0);
+    let limit = arguments.count("limit");
+    let Some(id) = arguments.text("session_id") else {
+        return list(service, principal, offset, limit).await;
+    };
+    let not_running =
+        || JobResponse::failure(format!("KeyError: 'Agent session is not running: {id}'"));
     let done = async {
         let session = service.session(session_key(principal, id)?).await?;
         match job {
@@ -62,11 +66,18 @@ pub(crate) async fn run(
             "fork_agent_session" => return fork(service, principal, &session, arguments).await,
             "rename_agent_session" => match arguments.text("title").unwrap_or_default().trim() {
                 "" => return Ok(JobResponse::failure("ValueError: title must be non-empty")),
-                title => relabel(service, &session, |labels| labels.title = Some(title.to_owned())).await?,
+                title => {
+                    relabel(service, &session, |labels| {
+                        labels.title = Some(title.to_owned())
+                    })
+                    .await?
+                }
             },
             "tag_agent_session" => match arguments.text("tag").map(clean_tag) {
                 Some(tag) if tag.is_empty() => {
-                    return Ok(JobResponse::failure("ValueError: tag must be non-empty (use None to clear)"));
+                    return Ok(JobResponse::failure(
+                        "ValueError: tag must be non-empty (use None to clear)",
+                    ));
                 }
                 Some(tag) if tag.chars().count() > TAG_CHARS => {
                     return Ok(JobResponse::failure(format!(
@@ -83,13 +94,13 @@ pub(crate) async fn run(
     };
     match (done.await, job) {
         (Err(Error::SessionNotFound), "cancel_agent_turn") => Ok(not_running()),
-        (Err(Error::SessionNotFound), "fork_agent_session") => {
-            Ok(JobResponse::failure(format!("FileNotFoundError: Session {id} not found")))
-        }
+        (Err(Error::SessionNotFound), "fork_agent_session") => Ok(JobResponse::failure(format!(
+            "FileNotFoundError: Session {id} not found"
+        ))),
         (Err(Error::SessionNotFound), _) => Ok(JobResponse::not_found(id)),
-        (Err(Error::SessionRunning), _) => {
-            Ok(JobResponse::failure("RuntimeError: Cannot delete a running Agent session"))
-        }
+        (Err(Error::SessionRunning), _) => Ok(JobResponse::failure(
+            "RuntimeError: Cannot delete a running Agent session",
+        )),
         (other, _) => other,
     }
 }
@@ -102,14 +113,31 @@ async fn relabel(service: &Service, session: &Session, edit: impl Fn(&mut Labels
     service.relabel(session.key, infallible).await.map(drop)
 }
 
-async fn list(service: &Service, principal: &Principal, offset: usize, limit: Option<usize>) -> Result<JobResponse> {
+async fn list(
+    service: &Service,
+    principal: &Principal,
+    offset: usize,
+    limit: Option<usize>,
+) -> Result<JobResponse> {
     let project = principal.project.id;
-    let ids = service.store.list_by_last_write(project, limit.map(|limit| offset.saturating_add(limit))).await?;
-    let batches = futures::stream::iter(ids.into_iter().skip(offset)).chunks(50).map(async |ids| {
-        let sessions = service.store.sessions(project, &ids).await?;
-        Ok::<Vec<_>, Error>(sessions.iter().map(|session| summary(session, None)).collect())
-    });
-    Ok(JobResponse::answer(batches.buffered(4).try_concat().await?.into()))
+    let ids = service
+        .store
+        .list_by_last_write(project, limit.map(|limit| offset.saturating_add(limit)))
+        .await?;
+    let batches = futures::stream::iter(ids.into_iter().skip(offset))
+        .chunks(50)
+        .map(async |ids| {
+            let sessions = service.store.sessions(project, &ids).await?;
+            Ok::<Vec<_>, Error>(
+                sessions
+                    .iter()
+                    .map(|session| summary(session, None))
+                    .collect(),
+            )
+        });
+    Ok(JobResponse::answer(
+        batches.buffered(4).try_concat().await?.into(),
+    ))
 }
 
 /// Removes what cannot be seen, which normalising can bring back, and the other way round.
@@ -136,25 +164,49 @@ async fn fork(
     source: &Session,
     arguments: &Arguments,
 ) -> Result<JobResponse> {
-    let (id, message) = (source.key.session.0, arguments.text("up_to_message_id"));
+    let id = source.key.session.0;
+    let message = arguments.text("up_to_message_id");
     let no_such_message = || {
-        JobResponse::failure(format!("ValueError: Message {} not found in session {id}", message.unwrap_or_default()))
+        JobResponse::failure(format!(
+            "ValueError: Message {} not found in session {id}",
+            message.unwrap_or_default()
+        ))
     };
     if source.state.latest_turn == 0 {
-        return Ok(JobResponse::failure(format!("ValueError: Session {id} has no messages to fork")));
+        return Ok(JobResponse::failure(format!(
+            "ValueError: Session {id} has no messages to fork"
+        )));
     }
     let up_to = match message.map(exact_uuid) {
         Some(None) => return Ok(no_such_message()),
         given => given.flatten().map(EventId),
     };
-    let base: String = source.title().unwrap_or("Forked session").chars().take(TITLE_CHARS - " (fork)".len()).collect();
+    let base: String = source
+        .title()
+        .unwrap_or("Forked session")
+        .chars()
+        .take(TITLE_CHARS - " (fork)".len())
+        .collect();
     let title = arguments
         .text("title")
         .map(str::trim)
         .filter(|title| !title.is_empty())
         .map_or(format!("{base} (fork)"), str::to_owned);
-    match service.fork(&principal.project, source, Fork { up_to, model_id: None, title: Some(title) }).await {
-        Ok((fork, _)) => Ok(JobResponse::answer(json!({"session_id": fork.key.session.0}))),
+    match service
+        .fork(
+            &principal.project,
+            source,
+            Fork {
+                up_to,
+                model_id: None,
+                title: Some(title),
+            },
+        )
+        .await
+    {
+        Ok((fork, _)) => Ok(JobResponse::answer(
+            json!({"session_id": fork.key.session.0}),
+        )),
         Err(Error::Missing(..)) => Ok(no_such_message()),
         Err(error) => Err(error),
     }

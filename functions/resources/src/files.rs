@@ -35,14 +35,28 @@ pub(crate) fn new_file(
 ) -> Result<File> {
     let filename = file_name(name);
     if filename.chars().count() > FILENAME_CHARS {
-        return Err(Error::invalid("filename", format!("must be at most {FILENAME_CHARS} characters")).into());
+        return Err(Error::invalid(
+            "filename",
+            format!("must be at most {FILENAME_CHARS} characters"),
+        )
+        .into());
     }
-    let declared =
-        declared_type.and_then(|text| text.split(';').next()).filter(|text| text.len() < 128 && text.is_ascii());
+    let declared = declared_type
+        .and_then(|text| text.split(';').next())
+        .filter(|text| text.len() < 128 && text.is_ascii());
     let guessed = mime_type_of(&filename);
-    let mime_type = declared.filter(|_| guessed == "application/octet-stream").map_or(guessed, str::to_owned);
+    let mime_type = declared
+        .filter(|_| guessed == "application/octet-stream")
+        .map_or(guessed, str::to_owned);
     let session_id = caller.token.as_ref().map(|token| token.session);
-    Ok(File { id: FileId::random(), filename, mime_type, size_bytes, session_id, created_at: service.now() })
+    Ok(File {
+        id: FileId::random(),
+        filename,
+        mime_type,
+        size_bytes,
+        session_id,
+        created_at: service.now(),
+    })
 }
 
 /// A token outlasts its session by a while, and must not go on storing files for it.
@@ -69,9 +83,22 @@ pub(crate) async fn upload_file(
     caller: Caller<op::UploadFile>,
     UploadForm { file: spooled }: UploadForm,
 ) -> Result<(StatusCode, Json<File>)> {
-    let file = new_file(&service, &caller, &spooled.name, spooled.declared_type.as_deref(), spooled.size)?;
+    let file = new_file(
+        &service,
+        &caller,
+        &spooled.name,
+        spooled.declared_type.as_deref(),
+        spooled.size,
+    )?;
     require_own_session(&service, &caller).await?;
-    service.store.objects.put_file(&object_keys::file(caller.project.id, file.id), &spooled.path).await?;
+    service
+        .store
+        .objects
+        .put_file(
+            &object_keys::file(caller.project.id, file.id),
+            &spooled.path,
+        )
+        .await?;
     service.store.put(caller.project.id, &file).await?;
     Ok((StatusCode::CREATED, Json(file)))
 }
@@ -89,9 +116,22 @@ pub(crate) async fn list_files(
     page: Paging,
 ) -> Result<Paging> {
     require_own_session(&service, &caller).await?;
-    match params.parse("session_id", "a session's id")?.or(caller.token.as_ref().map(|token| token.session)) {
-        Some(session) => page.docs(&service, Principal::session(&caller, session)?, |file: Delivered| file.0).await,
-        None => page.docs(&service, caller.project.id, |file: File| file).await,
+    match params
+        .parse("session_id", "a session's id")?
+        .or(caller.token.as_ref().map(|token| token.session))
+    {
+        Some(session) => {
+            page.docs(
+                &service,
+                Principal::session(&caller, session)?,
+                |file: Delivered| file.0,
+            )
+            .await
+        }
+        None => {
+            page.docs(&service, caller.project.id, |file: File| file)
+                .await
+        }
     }
 }
 
@@ -123,18 +163,34 @@ pub(crate) async fn download_file(
     Path(id): Path<String>,
 ) -> Result<Response> {
     let file = visible(&service, &caller, id).await?;
-    let (objects, key) = (&service.store.objects, object_keys::file(caller.project.id, file.id));
+    let objects = &service.store.objects;
+    let key = object_keys::file(caller.project.id, file.id);
     // Always an attachment: a page that the agent wrote must not run on this origin.
-    let plain: String =
-        file.filename.chars().map(|c| if c.is_ascii_alphanumeric() || ".-_".contains(c) { c } else { '_' }).collect();
+    let plain: String = file
+        .filename
+        .chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() || ".-_".contains(c) {
+                c
+            } else {
+                '_'
+            }
+        })
+        .collect();
     let disposition = format!(
         "attachment; filename=\"{plain}\"; filename*=UTF-8''{}",
         utf8_percent_encode(&file.filename, NON_ALPHANUMERIC)
     );
-    if let Some(url) = objects.download_url(&key, &file.mime_type, &disposition).await? {
+    if let Some(url) = objects
+        .download_url(&key, &file.mime_type, &disposition)
+        .await?
+    {
         return Ok((StatusCode::FOUND, [(header::LOCATION, url)]).into_response());
     }
-    let object = objects.get(&key).await?.ok_or_else(|| Error::missing("file", file.id))?;
+    let object = objects
+        .get(&key)
+        .await?
+        .ok_or_else(|| Error::missing("file", file.id))?;
     let headers = [
         (header::CONTENT_TYPE, file.mime_type),
         (header::CONTENT_LENGTH, object.size.to_string()),
@@ -154,11 +210,19 @@ pub(crate) async fn delete_file(
     caller: Caller<op::DeleteFile>,
     Path(id): Path<String>,
 ) -> Result<StatusCode> {
-    let (file, project) = (visible(&service, &caller, id).await?, caller.project.id);
+    let file = visible(&service, &caller, id).await?;
+    let project = caller.project.id;
     // The record goes last, so that a delete that fails half way can be repeated.
-    service.store.objects.delete(&object_keys::file(project, file.id)).await?;
+    service
+        .store
+        .objects
+        .delete(&object_keys::file(project, file.id))
+        .await?;
     if let Some(session) = file.session_id {
-        service.store.delete::<Delivered>(Principal::session(&caller, session)?, file.id).await?;
+        service
+            .store
+            .delete::<Delivered>(Principal::session(&caller, session)?, file.id)
+            .await?;
     }
     service.store.delete::<File>(project, file.id).await?;
     Ok(StatusCode::NO_CONTENT)

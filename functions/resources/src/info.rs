@@ -28,7 +28,10 @@ pub(crate) async fn get_health() -> Json<Health> {
 )]
 pub(crate) async fn get_openapi() -> impl IntoResponse {
     // No one function holds every route, so `myelin openapi` writes the document and a test keeps it current.
-    ([(header::CONTENT_TYPE, "application/json")], include_str!("../../../docs/openapi.json"))
+    (
+        [(header::CONTENT_TYPE, "application/json")],
+        include_str!("../../../docs/openapi.json"),
+    )
 }
 
 #[derive(Serialize, ToSchema)]
@@ -46,12 +49,28 @@ pub(crate) struct ModelOut {
     get, path = "/v1/models", tag = "deployment", params(PageParams),
     responses((status = 200, body = Page<ModelOut>, description = "A page of models")),
 )]
-pub(crate) async fn list_models(service: App, caller: Caller<op::ListModels>, mut page: Paging) -> Result<Paging> {
+pub(crate) async fn list_models(
+    service: App,
+    caller: Caller<op::ListModels>,
+    mut page: Paging,
+) -> Result<Paging> {
     let config = service.config_no_older_than(Duration::ZERO).await?;
-    let allowed = config.models.iter().filter(|model| caller.project.allows_model(&model.id));
+    let allowed = config
+        .models
+        .iter()
+        .filter(|model| caller.project.allows_model(&model.id));
     for (count, model) in (1..).zip(allowed).skip(page.after::<usize>()?.unwrap_or(0)) {
-        let (id, default) = (model.id.clone(), model.id == config.default_model());
-        if !page.push(count, &ModelOut { id, context_window: model.context_window, vision: model.vision, default }) {
+        let id = model.id.clone();
+        let default = model.id == config.default_model();
+        if !page.push(
+            count,
+            &ModelOut {
+                id,
+                context_window: model.context_window,
+                vision: model.vision,
+                default,
+            },
+        ) {
             break;
         }
     }
@@ -65,6 +84,10 @@ pub(crate) async fn list_models(service: App, caller: Caller<op::ListModels>, mu
     get, path = "/v1/usage", tag = "deployment", params(DaysParams),
     responses((status = 200, body = UsageOut, description = "Turns and tokens by day and model")),
 )]
-pub(crate) async fn get_usage(service: App, caller: Caller<op::ListSessions>, days: Days) -> Result<Json<UsageOut>> {
+pub(crate) async fn get_usage(
+    service: App,
+    caller: Caller<op::ListSessions>,
+    days: Days,
+) -> Result<Json<UsageOut>> {
     days.usage(&service, caller.project.id).await.map(Json)
 }

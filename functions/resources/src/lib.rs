@@ -28,8 +28,14 @@ pub fn routes() -> Routes {
         .routes(routes!(uploads::complete_upload))
         .routes(routes!(skills::create_skill, skills::list_skills))
         .routes(routes!(skills::get_skill, skills::delete_skill))
-        .routes(routes!(mcp_servers::create_mcp_server, mcp_servers::list_mcp_servers))
-        .routes(routes!(mcp_servers::get_mcp_server, mcp_servers::delete_mcp_server))
+        .routes(routes!(
+            mcp_servers::create_mcp_server,
+            mcp_servers::list_mcp_servers
+        ))
+        .routes(routes!(
+            mcp_servers::get_mcp_server,
+            mcp_servers::delete_mcp_server
+        ))
         .routes(routes!(webhooks::create_webhook, webhooks::list_webhooks))
         .routes(routes!(webhooks::get_webhook, webhooks::delete_webhook))
         .routes(routes!(webhooks::list_deliveries))
@@ -38,6 +44,16 @@ pub fn routes() -> Routes {
 
 /// Refuses early what a URL itself gives away. The address that a name leads to is checked each time it is dialled.
 async fn check_url(service: &Service, caller: &Principal, url: &str) -> myelin_service::Result<()> {
-    let guard = Guard::new(service.config().await?.outbound_allow.iter().chain(&caller.project.outbound_allow));
-    guard.check_url(url).map(drop).map_err(|refusal| Error::invalid("url", refusal.to_string()))
+    let guard = Guard::new(
+        service
+            .config()
+            .await?
+            .outbound_allow
+            .iter()
+            .chain(&caller.project.outbound_allow),
+    );
+    guard
+        .check_url(url)
+        .map(drop)
+        .map_err(|refusal| Error::invalid("url", refusal.to_string()))
 }

@@ -47,12 +47,22 @@ pub(crate) struct McpServerIn {
 }
 
 fn sendable(headers: &BTreeMap<String, String>, _: &()) -> garde::Result {
-    check(headers.len() <= HEADERS, || format!("must have at most {HEADERS} items"))?;
+    check(headers.len() <= HEADERS, || {
+        format!("must have at most {HEADERS} items")
+    })?;
     for (name, value) in headers {
-        check(name.len() <= 128 && name.parse::<HeaderName>().is_ok(), || format!("{name:?} is not a header's name"))?;
-        check(!SET_BY_MYELIN.contains(&name.to_lowercase().as_str()), || format!("{name} is set by Myelin itself"))?;
+        check(
+            name.len() <= 128 && name.parse::<HeaderName>().is_ok(),
+            || format!("{name:?} is not a header's name"),
+        )?;
+        check(
+            !SET_BY_MYELIN.contains(&name.to_lowercase().as_str()),
+            || format!("{name} is set by Myelin itself"),
+        )?;
         let is_valid = value.len() <= HEADER_BYTES && value.parse::<HeaderValue>().is_ok();
-        check(is_valid, || format!("the value of {name} must be one line of at most {HEADER_BYTES} bytes"))?;
+        check(is_valid, || {
+            format!("the value of {name} must be one line of at most {HEADER_BYTES} bytes")
+        })?;
     }
     Ok(())
 }
@@ -67,8 +77,23 @@ pub(crate) struct McpServerOut {
     created_at: Time,
 }
 
-fn show(McpServer { id, name, url, header_names, created_at, .. }: McpServer) -> McpServerOut {
-    McpServerOut { id, name, url, header_names, created_at }
+fn show(
+    McpServer {
+        id,
+        name,
+        url,
+        header_names,
+        created_at,
+        ..
+    }: McpServer,
+) -> McpServerOut {
+    McpServerOut {
+        id,
+        name,
+        url,
+        header_names,
+        created_at,
+    }
 }
 
 /// Register an MCP server
@@ -82,13 +107,30 @@ pub(crate) async fn create_mcp_server(
     Valid(body): Valid<McpServerIn>,
 ) -> Result<(StatusCode, Json<McpServerOut>)> {
     crate::check_url(&service, &caller, &body.url).await?;
-    let (id, project) = (McpServerId::random(), caller.project.id);
+    let id = McpServerId::random();
+    let project = caller.project.id;
     let headers = match body.headers.is_empty() {
         true => None,
-        false => Some(service.vault.seal(&secret_context(project, id), myelin_domain::to_json(&body.headers)).await?),
+        false => Some(
+            service
+                .vault
+                .seal(
+                    &secret_context(project, id),
+                    myelin_domain::to_json(&body.headers),
+                )
+                .await?,
+        ),
     };
-    let (name, header_names) = (body.name.trim().to_owned(), body.headers.into_keys().collect());
-    let server = McpServer { id, name, url: body.url, header_names, headers, created_at: service.now() };
+    let name = body.name.trim().to_owned();
+    let header_names = body.headers.into_keys().collect();
+    let server = McpServer {
+        id,
+        name,
+        url: body.url,
+        header_names,
+        headers,
+        created_at: service.now(),
+    };
     service.store.put(project, &server).await?;
     Ok((StatusCode::CREATED, Json(show(server))))
 }
@@ -98,7 +140,11 @@ pub(crate) async fn create_mcp_server(
     get, path = "/v1/mcp_servers", tag = "mcp_servers", params(PageParams),
     responses((status = 200, body = Page<McpServerOut>, description = "A page of servers")),
 )]
-pub(crate) async fn list_mcp_servers(service: App, caller: Caller<op::ReadMcpServers>, page: Paging) -> Result<Paging> {
+pub(crate) async fn list_mcp_servers(
+    service: App,
+    caller: Caller<op::ReadMcpServers>,
+    page: Paging,
+) -> Result<Paging> {
     page.docs(&service, caller.project.id, show).await
 }
 
@@ -112,7 +158,11 @@ pub(crate) async fn get_mcp_server(
     caller: Caller<op::ReadMcpServers>,
     Path(id): Path<String>,
 ) -> Result<Json<McpServerOut>> {
-    Ok(Json(show(service.require(caller.project.id, "mcp_server", &id).await?)))
+    Ok(Json(show(
+        service
+            .require(caller.project.id, "mcp_server", &id)
+            .await?,
+    )))
 }
 
 /// Delete an MCP server
@@ -127,6 +177,8 @@ pub(crate) async fn delete_mcp_server(
     caller: Caller<op::DeleteMcpServer>,
     Path(id): Path<String>,
 ) -> Result<StatusCode> {
-    service.remove::<McpServer>(caller.project.id, "mcp_server", &id).await?;
+    service
+        .remove::<McpServer>(caller.project.id, "mcp_server", &id)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

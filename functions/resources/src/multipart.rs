@@ -34,7 +34,10 @@ fn too_large() -> Error {
 fn broken(error: MultipartError) -> Error {
     match error.status() {
         StatusCode::PAYLOAD_TOO_LARGE => too_large(),
-        _ => Error::invalid("body", format!("is not a valid multipart form: {}", error.body_text())),
+        _ => Error::invalid(
+            "body",
+            format!("is not a valid multipart form: {}", error.body_text()),
+        ),
     }
 }
 
@@ -43,20 +46,31 @@ impl<S: Send + Sync> FromRequest<S> for UploadForm {
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
         let not_a_form = |_| {
-            Error::invalid("body", "must be multipart/form-data with a field `file`, as `curl -F file=@name` sends")
+            Error::invalid(
+                "body",
+                "must be multipart/form-data with a field `file`, as `curl -F file=@name` sends",
+            )
         };
-        let (mut form, mut file) = (Multipart::from_request(request, state).await.map_err(not_a_form)?, None);
+        let mut form = Multipart::from_request(request, state)
+            .await
+            .map_err(not_a_form)?;
+        let mut file = None;
         while let Some(mut field) = form.next_field().await.map_err(broken)? {
             if field.name() != Some("file") {
                 continue;
             }
             if file.is_some() {
-                return Err(Error::invalid("file", "is given twice; upload one file in each request").into());
+                return Err(Error::invalid(
+                    "file",
+                    "is given twice; upload one file in each request",
+                )
+                .into());
             }
-            let (name, declared_type) =
-                (field.file_name().unwrap_or_default().to_owned(), field.content_type().map(str::to_owned));
+            let name = field.file_name().unwrap_or_default().to_owned();
+            let declared_type = field.content_type().map(str::to_owned);
             let (spool, path) = tempfile::NamedTempFile::new()?.into_parts();
-            let (mut spool, mut size) = (tokio::fs::File::from_std(spool), 0);
+            let mut spool = tokio::fs::File::from_std(spool);
+            let mut size = 0;
             while let Some(chunk) = field.chunk().await.map_err(broken)? {
                 size += chunk.len() as u64;
                 if size > MULTIPART_BYTES as u64 {
@@ -65,8 +79,15 @@ impl<S: Send + Sync> FromRequest<S> for UploadForm {
                 spool.write_all(&chunk).await?;
             }
             spool.flush().await?;
-            file = Some(Spooled { name, declared_type, path, size });
+            file = Some(Spooled {
+                name,
+                declared_type,
+                path,
+                size,
+            });
         }
-        Ok(Self { file: file.ok_or_else(|| Error::invalid("file", "is required"))? })
+        Ok(Self {
+            file: file.ok_or_else(|| Error::invalid("file", "is required"))?,
+        })
     }
 }

@@ -21,8 +21,9 @@ pub(crate) async fn create_skill(
     form: UploadForm,
 ) -> Result<(StatusCode, Json<Skill>)> {
     let upload = tokio::fs::read(&form.file.path).await?;
-    let read =
-        tokio::task::spawn_blocking(move || skill_package::read(&upload)).await.map_err(std::io::Error::other)?;
+    let read = tokio::task::spawn_blocking(move || skill_package::read(&upload))
+        .await
+        .map_err(std::io::Error::other)?;
     let package = read.map_err(|problem| Error::invalid("file", problem))?;
     let skill = Skill {
         id: SkillId::random(),
@@ -30,7 +31,14 @@ pub(crate) async fn create_skill(
         description: package.description,
         created_at: service.now(),
     };
-    service.store.objects.put(&object_keys::skill(caller.project.id, skill.id), package.archive.into()).await?;
+    service
+        .store
+        .objects
+        .put(
+            &object_keys::skill(caller.project.id, skill.id),
+            package.archive.into(),
+        )
+        .await?;
     service.store.put(caller.project.id, &skill).await?;
     Ok((StatusCode::CREATED, Json(skill)))
 }
@@ -40,8 +48,13 @@ pub(crate) async fn create_skill(
     get, path = "/v1/skills", tag = "skills", params(PageParams),
     responses((status = 200, body = Page<Skill>, description = "A page of skills")),
 )]
-pub(crate) async fn list_skills(service: App, caller: Caller<op::ReadSkills>, page: Paging) -> Result<Paging> {
-    page.docs(&service, caller.project.id, |skill: Skill| skill).await
+pub(crate) async fn list_skills(
+    service: App,
+    caller: Caller<op::ReadSkills>,
+    page: Paging,
+) -> Result<Paging> {
+    page.docs(&service, caller.project.id, |skill: Skill| skill)
+        .await
 }
 
 /// Get a skill
@@ -54,7 +67,9 @@ pub(crate) async fn get_skill(
     caller: Caller<op::ReadSkills>,
     Path(id): Path<String>,
 ) -> Result<Json<Skill>> {
-    Ok(Json(service.require(caller.project.id, "skill", &id).await?))
+    Ok(Json(
+        service.require(caller.project.id, "skill", &id).await?,
+    ))
 }
 
 /// Delete a skill
@@ -68,7 +83,14 @@ pub(crate) async fn delete_skill(
     Path(id): Path<String>,
 ) -> Result<StatusCode> {
     let skill: Skill = service.require(caller.project.id, "skill", &id).await?;
-    service.store.objects.delete(&object_keys::skill(caller.project.id, skill.id)).await?;
-    service.store.delete::<Skill>(caller.project.id, skill.id).await?;
+    service
+        .store
+        .objects
+        .delete(&object_keys::skill(caller.project.id, skill.id))
+        .await?;
+    service
+        .store
+        .delete::<Skill>(caller.project.id, skill.id)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

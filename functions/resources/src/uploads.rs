@@ -52,17 +52,25 @@ pub(crate) async fn begin_upload(
     if body.size_bytes > FILE_BYTES {
         return Err(Error::PayloadTooLarge(FILE_BYTES).into());
     }
-    let (file, project) = (new_file(&service, &caller, &body.filename, None, body.size_bytes)?, caller.project.id);
+    let file = new_file(&service, &caller, &body.filename, None, body.size_bytes)?;
+    let project = caller.project.id;
     require_own_session(&service, &caller).await?;
-    let mut upload_url =
-        service.store.objects.upload_url(&object_keys::upload(project, file.id), file.size_bytes).await?;
+    let mut upload_url = service
+        .store
+        .objects
+        .upload_url(&object_keys::upload(project, file.id), file.size_bytes)
+        .await?;
     if upload_url.starts_with('/') {
         let said = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
-        let (scheme, host) =
-            (said("x-forwarded-proto").unwrap_or("http"), said(header::HOST.as_str()).unwrap_or_default());
+        let scheme = said("x-forwarded-proto").unwrap_or("http");
+        let host = said(header::HOST.as_str()).unwrap_or_default();
         upload_url = format!("{scheme}://{host}{upload_url}");
     }
-    let reply = UploadOut { id: file.id, upload_url, expires_at: file.created_at + UPLOAD_URL_LIFETIME };
+    let reply = UploadOut {
+        id: file.id,
+        upload_url,
+        expires_at: file.created_at + UPLOAD_URL_LIFETIME,
+    };
     service.store.put(project, &Upload(file)).await?;
     Ok((StatusCode::CREATED, Json(reply)))
 }
@@ -79,25 +87,42 @@ pub(crate) async fn complete_upload(
     caller: Caller<op::CompleteUpload>,
     Path(id): Path<String>,
 ) -> Result<(StatusCode, Json<File>)> {
-    let (store, project) = (&service.store, caller.project.id);
+    let store = &service.store;
+    let project = caller.project.id;
     let (file, is_pending) = match service.require::<File>(project, "file", &id).await {
-        Err(Error::Missing(..)) => (service.require::<Upload>(project, "file", &id).await?.0, true),
+        Err(Error::Missing(..)) => (
+            service.require::<Upload>(project, "file", &id).await?.0,
+            true,
+        ),
         done => (done?, false),
     };
-    if caller.token.as_ref().is_some_and(|token| file.session_id != Some(token.session)) {
+    if caller
+        .token
+        .as_ref()
+        .is_some_and(|token| file.session_id != Some(token.session))
+    {
         return Err(Error::missing("file", id).into());
     }
     if is_pending {
         // The bytes move out of reach of the upload's URL, which stays valid for a while.
         let staged = object_keys::upload(project, file.id);
         if store.objects.size(&staged).await? != Some(file.size_bytes)
-            || !store.objects.copy(&staged, &object_keys::file(project, file.id)).await?
+            || !store
+                .objects
+                .copy(&staged, &object_keys::file(project, file.id))
+                .await?
         {
-            let message = format!("The {} bytes have not arrived. PUT them to upload_url first.", file.size_bytes);
+            let message = format!(
+                "The {} bytes have not arrived. PUT them to upload_url first.",
+                file.size_bytes
+            );
             return Err(Error::Conflict("upload_incomplete", message).into());
         }
         store.put(project, &file).await?;
-        tokio::try_join!(store.delete::<Upload>(project, file.id), store.objects.delete(&staged))?;
+        tokio::try_join!(
+            store.delete::<Upload>(project, file.id),
+            store.objects.delete(&staged)
+        )?;
     }
     Ok((StatusCode::CREATED, Json(file)))
 }

@@ -14,8 +14,12 @@ use myelin_service::{Error, secret_context};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-const ALL_EVENTS: [WebhookEvent; 4] =
-    [WebhookEvent::Completed, WebhookEvent::Cancelled, WebhookEvent::Failed, WebhookEvent::Waiting];
+const ALL_EVENTS: [WebhookEvent; 4] = [
+    WebhookEvent::Completed,
+    WebhookEvent::Cancelled,
+    WebhookEvent::Failed,
+    WebhookEvent::Waiting,
+];
 
 #[derive(Deserialize, Validate, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,8 +44,22 @@ pub(crate) struct WebhookOut {
     secret: Option<String>,
 }
 
-fn show(Webhook { id, url, events, created_at, .. }: Webhook) -> WebhookOut {
-    WebhookOut { id, url, events, created_at, secret: None }
+fn show(
+    Webhook {
+        id,
+        url,
+        events,
+        created_at,
+        ..
+    }: Webhook,
+) -> WebhookOut {
+    WebhookOut {
+        id,
+        url,
+        events,
+        created_at,
+        secret: None,
+    }
 }
 
 /// Create a webhook
@@ -57,15 +75,37 @@ pub(crate) async fn create_webhook(
     Valid(body): Valid<WebhookIn>,
 ) -> Result<(StatusCode, Json<WebhookOut>)> {
     crate::check_url(&service, &caller, &body.url).await?;
-    let (id, project) = (WebhookId::random(), caller.project.id);
+    let id = WebhookId::random();
+    let project = caller.project.id;
     let secret = format!("whsec_{}", STANDARD.encode(myelin_domain::random_secret()));
-    let events =
-        ALL_EVENTS.into_iter().filter(|event| body.events.as_ref().is_none_or(|asked| asked.contains(event))).collect();
-    let sealed = service.vault.seal(&secret_context(project, id), secret.clone()).await?;
-    let webhook = Webhook { id, url: body.url, events, secret: sealed, created_at: service.now() };
+    let events = ALL_EVENTS
+        .into_iter()
+        .filter(|event| {
+            body.events
+                .as_ref()
+                .is_none_or(|asked| asked.contains(event))
+        })
+        .collect();
+    let sealed = service
+        .vault
+        .seal(&secret_context(project, id), secret.clone())
+        .await?;
+    let webhook = Webhook {
+        id,
+        url: body.url,
+        events,
+        secret: sealed,
+        created_at: service.now(),
+    };
     // Counted after the write, so that requests that race cannot pass the limit together.
     service.store.put(project, &webhook).await?;
-    if service.store.list::<Webhook>(project, None, PROJECT_WEBHOOKS + 1).await?.len() > PROJECT_WEBHOOKS {
+    if service
+        .store
+        .list::<Webhook>(project, None, PROJECT_WEBHOOKS + 1)
+        .await?
+        .len()
+        > PROJECT_WEBHOOKS
+    {
         service.store.delete::<Webhook>(project, id).await?;
         return Err(Error::Conflict(
             "too_many_webhooks",
@@ -73,7 +113,13 @@ pub(crate) async fn create_webhook(
         )
         .into());
     }
-    Ok((StatusCode::CREATED, Json(WebhookOut { secret: Some(secret), ..show(webhook) })))
+    Ok((
+        StatusCode::CREATED,
+        Json(WebhookOut {
+            secret: Some(secret),
+            ..show(webhook)
+        }),
+    ))
 }
 
 /// List webhooks
@@ -81,7 +127,11 @@ pub(crate) async fn create_webhook(
     get, path = "/v1/webhooks", tag = "webhooks", params(PageParams),
     responses((status = 200, body = Page<WebhookOut>, description = "A page of webhooks")),
 )]
-pub(crate) async fn list_webhooks(service: App, caller: Caller<op::ReadWebhooks>, page: Paging) -> Result<Paging> {
+pub(crate) async fn list_webhooks(
+    service: App,
+    caller: Caller<op::ReadWebhooks>,
+    page: Paging,
+) -> Result<Paging> {
     page.docs(&service, caller.project.id, show).await
 }
 
@@ -95,7 +145,9 @@ pub(crate) async fn get_webhook(
     caller: Caller<op::ReadWebhooks>,
     Path(id): Path<String>,
 ) -> Result<Json<WebhookOut>> {
-    Ok(Json(show(service.require(caller.project.id, "webhook", &id).await?)))
+    Ok(Json(show(
+        service.require(caller.project.id, "webhook", &id).await?,
+    )))
 }
 
 /// Delete a webhook
@@ -108,7 +160,9 @@ pub(crate) async fn delete_webhook(
     caller: Caller<op::DeleteWebhook>,
     Path(id): Path<String>,
 ) -> Result<StatusCode> {
-    service.remove::<Webhook>(caller.project.id, "webhook", &id).await?;
+    service
+        .remove::<Webhook>(caller.project.id, "webhook", &id)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -139,7 +193,16 @@ pub(crate) async fn list_deliveries(
     page: Paging,
 ) -> Result<Paging> {
     let webhook: Webhook = service.require(caller.project.id, "webhook", &id).await?;
-    let show = |Delivery { id, event_id, event_type, session, status, attempts, created_at, .. }| DeliveryOut {
+    let show = |Delivery {
+                    id,
+                    event_id,
+                    event_type,
+                    session,
+                    status,
+                    attempts,
+                    created_at,
+                    ..
+                }| DeliveryOut {
         id,
         event_id,
         event_type,
@@ -148,5 +211,6 @@ pub(crate) async fn list_deliveries(
         attempts,
         created_at,
     };
-    page.docs(&service, (caller.project.id, webhook.id), show).await
+    page.docs(&service, (caller.project.id, webhook.id), show)
+        .await
 }

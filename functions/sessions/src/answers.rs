@@ -43,8 +43,16 @@ pub(crate) struct AnswerOut {
 
 type Answered = Result<(StatusCode, Json<AnswerOut>)>;
 
-async fn answer(service: App, caller: &Principal, key: SessionKey, call_id: String, answer: Answer) -> Answered {
-    let resumed = service.answer(&caller.project, key, &call_id, &answer).await?;
+async fn answer(
+    service: App,
+    caller: &Principal,
+    key: SessionKey,
+    call_id: String,
+    answer: Answer,
+) -> Answered {
+    let resumed = service
+        .answer(&caller.project, key, &call_id, &answer)
+        .await?;
     Ok((StatusCode::CREATED, Json(AnswerOut { call_id, resumed })))
 }
 
@@ -62,7 +70,10 @@ pub(crate) async fn post_tool_result(
     Path(id): Path<String>,
     Valid(body): Valid<ToolResultIn>,
 ) -> Answered {
-    let result = Answer::Result { content: body.content, is_error: body.is_error };
+    let result = Answer::Result {
+        content: body.content,
+        is_error: body.is_error,
+    };
     answer(service, &caller, caller.session(&id)?, body.call_id, result).await
 }
 
@@ -80,6 +91,16 @@ pub(crate) async fn post_approval(
     Path(id): Path<String>,
     Valid(body): Valid<ApprovalIn>,
 ) -> Answered {
-    let approval = Answer::Approval { approve: body.approve, reason: body.reason };
-    answer(service, &caller, caller.session(&id)?, body.call_id, approval).await
+    let approval = Answer::Approval {
+        approve: body.approve,
+        reason: body.reason,
+    };
+    answer(
+        service,
+        &caller,
+        caller.session(&id)?,
+        body.call_id,
+        approval,
+    )
+    .await
 }

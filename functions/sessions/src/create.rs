@@ -62,11 +62,28 @@ fn is_ours(name: &str) -> bool {
 }
 
 fn client_tools(tools: &[ToolSpec], _: &()) -> garde::Result {
-    check(tools.len() <= SESSION_TOOLS, || format!("must have at most {SESSION_TOOLS} items"))?;
-    for (position, ToolSpec { name, input_schema, .. }) in tools.iter().enumerate() {
-        check(is_plain_name(name), || format!("the name {name:?} must match [A-Za-z0-9_-]{{1,64}}"))?;
-        check(!is_ours(name), || format!("the name {name} is reserved for Myelin's own tools"))?;
-        check(tools[..position].iter().all(|earlier| earlier.name != *name), || format!("names {name} twice"))?;
+    check(tools.len() <= SESSION_TOOLS, || {
+        format!("must have at most {SESSION_TOOLS} items")
+    })?;
+    for (
+        position,
+        ToolSpec {
+            name, input_schema, ..
+        },
+    ) in tools.iter().enumerate()
+    {
+        check(is_plain_name(name), || {
+            format!("the name {name:?} must match [A-Za-z0-9_-]{{1,64}}")
+        })?;
+        check(!is_ours(name), || {
+            format!("the name {name} is reserved for Myelin's own tools")
+        })?;
+        check(
+            tools[..position]
+                .iter()
+                .all(|earlier| earlier.name != *name),
+            || format!("names {name} twice"),
+        )?;
         check(input_schema["type"] == "object", || {
             format!(r#"the input_schema of {name} must have "type": "object""#)
         })?;
@@ -102,10 +119,31 @@ pub(crate) async fn create_session(
         caller.require(Scope::McpServersRead)?;
     }
     let idempotency = key.of("create", &body);
-    let SessionIn { model_id, thinking_enabled, instruction, mcp_servers, metadata, tools, require_approval } = body;
-    let setup = Setup { thinking_enabled, instruction, mcp_servers: Vec::new(), tools, require_approval };
-    let new = NewSession { model_id, setup, mcp_servers, metadata };
-    let (session, setup) = service.create_session(&caller.project, new, idempotency).await?;
+    let SessionIn {
+        model_id,
+        thinking_enabled,
+        instruction,
+        mcp_servers,
+        metadata,
+        tools,
+        require_approval,
+    } = body;
+    let setup = Setup {
+        thinking_enabled,
+        instruction,
+        mcp_servers: Vec::new(),
+        tools,
+        require_approval,
+    };
+    let new = NewSession {
+        model_id,
+        setup,
+        mcp_servers,
+        metadata,
+    };
+    let (session, setup) = service
+        .create_session(&caller.project, new, idempotency)
+        .await?;
     Ok((StatusCode::CREATED, Json(SessionOut::new(session, setup))))
 }
 
@@ -137,8 +175,15 @@ pub(crate) async fn fork_session(
     Valid(body): Valid<ForkIn>,
 ) -> Result<(StatusCode, Json<SessionOut>)> {
     let source = service.session(caller.session(&id)?).await?;
-    let up_to = body.up_to_event_id.map(|id| id.parse().map_err(|_| Error::missing("event", id))).transpose()?;
-    let fork = Fork { up_to, model_id: body.model_id, title: body.title.map(|title| title.trim().to_owned()) };
+    let up_to = body
+        .up_to_event_id
+        .map(|id| id.parse().map_err(|_| Error::missing("event", id)))
+        .transpose()?;
+    let fork = Fork {
+        up_to,
+        model_id: body.model_id,
+        title: body.title.map(|title| title.trim().to_owned()),
+    };
     let (session, setup) = service.fork(&caller.project, &source, fork).await?;
     Ok((StatusCode::CREATED, Json(SessionOut::new(session, setup))))
 }

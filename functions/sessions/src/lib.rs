@@ -14,7 +14,11 @@ use utoipa_axum::routes;
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(create::create_session, sessions::list_sessions))
-        .routes(routes!(sessions::get_session, sessions::update_session, sessions::delete_session))
+        .routes(routes!(
+            sessions::get_session,
+            sessions::update_session,
+            sessions::delete_session
+        ))
         .routes(routes!(messages::send_message))
         .routes(routes!(messages::cancel_turn))
         .routes(routes!(events::list_events))

@@ -50,7 +50,10 @@ pub(crate) struct MessageIn {
 }
 
 /// A caller, and its session as read while the rate was being counted: on AWS that saves a round trip on every send.
-pub(crate) struct Sender(Caller<op::SendMessage>, myelin_service::Result<(SessionKey, State)>);
+pub(crate) struct Sender(
+    Caller<op::SendMessage>,
+    myelin_service::Result<(SessionKey, State)>,
+);
 
 impl FromRequestParts<Arc<Service>> for Sender {
     type Rejection = ApiError;
@@ -85,16 +88,29 @@ pub(crate) async fn send_message(
     idempotency: IdempotencyKey,
     Valid(body): Valid<MessageIn>,
 ) -> Result<(StatusCode, Json<Event>)> {
-    for (named, scope) in [(&body.files, Scope::FilesRead), (&body.skills, Scope::SkillsRead)] {
+    for (named, scope) in [
+        (&body.files, Scope::FilesRead),
+        (&body.skills, Scope::SkillsRead),
+    ] {
         if !named.is_empty() {
             caller.require(scope)?;
         }
     }
     let (key, state) = session?;
     let idempotency = idempotency.of("send", &(key.session, &body));
-    let budget = Budget { max_steps: body.max_steps, max_tokens: body.max_tokens };
-    let message = Message { content: body.content.trim().to_owned(), files: body.files, skills: body.skills, budget };
-    let entry = service.send(&caller, key, Some(state), &message, idempotency).await?;
+    let budget = Budget {
+        max_steps: body.max_steps,
+        max_tokens: body.max_tokens,
+    };
+    let message = Message {
+        content: body.content.trim().to_owned(),
+        files: body.files,
+        skills: body.skills,
+        budget,
+    };
+    let entry = service
+        .send(&caller, key, Some(state), &message, idempotency)
+        .await?;
     let (_, event) = entry.events(false).next().ok_or(Error::SessionNotFound)?;
     Ok((StatusCode::CREATED, Json(event)))
 }

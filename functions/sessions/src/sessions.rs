@@ -32,17 +32,31 @@ pub(crate) async fn list_sessions(
     // A misspelt filter must not quietly list everybody's sessions.
     let is_known = |name: &str| matches!(name, "limit" | "cursor") || name.starts_with("metadata.");
     if let Some((name, _)) = params.0.iter().find(|(name, _)| !is_known(name)) {
-        return Err(Error::invalid(name, "is not a parameter of this list; filter with metadata.KEY=VALUE").into());
+        return Err(Error::invalid(
+            name,
+            "is not a parameter of this list; filter with metadata.KEY=VALUE",
+        )
+        .into());
     }
-    let pairs =
-        params.0.into_iter().filter_map(|(name, value)| Some((name.strip_prefix("metadata.")?.to_owned(), value)));
+    let pairs = params
+        .0
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.strip_prefix("metadata.")?.to_owned(), value)));
     let pairs: Vec<_> = pairs.collect();
-    rules::metadata(pairs.iter().map(|(key, value)| (key, Some(value))), METADATA_PAIRS)
-        .map_err(|problem| Error::invalid("metadata", problem.to_string()))?;
-    let (sessions, next) = service.list_sessions(caller.project.id, &pairs, page.after()?, page.limit).await?;
+    rules::metadata(
+        pairs.iter().map(|(key, value)| (key, Some(value))),
+        METADATA_PAIRS,
+    )
+    .map_err(|problem| Error::invalid("metadata", problem.to_string()))?;
+    let (sessions, next) = service
+        .list_sessions(caller.project.id, &pairs, page.after()?, page.limit)
+        .await?;
     for session in sessions {
         let position = ListCursor(session.state.created_at, session.key.session);
-        if !page.push(position, &SessionOut::load(&service, &caller, session).await?) {
+        if !page.push(
+            position,
+            &SessionOut::load(&service, &caller, session).await?,
+        ) {
             break;
         }
     }
@@ -97,14 +111,17 @@ pub(crate) async fn update_session(
     }
     let relabelled = service.relabel(caller.session(&id)?, |labels| {
         if let Some(metadata) = &patch.metadata {
-            labels.metadata = merge_metadata(&labels.metadata, metadata).ok_or(Error::MetadataTooLarge)?;
+            labels.metadata =
+                merge_metadata(&labels.metadata, metadata).ok_or(Error::MetadataTooLarge)?;
         }
         if let Some(title) = &patch.title {
             labels.title = Some(title.trim().to_owned());
         }
         Ok(())
     });
-    Ok(Json(SessionOut::load(&service, &caller, relabelled.await?).await?))
+    Ok(Json(
+        SessionOut::load(&service, &caller, relabelled.await?).await?,
+    ))
 }
 
 /// Delete a session

@@ -42,7 +42,14 @@ pub(crate) async fn create_token(
     Valid(body): Valid<TokenIn>,
 ) -> Result<(StatusCode, Json<TokenOut>)> {
     let lifetime = seconds(body.ttl_seconds.unwrap_or(900));
-    let (token, expires_at) =
-        service.create_token(caller.session(&id)?, caller.key.id, body.access, body.approve, lifetime).await?;
+    let (token, expires_at) = service
+        .create_token(
+            caller.session(&id)?,
+            caller.key.id,
+            body.access,
+            body.approve,
+            lifetime,
+        )
+        .await?;
     Ok((StatusCode::CREATED, Json(TokenOut { token, expires_at })))
 }

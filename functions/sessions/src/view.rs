@@ -54,6 +54,14 @@ impl SessionOut {
     pub async fn load(service: &Service, reader: &Principal, session: Session) -> Result<Self> {
         let setup = service.store.setup(&session).await?;
         let whole = Self::new(session, setup);
-        Ok(if reader.token.is_some() { Self { instruction: None, metadata: Metadata::new(), ..whole } } else { whole })
+        Ok(if reader.token.is_some() {
+            Self {
+                instruction: None,
+                metadata: Metadata::new(),
+                ..whole
+            }
+        } else {
+            whole
+        })
     }
 }

@@ -40,26 +40,32 @@ async fn stream_events(
     headers: HeaderMap,
     Deadline(deadline): Deadline,
 ) -> Result<Response> {
-    let in_header = headers.get("last-event-id").map(|value| ("Last-Event-ID", value.to_str().unwrap_or("?")));
+    let in_header = headers
+        .get("last-event-id")
+        .map(|value| ("Last-Event-ID", value.to_str().unwrap_or("?")));
     let given = [in_header, params.get("after").map(|text| ("after", text))]
         .into_iter()
         .flatten()
         .find(|(_, text)| !text.is_empty());
     let parse = |(name, text): (&str, &str)| {
-        text.parse().map_err(|()| Error::invalid(name, "must be the `id:` of a frame of this stream"))
+        text.parse()
+            .map_err(|()| Error::invalid(name, "must be the `id:` of a frame of this stream"))
     };
     let after: Option<Cursor> = given.map(parse).transpose()?;
     let turn: Option<TurnId> = params.parse("turn_id", "a turn's id")?;
 
     let key = caller.session(&id)?;
-    let (state, seat) = tokio::join!(service.state(key), service.take_seat(&caller));
+    let (state, permit) = tokio::join!(service.state(key), service.acquire_stream_permit(&caller));
     let first = match (state?, after, turn) {
         (_, Some(cursor), _) => cursor.seq,
         (state, None, Some(turn)) => service.turn_start(key, &state, turn).await?,
         (state, None, None) => state.latest_turn,
     };
-    let follower = service.follow(key, first, Some(seat?)).await?;
-    Ok(sse::respond(sse::EVENT_STREAM, frames(service.0, follower, after, deadline)))
+    let follower = service.follow(key, first, Some(permit?)).await?;
+    Ok(sse::respond(
+        sse::EVENT_STREAM,
+        frames(service.0, follower, after, deadline),
+    ))
 }
 
 fn frames(
@@ -72,7 +78,8 @@ fn frames(
         yield sse::COMMENT.to_owned();
         let mut comment_at = Instant::now() + sse::KEEP_ALIVE;
         let last = loop {
-            let (mut out, mut has_ended) = (String::new(), false);
+            let mut out = String::new();
+            let mut has_ended = false;
             match follower.next(comment_at.min(deadline)).await {
                 Ok(Next::Entries(entries)) => {
                     // Deltas expire in no order, so readers go by their age and not by what is left of them.

@@ -5,7 +5,11 @@ use myelin_sweeper::{Sweep, sweep};
 async fn main() -> anyhow::Result<()> {
     let service = myelin_service::lambda::start().await?;
     let handler = async |_: LambdaEvent<serde_json::Value>| {
-        sweep(&service, Sweep::Routine).await.map_err(lambda_runtime::Error::from)
+        sweep(&service, Sweep::Routine)
+            .await
+            .map_err(lambda_runtime::Error::from)
     };
-    lambda_runtime::run(service_fn(handler)).await.map_err(anyhow::Error::from_boxed)
+    lambda_runtime::run(service_fn(handler))
+        .await
+        .map_err(anyhow::Error::from_boxed)
 }

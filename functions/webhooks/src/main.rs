@@ -3,5 +3,5 @@ use myelin_service::lambda;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let service = lambda::start().await?;
-    lambda::serve_queue(|bell, _| myelin_webhooks::handle(&service, bell)).await
+    lambda::serve_queue(|message, _| myelin_webhooks::handle(&service, message)).await
 }

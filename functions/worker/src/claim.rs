@@ -1,4 +1,4 @@
-//! Deciding what a bell means, and taking a turn's lease.
+//! Deciding what a queue message means, and taking a turn's lease.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use myelin_domain::{
     session::{OpenTurn, Phase, Setup, State},
     turn::{Failure, FailureKind, Outcome, RetryReason},
 };
-use myelin_service::{Result, telemetry::metrics, turn_bell};
+use myelin_service::{Result, telemetry::metrics, turn_message};
 use myelin_store::{Commit, Session, queue::MAX_DELAY};
 use tokio::time::Instant;
 
@@ -34,12 +34,18 @@ fn reason_to_end(state: &State, turn: &OpenTurn, config: &Config) -> Option<Outc
     } else if turn.phase == Phase::Executing && turn.lost_workers + 1 >= limits.worker_attempts {
         failed(
             FailureKind::WorkerLost,
-            format!("{} workers were lost during this turn. Send a new message to go on.", limits.worker_attempts),
+            format!(
+                "{} workers were lost during this turn. Send a new message to go on.",
+                limits.worker_attempts
+            ),
         )
     } else if turn.handoffs > limits.max_handoffs {
         failed(
             FailureKind::TurnTooLong,
-            format!("The turn outlasted {} invocations. Send a new message to go on.", turn.handoffs),
+            format!(
+                "The turn outlasted {} invocations. Send a new message to go on.",
+                turn.handoffs
+            ),
         )
     } else {
         None
@@ -47,7 +53,7 @@ fn reason_to_end(state: &State, turn: &OpenTurn, config: &Config) -> Option<Outc
 }
 
 impl Worker {
-    pub(crate) async fn answer_bell(
+    pub(crate) async fn take_up_turn(
         &self,
         key: SessionKey,
         id: TurnId,
@@ -58,13 +64,20 @@ impl Worker {
         let mut to_rearm = watchdog;
         loop {
             // A watchdog nearly always finds nothing to do, and the state alone tells it so.
-            let session = if to_rearm { None } else { Some(service.session(key).await?) };
+            let session = if to_rearm {
+                None
+            } else {
+                Some(service.session(key).await?)
+            };
             let state = match &session {
                 Some(session) => session.state.clone(),
                 None => service.state(key).await?,
             };
-            let Some(turn) = state.turn.as_ref().filter(|turn| turn.id == id) else { return Ok(()) };
-            let (config, now) = (service.config_with(&state.model_id).await?, service.now());
+            let Some(turn) = state.turn.as_ref().filter(|turn| turn.id == id) else {
+                return Ok(());
+            };
+            let config = service.config_with(&state.model_id).await?;
+            let now = service.now();
             let look_again_in = match turn.phase {
                 Phase::Waiting { until, .. } if until > now => Some(until.since(now)),
                 Phase::Executing if state.lease_until > now => Some(state.lease_until.since(now)),
@@ -72,9 +85,12 @@ impl Worker {
             };
             if std::mem::take(&mut to_rearm) {
                 // Before any claim, so that this worker's own death is watched for too.
-                let delay = look_again_in.unwrap_or(config.limits.lease()) + Duration::from_millis(20);
+                let delay =
+                    look_again_in.unwrap_or(config.limits.lease()) + Duration::from_millis(20);
                 if delay <= MAX_DELAY {
-                    service.ring(&[(turn_bell(key, id, true), delay)]).await;
+                    service
+                        .enqueue(&[(turn_message(key, id, true), delay)])
+                        .await;
                 }
             }
             if look_again_in.is_some() || service.stopping.is_cancelled() {
@@ -100,14 +116,27 @@ impl Worker {
 
     /// The lease and an entry of the new epoch commit together. That entry takes the place of the old worker's next
     /// append, so from here on the old worker can write nothing.
-    async fn claim(&self, session: &Session, turn: &OpenTurn, config: &Config) -> Result<Option<Claimed>> {
-        let (service, key, before) = (&self.service, session.key, &session.state);
+    async fn claim(
+        &self,
+        session: &Session,
+        turn: &OpenTurn,
+        config: &Config,
+    ) -> Result<Option<Claimed>> {
+        let service = &self.service;
+        let key = session.key;
+        let before = &session.state;
         let is_takeover = turn.phase == Phase::Executing;
-        let head =
-            if is_takeover { service.store.head(key, before).await? } else { Head::after_permanent(before.tail) };
+        let head = if is_takeover {
+            service.store.head(key, before).await?
+        } else {
+            Head::after_permanent(before.tail)
+        };
         let lost_workers = turn.lost_workers + u32::from(is_takeover);
         let body = match (is_takeover, turn.started) {
-            (true, _) => Body::Retrying { reason: RetryReason::WorkerLost, attempt: lost_workers + 1 },
+            (true, _) => Body::Retrying {
+                reason: RetryReason::WorkerLost,
+                attempt: lost_workers + 1,
+            },
             (false, true) => Body::Resumed,
             (false, false) => Body::Started,
         };
@@ -116,15 +145,25 @@ impl Worker {
             epoch: before.epoch + 1,
             tail: head.seq,
             lease_until: now + config.limits.lease(),
-            turn: Some(OpenTurn { phase: Phase::Executing, started: true, lost_workers, ..turn.clone() }),
+            turn: Some(OpenTurn {
+                phase: Phase::Executing,
+                started: true,
+                lost_workers,
+                ..turn.clone()
+            }),
             ..before.next()
         };
         let entry = head.entry(after.epoch, turn.id, now, vec![Record::new(body)]);
-        let change =
-            service.store.change(key, before, &after).append(&entry).unless_cancel_requested().unless_lease_renewed();
+        let change = service
+            .store
+            .change(key, before, &after)
+            .append(&entry)
+            .unless_cancel_requested()
+            .unless_lease_renewed();
         // If the claim commits, nothing lies between these entries and its own, so they can be read meanwhile.
         let history = service.load(key, before, before.context_from..=head.prev);
-        let (commit, entries, setup) = tokio::join!(change.commit(), history, service.store.setup(session));
+        let (commit, entries, setup) =
+            tokio::join!(change.commit(), history, service.store.setup(session));
         if commit? != Commit::Done {
             return Ok(None);
         }
@@ -137,6 +176,12 @@ impl Worker {
         }
         let mut entries = entries?;
         entries.push(entry);
-        Ok(Some(Claimed { key, turn: turn.id, state: after, setup: setup?, entries }))
+        Ok(Some(Claimed {
+            key,
+            turn: turn.id,
+            state: after,
+            setup: setup?,
+            entries,
+        }))
     }
 }

@@ -49,13 +49,22 @@ impl<'a> Turn<'a> {
         state: State,
         entries: Vec<Entry>,
     ) -> Option<Self> {
-        let records: Vec<_> = entries.into_iter().flat_map(|entry| entry.records).collect();
+        let records: Vec<_> = entries
+            .into_iter()
+            .flat_map(|entry| entry.records)
+            .collect();
         let (turn_start, prompt) =
-            records.iter().enumerate().rev().find_map(|(position, record)| match &record.body {
-                Body::Prompt(prompt) => Some((position, prompt.clone())),
-                _ => None,
-            })?;
-        let (stored, began, workspace) = (records.len(), Instant::now(), None);
+            records
+                .iter()
+                .enumerate()
+                .rev()
+                .find_map(|(position, record)| match &record.body {
+                    Body::Prompt(prompt) => Some((position, prompt.clone())),
+                    _ => None,
+                })?;
+        let stored = records.len();
+        let began = Instant::now();
+        let workspace = None;
         Some(Self {
             journal,
             interrupt,
@@ -96,19 +105,30 @@ impl<'a> Turn<'a> {
     }
 
     /// Stores what is staged together with a change of state and any delivered files.
-    pub async fn commit(&mut self, edit: impl FnOnce(&mut State), files: &[File]) -> Result<(), Halt> {
-        let (service, key) = (&self.journal.service, self.journal.key);
-        let mut after = State { lease_until: service.now() + self.config.limits.lease(), ..self.state.next() };
+    pub async fn commit(
+        &mut self,
+        edit: impl FnOnce(&mut State),
+        files: &[File],
+    ) -> Result<(), Halt> {
+        let service = &self.journal.service;
+        let key = self.journal.key;
+        let mut after = State {
+            lease_until: service.now() + self.config.limits.lease(),
+            ..self.state.next()
+        };
         edit(&mut after);
         if self.stored == self.records.len() {
             self.add(Body::Resumed);
         }
-        let (records, before) = (self.take_staged(), &self.state);
+        let records = self.take_staged();
+        let before = &self.state;
         let store = async |entry: Entry| {
             after.tail = entry.seq;
             let mut change = service.store.change(key, before, &after).append(&entry);
             for file in files {
-                change = change.put(key.project, file).put(key, &Delivered(file.clone()));
+                change = change
+                    .put(key.project, file)
+                    .put(key, &Delivered(file.clone()));
             }
             if change.commit().await.map_err(lost)? != Commit::Done {
                 return Err(Halt::Lost);
@@ -133,7 +153,13 @@ impl Host for Turn<'_> {
     }
 
     fn stage(&mut self, record: Record) {
-        if matches!(record.body, Body::Retrying { reason: myelin_domain::turn::RetryReason::ModelError, .. }) {
+        if matches!(
+            record.body,
+            Body::Retrying {
+                reason: myelin_domain::turn::RetryReason::ModelError,
+                ..
+            }
+        ) {
             metrics(&[("ModelRetries", 1)]);
         }
         let has_image = record.has_image();
@@ -144,10 +170,14 @@ impl Host for Turn<'_> {
     }
 
     async fn flush(&mut self) -> Result<(), Halt> {
-        let compacts = |record: &Record| record.parent.is_none() && matches!(record.body, Body::Compacted { .. });
+        let compacts = |record: &Record| {
+            record.parent.is_none() && matches!(record.body, Body::Compacted { .. })
+        };
         if self.records[self.stored..].iter().any(compacts) {
             // No later prompt needs anything from before this turn.
-            return self.commit(|state| state.context_from = state.latest_turn, &[]).await;
+            return self
+                .commit(|state| state.context_from = state.latest_turn, &[])
+                .await;
         }
         let records = self.take_staged();
         self.journal.append(|| records).await
@@ -162,7 +192,12 @@ impl Host for Turn<'_> {
     }
 
     async fn answer(&self, call_id: &str) -> Result<Option<Answer>, Halt> {
-        self.journal.service.store.answer(self.journal.key, call_id).await.map_err(lost)
+        self.journal
+            .service
+            .store
+            .answer(self.journal.key, call_id)
+            .await
+            .map_err(lost)
     }
 
     async fn sandbox(&mut self) -> Result<Arc<dyn Sandbox>, Halt> {
@@ -184,11 +219,24 @@ impl Host for Turn<'_> {
 
     /// An invocation's first step always runs, so that a turn cannot be handed on for ever without progress.
     fn should_hand_off(&mut self, step: Duration, is_model_call: bool) -> bool {
-        let step = step + self.workspace.as_ref().map(Workspace::time_to_save).unwrap_or_default();
-        let might_not_fit = self.interrupt.deadline.is_some_and(|deadline| Instant::now() + step > deadline);
-        let longest = self.config.limits.handoff_after_seconds.map(myelin_domain::config::seconds);
-        let ran_long =
-            is_model_call && self.model_calls > 0 && longest.is_some_and(|longest| self.began.elapsed() >= longest);
+        let step = step
+            + self
+                .workspace
+                .as_ref()
+                .map(Workspace::time_to_save)
+                .unwrap_or_default();
+        let might_not_fit = self
+            .interrupt
+            .deadline
+            .is_some_and(|deadline| Instant::now() + step > deadline);
+        let longest = self
+            .config
+            .limits
+            .handoff_after_seconds
+            .map(myelin_domain::config::seconds);
+        let ran_long = is_model_call
+            && self.model_calls > 0
+            && longest.is_some_and(|longest| self.began.elapsed() >= longest);
         self.model_calls += u32::from(is_model_call);
         self.steps += 1;
         ran_long || (self.steps > 1 && might_not_fit)

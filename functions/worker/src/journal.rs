@@ -49,7 +49,10 @@ pub(crate) fn lost(error: impl std::fmt::Display) -> Halt {
 
 impl Journal {
     pub fn new(service: Arc<Service>, key: SessionKey, claim: &Entry) -> Self {
-        let deltas = Mutex::new(Deltas { watched_until: claim.at + WATCHED_AT_FIRST, ..Deltas::default() });
+        let deltas = Mutex::new(Deltas {
+            watched_until: claim.at + WATCHED_AT_FIRST,
+            ..Deltas::default()
+        });
         let head = Some(Head::after(claim)).into();
         Self {
             service,
@@ -73,7 +76,8 @@ impl Journal {
         F: Future<Output = Result<bool, Halt>>,
     {
         let mut held = self.head.lock().await;
-        let (head, records) = (held.ok_or(Halt::Lost)?, records());
+        let head = held.ok_or(Halt::Lost)?;
+        let records = records();
         if records.is_empty() {
             return Ok(true);
         }
@@ -145,9 +149,18 @@ impl Journal {
         loop {
             let (is_empty, is_urgent, is_watched) = {
                 let deltas = self.deltas();
-                (deltas.unsent.is_empty(), deltas.is_urgent, self.service.now() < deltas.watched_until)
+                (
+                    deltas.unsent.is_empty(),
+                    deltas.is_urgent,
+                    self.service.now() < deltas.watched_until,
+                )
             };
-            let next_at = written_at + if is_watched { interval } else { interval.max(UNWATCHED_INTERVAL) };
+            let next_at = written_at
+                + if is_watched {
+                    interval
+                } else {
+                    interval.max(UNWATCHED_INTERVAL)
+                };
             if is_empty {
                 self.wake.notified().await;
                 continue;

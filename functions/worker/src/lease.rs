@@ -12,8 +12,14 @@ use crate::journal::Journal;
 const CANCEL_POLL: Duration = Duration::from_millis(200);
 
 /// Returns only when the lease is lost. A failed call is no proof of that: the log's fence is what keeps it safe.
-pub(crate) async fn keep(journal: &Journal, lease: Duration, interrupt: &Interrupt, channel: Option<&Channel>) {
-    let (service, key) = (&journal.service, journal.key);
+pub(crate) async fn keep(
+    journal: &Journal,
+    lease: Duration,
+    interrupt: &Interrupt,
+    channel: Option<&Channel>,
+) {
+    let service = &journal.service;
+    let key = journal.key;
     let mut beat_at = Instant::now() + lease / 3;
     loop {
         match channel {
@@ -22,7 +28,10 @@ pub(crate) async fn keep(journal: &Journal, lease: Duration, interrupt: &Interru
         }
         let is_beat = Instant::now() >= beat_at;
         let state = if is_beat {
-            service.store.heartbeat(key, journal.epoch, service.now() + lease).await
+            service
+                .store
+                .heartbeat(key, journal.epoch, service.now() + lease)
+                .await
         } else {
             service.store.state(key).await
         };

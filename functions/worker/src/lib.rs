@@ -1,4 +1,4 @@
-//! Runs turns. A bell only says where to look: what happens next is decided from the session's stored state.
+//! Runs turns. A queue message only says where to look: what happens next is decided from the session's stored state.
 
 mod claim;
 mod host;
@@ -9,7 +9,7 @@ mod workspace;
 
 use std::sync::Arc;
 
-use myelin_domain::{id::SessionKey, resource::Bell};
+use myelin_domain::{id::SessionKey, resource::QueueMessage};
 use myelin_sandbox::Launcher;
 use myelin_service::{Error, Result, Service};
 use tokio::time::Instant;
@@ -23,17 +23,29 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// `deadline` is when this invocation will be ended from outside. An error asks for the bell to be delivered again.
-    pub async fn handle(&self, bell: Bell, deadline: Option<Instant>) -> Result<()> {
-        let handled = match bell {
-            Bell::Turn { project, session, turn, watchdog } => {
+    /// `deadline` is when this invocation will be ended from outside. An error asks for the queue message to be delivered again.
+    pub async fn handle(&self, message: QueueMessage, deadline: Option<Instant>) -> Result<()> {
+        let handled = match message {
+            QueueMessage::Turn {
+                project,
+                session,
+                turn,
+                watchdog,
+            } => {
                 let span = tracing::info_span!("turn", project_id = %project, session_id = %session, turn_id = %turn);
-                Box::pin(self.answer_bell(SessionKey { project, session }, turn, watchdog, deadline))
-                    .instrument(span)
-                    .await
+                Box::pin(self.take_up_turn(
+                    SessionKey { project, session },
+                    turn,
+                    watchdog,
+                    deadline,
+                ))
+                .instrument(span)
+                .await
             }
-            Bell::Deleted { project, session } => Box::pin(self.clear_up(SessionKey { project, session })).await,
-            Bell::Webhook { .. } => Ok(()),
+            QueueMessage::Deleted { project, session } => {
+                Box::pin(self.clear_up(SessionKey { project, session })).await
+            }
+            QueueMessage::Webhook { .. } => Ok(()),
         };
         match handled {
             Err(Error::SessionNotFound) => Ok(()),
@@ -42,12 +54,27 @@ impl Worker {
     }
 
     async fn clear_up(&self, key: SessionKey) -> Result<()> {
-        let tombstone = self.service.store.state_even_hidden(key).await?.filter(|state| state.purge_at.is_some());
-        let Some(tombstone) = tombstone else { return Ok(()) };
+        let tombstone = self
+            .service
+            .store
+            .state_even_hidden(key)
+            .await?
+            .filter(|state| state.purge_at.is_some());
+        let Some(tombstone) = tombstone else {
+            return Ok(());
+        };
         if let Some(launcher) = &self.launcher {
             let ended = launcher.end(key, tombstone.sandbox.as_deref()).await;
             ended.map_err(myelin_store::Error::unavailable)?;
         }
-        self.service.purge(key, &myelin_domain::session::State { sandbox: None, ..tombstone }).await
+        self.service
+            .purge(
+                key,
+                &myelin_domain::session::State {
+                    sandbox: None,
+                    ..tombstone
+                },
+            )
+            .await
     }
 }

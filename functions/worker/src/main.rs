@@ -10,7 +10,10 @@ async fn main() -> anyhow::Result<()> {
     let service = lambda::start_with(&aws).await?;
     let launcher: Option<Arc<dyn Launcher>> = match variable("MYELIN_SANDBOX")?.as_str() {
         "off" => None,
-        "bubblewrap" => Some(Arc::new(Local::new(variable("MYELIN_GUEST")?.into(), Default::default()))),
+        "bubblewrap" => Some(Arc::new(Local::new(
+            variable("MYELIN_GUEST")?.into(),
+            Default::default(),
+        ))),
         "microvm" => {
             let settings = VmSettings {
                 image: variable("MYELIN_MICROVM_IMAGE")?,
@@ -20,8 +23,14 @@ async fn main() -> anyhow::Result<()> {
             };
             Some(Arc::new(MicroVms::new(&aws, settings)))
         }
-        other => anyhow::bail!("MYELIN_SANDBOX is {other:?}; it must be microvm, bubblewrap or off"),
+        other => {
+            anyhow::bail!("MYELIN_SANDBOX is {other:?}; it must be microvm, bubblewrap or off")
+        }
     };
-    let worker = Worker { service, launcher, llm: myelin_llm::Client::new(aws.credentials_provider()) };
-    lambda::serve_queue(|bell, deadline| worker.handle(bell, Some(deadline))).await
+    let worker = Worker {
+        service,
+        launcher,
+        llm: myelin_llm::Client::new(aws.credentials_provider()),
+    };
+    lambda::serve_queue(|message, deadline| worker.handle(message, Some(deadline))).await
 }

@@ -38,7 +38,12 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     fn saved_as(sandbox: Arc<dyn Sandbox>, scan: Scan) -> Self {
-        Self { sandbox, saved: scan.fingerprint, saved_at: Instant::now(), bytes: scan.bytes }
+        Self {
+            sandbox,
+            saved: scan.fingerprint,
+            saved_at: Instant::now(),
+            bytes: scan.bytes,
+        }
     }
 
     /// At the megabyte a second of the smallest MicroVM.
@@ -55,7 +60,11 @@ enum Trouble {
 
 impl From<Error> for Trouble {
     fn from(error: Error) -> Self {
-        if let Error::Fenced = error { Self::Halt(Halt::Lost) } else { Self::Sandbox(error.to_string()) }
+        if let Error::Fenced = error {
+            Self::Halt(Halt::Lost)
+        } else {
+            Self::Sandbox(error.to_string())
+        }
     }
 }
 
@@ -75,17 +84,22 @@ impl From<myelin_store::Error> for Trouble {
 async fn spool(mut chunks: Chunks, limit: u64) -> Result<(tempfile::TempPath, u64), Trouble> {
     let copy = async {
         let (file, path) = tempfile::NamedTempFile::new()?.into_parts();
-        let (mut file, mut size) = (tokio::fs::File::from_std(file), 0);
+        let mut file = tokio::fs::File::from_std(file);
+        let mut size = 0;
         while let Some(chunk) = chunks.try_next().await? {
             size += chunk.len() as u64;
             if size > limit {
-                return Err(std::io::Error::other(format!("it is larger than {} MiB", limit / MIB as u64)));
+                return Err(std::io::Error::other(format!(
+                    "it is larger than {} MiB",
+                    limit / MIB as u64
+                )));
             }
             file.write_all(&chunk).await?;
         }
         file.flush().await.map(|()| (path, size))
     };
-    copy.await.map_err(|error| Trouble::Sandbox(error.to_string()))
+    copy.await
+        .map_err(|error| Trouble::Sandbox(error.to_string()))
 }
 
 fn mark_of(archive: Option<&str>, scan: &Scan) -> String {
@@ -109,14 +123,24 @@ impl Turn<'_> {
     }
 
     async fn launch(&mut self) -> Result<Arc<dyn Sandbox>, Trouble> {
-        let (key, interrupt) = (self.journal.key, self.interrupt);
-        let launcher = self.launcher.ok_or_else(|| Trouble::Sandbox("there is none here".into()))?;
+        let key = self.journal.key;
+        let interrupt = self.interrupt;
+        let launcher = self
+            .launcher
+            .ok_or_else(|| Trouble::Sandbox("there is none here".into()))?;
         // A MicroVM takes seconds to start, and readers should see the call meanwhile.
         self.flush().await?;
-        let opening = launcher.open(key, self.state.sandbox.as_deref(), self.journal.epoch, &self.config.sandbox);
+        let opening = launcher.open(
+            key,
+            self.state.sandbox.as_deref(),
+            self.journal.epoch,
+            &self.config.sandbox,
+        );
         let myelin_sandbox::Opened { sandbox, handle } = interrupt.or(opening).await??;
         if handle != self.state.sandbox
-            && let Err(halt) = self.commit(|state| state.sandbox = handle.clone(), &[]).await
+            && let Err(halt) = self
+                .commit(|state| state.sandbox = handle.clone(), &[])
+                .await
         {
             let _it_ends_itself_in_time = launcher.end(key, handle.as_deref()).await;
             return Err(halt.into());
@@ -129,8 +153,15 @@ impl Turn<'_> {
             self.add(Body::Notice { text: message });
         }
         if !self.has_used_sandbox() {
-            let found = || scan.outputs.iter().map(|(path, output)| (path.clone(), output.stamp.clone())).collect();
-            self.add(Body::SandboxReady { outputs: self.outputs_before_undelivered().unwrap_or_else(found) });
+            let found = || {
+                scan.outputs
+                    .iter()
+                    .map(|(path, output)| (path.clone(), output.stamp.clone()))
+                    .collect()
+            };
+            self.add(Body::SandboxReady {
+                outputs: self.outputs_before_undelivered().unwrap_or_else(found),
+            });
         }
         self.workspace = Some(Workspace::saved_as(sandbox.clone(), scan));
         if !inputs.is_empty() {
@@ -140,14 +171,25 @@ impl Turn<'_> {
     }
 
     fn has_used_sandbox(&self) -> bool {
-        self.turn_records().iter().any(|record| matches!(record.body, Body::SandboxReady { .. }))
+        self.turn_records()
+            .iter()
+            .any(|record| matches!(record.body, Body::SandboxReady { .. }))
     }
 
     /// The attached files that no saved workspace holds yet, and their paths. An earlier turn may have ended too soon.
     fn unsaved_inputs(&self) -> Vec<(FileId, String)> {
-        let since_save = self.records().rsplit(|record| record.body == Body::WorkspaceSaved).next().unwrap_or_default();
+        let since_save = self
+            .records()
+            .rsplit(|record| record.body == Body::WorkspaceSaved)
+            .next()
+            .unwrap_or_default();
         let inputs = since_save.iter().flat_map(|record| match &record.body {
-            Body::Prompt(prompt) => prompt.files.iter().map(|file| file.id).zip(input_paths(&prompt.files)).collect(),
+            Body::Prompt(prompt) => prompt
+                .files
+                .iter()
+                .map(|file| file.id)
+                .zip(input_paths(&prompt.files))
+                .collect(),
             _ => Vec::new(),
         });
         inputs.collect()
@@ -155,16 +197,24 @@ impl Turn<'_> {
 
     /// Makes the sandbox hold exactly what is published. One that still does, from the last turn, is left alone.
     async fn restore(&self, sandbox: &dyn Sandbox) -> Result<Scan, Trouble> {
-        let (scan, archive) = (sandbox.scan(true).await?, self.state.workspace.as_deref());
+        let scan = sandbox.scan(true).await?;
+        let archive = self.state.workspace.as_deref();
         if scan.mark == mark_of(archive, &scan) || (archive.is_none() && scan.is_empty) {
             return Ok(scan);
         }
         let content = match archive {
             None => futures::stream::empty().boxed(),
             Some(name) => {
-                let object =
-                    self.journal.service.store.objects.get(&object_keys::workspace(self.journal.key, name)).await?;
-                object.ok_or_else(|| Trouble::Sandbox("the workspace's archive is missing".into()))?.chunks
+                let object = self
+                    .journal
+                    .service
+                    .store
+                    .objects
+                    .get(&object_keys::workspace(self.journal.key, name))
+                    .await?;
+                object
+                    .ok_or_else(|| Trouble::Sandbox("the workspace's archive is missing".into()))?
+                    .chunks
             }
         };
         sandbox.unpack(WORKSPACE, content).await?;
@@ -179,23 +229,40 @@ impl Turn<'_> {
         sandbox: &dyn Sandbox,
         inputs: &[(FileId, String)],
     ) -> Result<Vec<(WarningCode, String)>, Trouble> {
-        let (objects, project) = (&self.journal.service.store.objects, self.journal.key.project);
-        sandbox.unpack(SKILLS, futures::stream::empty().boxed()).await?;
+        let objects = &self.journal.service.store.objects;
+        let project = self.journal.key.project;
+        sandbox
+            .unpack(SKILLS, futures::stream::empty().boxed())
+            .await?;
         let skills = (self.prompt.skills.iter()).map(|skill| {
-            (WarningCode::SkillMissing, object_keys::skill(project, skill.id), format!("{SKILLS}/{}", skill.name))
+            (
+                WarningCode::SkillMissing,
+                object_keys::skill(project, skill.id),
+                format!("{SKILLS}/{}", skill.name),
+            )
         });
-        let files = inputs
-            .iter()
-            .map(|(file, path)| (WarningCode::InputMissing, object_keys::file(project, *file), path.clone()));
+        let files = inputs.iter().map(|(file, path)| {
+            (
+                WarningCode::InputMissing,
+                object_keys::file(project, *file),
+                path.clone(),
+            )
+        });
         let mut warnings = Vec::new();
         for (code, object, path) in skills.chain(files).collect::<Vec<_>>() {
             let placed = match objects.get(&object).await? {
-                None => Err(Error::Refused("it was deleted before the turn began".into())),
-                Some(object) if code == WarningCode::SkillMissing => sandbox.unpack(&path, object.chunks).await,
+                None => Err(Error::Refused(
+                    "it was deleted before the turn began".into(),
+                )),
+                Some(object) if code == WarningCode::SkillMissing => {
+                    sandbox.unpack(&path, object.chunks).await
+                }
                 Some(object) => sandbox.write(&path, object.chunks).await,
             };
             match placed {
-                Err(Error::Refused(why)) => warnings.push((code, format!("{path} is not in place: {why}"))),
+                Err(Error::Refused(why)) => {
+                    warnings.push((code, format!("{path} is not in place: {why}")))
+                }
                 other => other?,
             }
         }
@@ -204,24 +271,38 @@ impl Turn<'_> {
 
     /// Tells the model and the client when the history holds results that the published workspace does not reflect.
     pub fn notice_rollback(&mut self) {
-        let (mut changing, mut is_ahead) = (HashSet::new(), false);
+        let mut changing = HashSet::new();
+        let mut is_ahead = false;
         let mut started = HashSet::new();
         for record in self.records() {
             match &record.body {
-                Body::Block { block: Block::Call(call), .. } if changes_workspace(&call.name) => {
-                    changing.extend([&call.id])
+                Body::Block {
+                    block: Block::Call(call),
+                    ..
+                } if changes_workspace(&call.name) => changing.extend([&call.id]),
+                Body::ToolStarted { call_id } if changing.contains(call_id) => {
+                    started.extend([call_id])
                 }
-                Body::ToolStarted { call_id } if changing.contains(call_id) => started.extend([call_id]),
                 Body::ToolResult(result) => {
-                    is_ahead |= started.contains(&result.call_id) && result.content != myelin_domain::log::INTERRUPTED
+                    is_ahead |= started.contains(&result.call_id)
+                        && result.content != myelin_domain::log::INTERRUPTED
                 }
-                Body::WorkspaceSaved | Body::Warning { code: WarningCode::WorkspaceRolledBack, .. } => is_ahead = false,
+                Body::WorkspaceSaved
+                | Body::Warning {
+                    code: WarningCode::WorkspaceRolledBack,
+                    ..
+                } => is_ahead = false,
                 _ => {}
             }
         }
         if is_ahead {
-            self.add(Body::Warning { code: WarningCode::WorkspaceRolledBack, message: ROLLED_BACK.to_owned() });
-            self.add(Body::Notice { text: ROLLED_BACK.to_owned() });
+            self.add(Body::Warning {
+                code: WarningCode::WorkspaceRolledBack,
+                message: ROLLED_BACK.to_owned(),
+            });
+            self.add(Body::Notice {
+                text: ROLLED_BACK.to_owned(),
+            });
         }
     }
 
@@ -240,9 +321,20 @@ impl Turn<'_> {
     }
 
     async fn publish(&mut self, is_last: bool) -> Result<(), Trouble> {
-        let Some(Workspace { sandbox, saved, saved_at, bytes }) = &mut self.workspace else { return Ok(()) };
-        let (sandbox, key, objects) = (sandbox.clone(), self.journal.key, &self.journal.service.store.objects);
-        let (scan, limit) = (sandbox.scan(false).await?, u64::from(self.config.sandbox.workspace_mib) * MIB as u64);
+        let Some(Workspace {
+            sandbox,
+            saved,
+            saved_at,
+            bytes,
+        }) = &mut self.workspace
+        else {
+            return Ok(());
+        };
+        let sandbox = sandbox.clone();
+        let key = self.journal.key;
+        let objects = &self.journal.service.store.objects;
+        let scan = sandbox.scan(false).await?;
+        let limit = u64::from(self.config.sandbox.workspace_mib) * MIB as u64;
         *bytes = scan.bytes;
         if scan.fingerprint == *saved {
             self.add(Body::WorkspaceSaved);
@@ -252,16 +344,23 @@ impl Turn<'_> {
             return Ok(());
         }
         if scan.bytes > limit {
-            return Err(Trouble::Sandbox(format!("it is larger than {} MiB", self.config.sandbox.workspace_mib)));
+            return Err(Trouble::Sandbox(format!(
+                "it is larger than {} MiB",
+                self.config.sandbox.workspace_mib
+            )));
         }
         let (archive, _) = spool(sandbox.pack().await?, limit + limit / 8).await?;
         let name = myelin_domain::id::EventId::random().0.simple().to_string();
-        objects.put_file(&object_keys::workspace(key, &name), &archive).await?;
+        objects
+            .put_file(&object_keys::workspace(key, &name), &archive)
+            .await?;
         self.add(Body::WorkspaceSaved);
         let replaced = self.state.workspace.clone();
-        self.commit(|state| state.workspace = Some(name.clone()), &[]).await?;
+        self.commit(|state| state.workspace = Some(name.clone()), &[])
+            .await?;
         if let Some(old) = replaced {
-            let _the_purge_gets_it_otherwise = objects.delete(&object_keys::workspace(key, &old)).await;
+            let _the_purge_gets_it_otherwise =
+                objects.delete(&object_keys::workspace(key, &old)).await;
         }
         let mark = mark_of(Some(&name), &scan);
         self.workspace = Some(Workspace::saved_as(sandbox.clone(), scan));
@@ -274,7 +373,8 @@ impl Turn<'_> {
     pub async fn close_workspace(&mut self, with_outputs: bool) -> Result<(), Halt> {
         if with_outputs && self.has_used_sandbox() && self.workspace.is_none() {
             // An earlier invocation may have left outputs. Neither a cancel nor a deadline may cost the client those.
-            static NEVER: std::sync::LazyLock<myelin_agent::Interrupt> = std::sync::LazyLock::new(Default::default);
+            static NEVER: std::sync::LazyLock<myelin_agent::Interrupt> =
+                std::sync::LazyLock::new(Default::default);
             self.interrupt = &NEVER;
             match self.open_workspace().await {
                 Err(Halt::Lost) => return Err(Halt::Lost),
@@ -285,11 +385,17 @@ impl Turn<'_> {
                 Ok(_) => {}
             }
         }
-        let Some(workspace) = &self.workspace else { return Ok(()) };
+        let Some(workspace) = &self.workspace else {
+            return Ok(());
+        };
         if let Err(Error::Fenced) = workspace.sandbox.kill().await {
             return Err(Halt::Lost);
         }
         self.save_workspace(true).await?;
-        if with_outputs { self.deliver().await } else { Ok(()) }
+        if with_outputs {
+            self.deliver().await
+        } else {
+            Ok(())
+        }
     }
 }

@@ -6,19 +6,24 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::protocol::WORKSPACE;
+use myelin_protocol::WORKSPACE;
 
 /// Where a path really leads, links included. Its last parts need not exist yet.
 pub(crate) fn resolve(path: &str) -> io::Result<PathBuf> {
     let whole = Path::new(WORKSPACE).join(path);
-    let existing = whole.ancestors().find(|part| part.symlink_metadata().is_ok()).unwrap_or(Path::new("/"));
+    let existing = whole
+        .ancestors()
+        .find(|part| part.symlink_metadata().is_ok())
+        .unwrap_or(Path::new("/"));
     let rest = whole.strip_prefix(existing).map_err(io::Error::other)?;
     let mut real = existing.canonicalize()?;
     real.extend(rest);
     if real.starts_with(WORKSPACE) && !rest.iter().any(|part| part == "..") {
         return Ok(real);
     }
-    Err(io::Error::other(format!("the path leads outside {WORKSPACE}")))
+    Err(io::Error::other(format!(
+        "the path leads outside {WORKSPACE}"
+    )))
 }
 
 /// A pipe or a device would block the guest.

@@ -3,7 +3,6 @@
 
 mod files;
 mod processes;
-pub mod protocol;
 mod run;
 mod server;
 mod tree;
@@ -18,29 +17,52 @@ use tokio::net::{TcpListener, TcpStream, UnixListener};
 pub fn main(arguments: impl Iterator<Item = String>) -> io::Result<()> {
     let arguments: Vec<_> = arguments.collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
-    let value = |flag: &str| arguments.iter().skip_while(|argument| *argument != flag).nth(1).map(String::as_str);
-    let port: u16 = value("--port").map_or(Ok(protocol::PORT), str::parse).map_err(io::Error::other)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        if has("--relay") {
-            let mut stdio = tokio::io::join(tokio::io::stdin(), tokio::io::stdout());
-            tokio::io::copy_bidirectional(&mut stdio, &mut TcpStream::connect(("127.0.0.1", port)).await?).await?;
-            std::process::exit(0);
-        }
-        if has("--attached") {
-            std::thread::spawn(|| std::process::exit(io::copy(&mut io::stdin(), &mut io::sink()).map_or(1, |_| 0)));
-        }
-        processes::take_charge()?;
-        tree::make_folders()?;
-        if has("--inherit") {
-            let listener = std::os::unix::net::UnixListener::from(io::stdout().as_fd().try_clone_to_owned()?);
-            listener.set_nonblocking(true)?;
-            return axum::serve(UnixListener::from_std(listener)?, server::router(Some(String::new()))).await;
-        }
-        let listener = TcpListener::bind((value("--host").unwrap_or("0.0.0.0"), port)).await?;
-        axum::serve(
-            axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true))),
-            server::router(None),
-        )
-        .await
-    })
+    let value = |flag: &str| {
+        arguments
+            .iter()
+            .skip_while(|argument| *argument != flag)
+            .nth(1)
+            .map(String::as_str)
+    };
+    let port: u16 = value("--port")
+        .map_or(Ok(myelin_protocol::PORT), str::parse)
+        .map_err(io::Error::other)?;
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(async {
+            if has("--relay") {
+                let mut stdio = tokio::io::join(tokio::io::stdin(), tokio::io::stdout());
+                tokio::io::copy_bidirectional(
+                    &mut stdio,
+                    &mut TcpStream::connect(("127.0.0.1", port)).await?,
+                )
+                .await?;
+                std::process::exit(0);
+            }
+            if has("--attached") {
+                std::thread::spawn(|| {
+                    std::process::exit(io::copy(&mut io::stdin(), &mut io::sink()).map_or(1, |_| 0))
+                });
+            }
+            processes::take_charge()?;
+            tree::make_folders()?;
+            if has("--inherit") {
+                let listener = std::os::unix::net::UnixListener::from(
+                    io::stdout().as_fd().try_clone_to_owned()?,
+                );
+                listener.set_nonblocking(true)?;
+                return axum::serve(
+                    UnixListener::from_std(listener)?,
+                    server::router(Some(String::new())),
+                )
+                .await;
+            }
+            let listener = TcpListener::bind((value("--host").unwrap_or("0.0.0.0"), port)).await?;
+            axum::serve(
+                axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true))),
+                server::router(None),
+            )
+            .await
+        })
 }

@@ -2,6 +2,7 @@
 
 use std::{io, os::unix::process::ExitStatusExt, process::Stdio, time::Duration};
 
+use myelin_protocol::{Ending, OUTPUT_BYTES, Ran, Run, WORKSPACE};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::unix::pipe,
@@ -9,18 +10,21 @@ use tokio::{
     time::{Instant, interval_at, sleep},
 };
 
-use crate::{
-    processes,
-    protocol::{Ending, OUTPUT_BYTES, Ran, Run, WORKSPACE},
-};
+use crate::processes;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) async fn run(run: Run) -> Ran {
     let mut output = Vec::new();
     match supervise(&run, &mut output).await {
-        Ok(ending) => Ran { output: String::from_utf8_lossy(&output).into_owned(), ending },
-        Err(error) => Ran { output: format!("The shell could not be run: {error}"), ending: Ending::Exit(126) },
+        Ok(ending) => Ran {
+            output: String::from_utf8_lossy(&output).into_owned(),
+            ending,
+        },
+        Err(error) => Ran {
+            output: format!("The shell could not be run: {error}"),
+            ending: Ending::Exit(126),
+        },
     }
 }
 
@@ -30,7 +34,8 @@ async fn supervise(run: &Run, output: &mut Vec<u8>) -> io::Result<Ending> {
     let earlier: Vec<_> = earlier.iter().map(|process| process.pid).collect();
 
     // The command arrives on standard input, since one argument can hold only 128 KiB.
-    let (processes, memory_kib) = (run.processes, u64::from(run.memory_mib) << 10);
+    let processes = run.processes;
+    let memory_kib = u64::from(run.memory_mib) << 10;
     let prelude = format!(
         r#"ulimit -u {processes} -d {memory_kib} -c 0; IFS= read -rd '' __run; exec </dev/null; eval "$__run""#
     );
@@ -38,7 +43,12 @@ async fn supervise(run: &Run, output: &mut Vec<u8>) -> io::Result<Ending> {
     let mut shell = Command::new("bash")
         .args(["-c", &prelude])
         .env_clear()
-        .envs([("PATH", "/usr/local/bin:/usr/bin:/bin"), ("HOME", "/tmp"), ("LANG", "C.UTF-8"), ("TERM", "dumb")])
+        .envs([
+            ("PATH", "/usr/local/bin:/usr/bin:/bin"),
+            ("HOME", "/tmp"),
+            ("LANG", "C.UTF-8"),
+            ("TERM", "dumb"),
+        ])
         .current_dir(WORKSPACE)
         .process_group(0)
         .stdin(Stdio::piped())

@@ -16,17 +16,14 @@ use axum::{
     routing::{get, post, put},
 };
 use futures::{StreamExt, TryStreamExt};
+use myelin_protocol::{EPOCH_HEADER, HOOKS, Run, SECRET_HEADER, Scan};
 use serde::Deserialize;
 use tokio_util::{
     io::{ReaderStream, StreamReader, SyncIoBridge},
     sync::CancellationToken,
 };
 
-use crate::{
-    files, processes,
-    protocol::{EPOCH_HEADER, HOOKS, Run, SECRET_HEADER, Scan},
-    run, tree,
-};
+use crate::{files, processes, run, tree};
 
 const CHUNK_BYTES: usize = 128 * 1024;
 
@@ -65,7 +62,10 @@ struct Params {
 }
 
 pub(crate) fn router(secret: Option<String>) -> Router {
-    let guest = Arc::new(Guest { secret: secret.map(OnceLock::from).unwrap_or_default(), ..Guest::default() });
+    let guest = Arc::new(Guest {
+        secret: secret.map(OnceLock::from).unwrap_or_default(),
+        ..Guest::default()
+    });
     Router::new()
         .route("/ping", get(async || ()))
         .route("/run", post(run_command))
@@ -73,7 +73,10 @@ pub(crate) fn router(secret: Option<String>) -> Router {
         .route("/file", get(read_file).put(write_file))
         .route("/tree", get(pack).put(unpack))
         .route("/scan", get(scan))
-        .route("/mark", put(async |State(guest): Shared, mark: String| *lock(&guest.mark) = mark))
+        .route(
+            "/mark",
+            put(async |State(guest): Shared, mark: String| *lock(&guest.mark) = mark),
+        )
         .layer(middleware::from_fn_with_state(guest.clone(), fence))
         .route(&format!("{HOOKS}/run"), post(accept_secret))
         .route(&format!("{HOOKS}/{{hook}}"), post(async || ()))
@@ -88,7 +91,10 @@ fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 /// Commands can reach this port too, so only the first secret counts.
 async fn accept_secret(State(guest): Shared, body: String) -> StatusCode {
     let hook: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
-    match hook["runHookPayload"].as_str().filter(|secret| !secret.is_empty()) {
+    match hook["runHookPayload"]
+        .as_str()
+        .filter(|secret| !secret.is_empty())
+    {
         Some(secret) if guest.secret.get_or_init(|| secret.to_owned()) == secret => StatusCode::OK,
         _ => StatusCode::FORBIDDEN,
     }
@@ -96,8 +102,17 @@ async fn accept_secret(State(guest): Shared, body: String) -> StatusCode {
 
 async fn fence(State(guest): Shared, request: Request, next: Next) -> Response {
     let (secret, epoch) = {
-        let header = |name: &str| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        (header(SECRET_HEADER).to_owned(), header(EPOCH_HEADER).parse().unwrap_or(0))
+        let header = |name: &str| {
+            request
+                .headers()
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+        };
+        (
+            header(SECRET_HEADER).to_owned(),
+            header(EPOCH_HEADER).parse().unwrap_or(0),
+        )
     };
     match guest.secret.get() {
         None => return StatusCode::SERVICE_UNAVAILABLE.into_response(),
@@ -111,14 +126,19 @@ async fn fence(State(guest): Shared, request: Request, next: Next) -> Response {
         }
         let is_new = epoch > current.0;
         if is_new {
-            std::mem::replace(&mut *current, (epoch, CancellationToken::new())).1.cancel();
+            std::mem::replace(&mut *current, (epoch, CancellationToken::new()))
+                .1
+                .cancel();
         }
         (current.1.clone(), is_new)
     };
     if is_new {
         processes::kill_all(&[]).await;
     }
-    superseded.run_until_cancelled(next.run(request)).await.unwrap_or_else(|| StatusCode::CONFLICT.into_response())
+    superseded
+        .run_until_cancelled(next.run(request))
+        .await
+        .unwrap_or_else(|| StatusCode::CONFLICT.into_response())
 }
 
 /// Spaces go out ahead of the JSON while the command runs, so that no proxy takes the connection for dead.
@@ -133,10 +153,12 @@ async fn run_command(State(guest): Shared, Json(command): Json<Run>) -> Body {
     });
     Body::from_stream(futures::stream::unfold(Some(running), async |running| {
         let mut running = running?;
-        Some(match tokio::time::timeout(Duration::from_secs(15), &mut running).await {
-            Ok(reply) => (reply, None),
-            Err(_) => (io::Result::Ok(b" ".to_vec()), Some(running)),
-        })
+        Some(
+            match tokio::time::timeout(Duration::from_secs(15), &mut running).await {
+                Ok(reply) => (reply, None),
+                Err(_) => (io::Result::Ok(b" ".to_vec()), Some(running)),
+            },
+        )
     }))
 }
 
@@ -145,21 +167,31 @@ async fn consume(
     body: Body,
     work: impl FnOnce(&mut dyn io::Read) -> io::Result<()> + Send + 'static,
 ) -> Result<(), Refused> {
-    let mut source = SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
+    let mut source = SyncIoBridge::new(StreamReader::new(
+        body.into_data_stream().map_err(io::Error::other),
+    ));
     let read = move || {
         let done = work(&mut source);
         io::copy(&mut source, &mut io::sink()).and(done)
     };
-    Ok(tokio::task::spawn_blocking(read).await.map_err(io::Error::other)??)
+    Ok(tokio::task::spawn_blocking(read)
+        .await
+        .map_err(io::Error::other)??)
 }
 
 async fn read_file(Query(params): Query<Params>) -> Result<Body, Refused> {
     let file = tokio::fs::File::from_std(files::open(&params.path)?);
-    Ok(Body::from_stream(ReaderStream::with_capacity(file, CHUNK_BYTES)))
+    Ok(Body::from_stream(ReaderStream::with_capacity(
+        file,
+        CHUNK_BYTES,
+    )))
 }
 
 async fn write_file(Query(params): Query<Params>, body: Body) -> Result<(), Refused> {
-    consume(body, move |source| io::copy(source, &mut files::create(&params.path)?).map(drop)).await
+    consume(body, move |source| {
+        io::copy(source, &mut files::create(&params.path)?).map(drop)
+    })
+    .await
 }
 
 async fn unpack(Query(params): Query<Params>, body: Body) -> Result<(), Refused> {
@@ -171,12 +203,19 @@ async fn pack() -> Body {
     let (near, far) = tokio::io::duplex(CHUNK_BYTES);
     let sink = SyncIoBridge::new(near);
     let packing = tokio::task::spawn_blocking(move || tree::pack(sink));
-    let ending =
-        futures::stream::once(async { packing.await.map_err(io::Error::other)?.map(|()| bytes::Bytes::new()) });
+    let ending = futures::stream::once(async {
+        packing
+            .await
+            .map_err(io::Error::other)?
+            .map(|()| bytes::Bytes::new())
+    });
     Body::from_stream(ReaderStream::with_capacity(far, CHUNK_BYTES).chain(ending))
 }
 
 async fn scan(State(guest): Shared, Query(params): Query<Params>) -> Result<Json<Scan>, Refused> {
     let mark = lock(&guest.mark).clone();
-    Ok(Json(Scan { mark, ..tree::scan(params.outputs)? }))
+    Ok(Json(Scan {
+        mark,
+        ..tree::scan(params.outputs)?
+    }))
 }

@@ -43,7 +43,10 @@ impl Disk {
     pub fn open(root: PathBuf, secret: &str) -> io::Result<Self> {
         let _there_may_be_none = std::fs::remove_dir_all(root.join("partial"));
         std::fs::create_dir_all(root.join("partial"))?;
-        Ok(Self { root, signer: hmac::Key::new(hmac::HMAC_SHA256, format!("uploads:{secret}").as_bytes()) })
+        Ok(Self {
+            root,
+            signer: hmac::Key::new(hmac::HMAC_SHA256, format!("uploads:{secret}").as_bytes()),
+        })
     }
 
     /// An object appears whole or not at all, and is on disk before anything can point to it.
@@ -52,9 +55,11 @@ impl Disk {
         key: &str,
         fill: impl FnOnce(&mut File) -> io::Result<()> + Send + 'static,
     ) -> io::Result<()> {
-        let (partial, path) = (self.root.join("partial"), self.root.join(key));
+        let partial = self.root.join("partial");
+        let path = self.root.join(key);
         let write = move || {
-            let (mut file, folder) = (tempfile::NamedTempFile::new_in(partial)?, path.parent().unwrap_or(&path));
+            let mut file = tempfile::NamedTempFile::new_in(partial)?;
+            let folder = path.parent().unwrap_or(&path);
             fill(file.as_file_mut())?;
             file.as_file().sync_data()?;
             std::fs::create_dir_all(folder)?;
@@ -65,26 +70,41 @@ impl Disk {
     }
 
     async fn store_copy(&self, key: &str, source: PathBuf) -> io::Result<()> {
-        self.store(key, move |file| io::copy(&mut File::open(source)?, file).map(drop)).await
+        self.store(key, move |file| {
+            io::copy(&mut File::open(source)?, file).map(drop)
+        })
+        .await
     }
 
     /// What S3's lifecycle rule does: removes uploads that nobody completed within a day.
     pub fn expire_uploads(&self) {
         let is_old = |entry: &walkdir::DirEntry| {
-            let age = entry.metadata().ok().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
+            let age = entry
+                .metadata()
+                .ok()
+                .and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
             entry.file_type().is_file() && age.is_some_and(|age| age > myelin_domain::limits::DAY)
         };
-        for entry in walkdir::WalkDir::new(self.root.join("uploads")).into_iter().flatten().filter(is_old) {
+        for entry in walkdir::WalkDir::new(self.root.join("uploads"))
+            .into_iter()
+            .flatten()
+            .filter(is_old)
+        {
             let _next_time_then = std::fs::remove_file(entry.path());
         }
     }
 
     fn sign(&self, key: &str, size: u64, until: i64) -> String {
-        hex::encode(hmac::sign(&self.signer, format!("{key}\n{size}\n{until}").as_bytes()))
+        hex::encode(hmac::sign(
+            &self.signer,
+            format!("{key}\n{size}\n{until}").as_bytes(),
+        ))
     }
 
     pub fn router(self: Arc<Self>) -> Router {
-        Router::new().route("/objects/{*key}", axum::routing::put(receive)).with_state(self)
+        Router::new()
+            .route("/objects/{*key}", axum::routing::put(receive))
+            .with_state(self)
     }
 }
 
@@ -105,26 +125,42 @@ async fn receive(
     if !same_secret(&disk.sign(&key, grant.size, grant.until), &grant.signature)
         || grant.until < Clock::system().now().seconds()
     {
-        return (StatusCode::FORBIDDEN, "This upload URL is not valid, or has expired.\n".to_owned());
+        return (
+            StatusCode::FORBIDDEN,
+            "This upload URL is not valid, or has expired.\n".to_owned(),
+        );
     }
-    let source = SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
+    let source = SyncIoBridge::new(StreamReader::new(
+        body.into_data_stream().map_err(io::Error::other),
+    ));
     let fill = move |file: &mut File| {
-        let mut source = io::BufReader::with_capacity(CHUNK_BYTES, io::Read::take(source, grant.size + 1));
-        if io::copy(&mut source, file)? == grant.size { Ok(()) } else { Err(ErrorKind::InvalidData.into()) }
+        let mut source =
+            io::BufReader::with_capacity(CHUNK_BYTES, io::Read::take(source, grant.size + 1));
+        if io::copy(&mut source, file)? == grant.size {
+            Ok(())
+        } else {
+            Err(ErrorKind::InvalidData.into())
+        }
     };
     match disk.store(&key, fill).await {
         Ok(()) => (StatusCode::OK, String::new()),
-        Err(error) if error.kind() == ErrorKind::InvalidData => {
-            (StatusCode::FORBIDDEN, format!("This URL takes exactly {} bytes.\n", grant.size))
-        }
-        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("The upload was not stored: {error}.\n")),
+        Err(error) if error.kind() == ErrorKind::InvalidData => (
+            StatusCode::FORBIDDEN,
+            format!("This URL takes exactly {} bytes.\n", grant.size),
+        ),
+        Err(error) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("The upload was not stored: {error}.\n"),
+        ),
     }
 }
 
 #[async_trait]
 impl Objects for Disk {
     async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
-        Ok(self.store(key, move |file| io::Write::write_all(file, &bytes)).await?)
+        Ok(self
+            .store(key, move |file| io::Write::write_all(file, &bytes))
+            .await?)
     }
 
     async fn put_file(&self, key: &str, path: &Path) -> Result<()> {
@@ -132,7 +168,9 @@ impl Objects for Disk {
     }
 
     async fn get(&self, key: &str) -> Result<Option<Object>> {
-        let Some(file) = unless_missing(tokio::fs::File::open(self.root.join(key)).await)? else { return Ok(None) };
+        let Some(file) = unless_missing(tokio::fs::File::open(self.root.join(key)).await)? else {
+            return Ok(None);
+        };
         Ok(Some(Object {
             size: file.metadata().await?.len(),
             chunks: ReaderStream::with_capacity(file, CHUNK_BYTES).boxed(),
@@ -140,7 +178,10 @@ impl Objects for Disk {
     }
 
     async fn size(&self, key: &str) -> Result<Option<u64>> {
-        Ok(unless_missing(tokio::fs::metadata(self.root.join(key)).await)?.map(|metadata| metadata.len()))
+        Ok(
+            unless_missing(tokio::fs::metadata(self.root.join(key)).await)?
+                .map(|metadata| metadata.len()),
+        )
     }
 
     async fn copy(&self, from: &str, to: &str) -> Result<bool> {
@@ -157,7 +198,10 @@ impl Objects for Disk {
 
     async fn upload_url(&self, key: &str, size: u64) -> Result<String> {
         let until = (Clock::system().now() + UPLOAD_URL_LIFETIME).seconds();
-        Ok(format!("/objects/{key}?size={size}&until={until}&signature={}", self.sign(key, size, until)))
+        Ok(format!(
+            "/objects/{key}?size={size}&until={until}&signature={}",
+            self.sign(key, size, until)
+        ))
     }
 
     async fn download_url(&self, _: &str, _: &str, _: &str) -> Result<Option<String>> {

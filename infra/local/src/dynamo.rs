@@ -4,7 +4,8 @@
 use std::{fmt, fs::File, path::Path, sync::Arc, sync::mpsc};
 
 use aws_sdk_dynamodb::config::{
-    BehaviorVersion, IdentityCache, Region, StalledStreamProtectionConfig, retry::RetryConfig, timeout::TimeoutConfig,
+    BehaviorVersion, IdentityCache, Region, StalledStreamProtectionConfig, retry::RetryConfig,
+    timeout::TimeoutConfig,
 };
 use aws_smithy_runtime_api::client::{
     http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn},
@@ -33,7 +34,10 @@ fn refusal(kind: &str, message: impl fmt::Display) -> Reply {
     (400, json!({"__type": format!("com.amazon.coral.service#{kind}"), "message": message.to_string()}).to_string())
 }
 
-fn run<Q: DeserializeOwned, A: Serialize>(body: &[u8], operation: impl FnOnce(Q) -> Result<A, DynoxideError>) -> Reply {
+fn run<Q: DeserializeOwned, A: Serialize>(
+    body: &[u8],
+    operation: impl FnOnce(Q) -> Result<A, DynoxideError>,
+) -> Reply {
     match serde_json::from_slice(body).map(operation) {
         Ok(Ok(answer)) => (200, myelin_domain::to_json(&answer)),
         Ok(Err(error)) => (error.status_code(), error.to_json()),
@@ -44,13 +48,19 @@ fn run<Q: DeserializeOwned, A: Serialize>(body: &[u8], operation: impl FnOnce(Q)
 impl Dynamo {
     /// Opens the database, or one in memory, and makes the table if it is not there.
     pub fn open(path: Option<&Path>) -> anyhow::Result<Self> {
-        let database = path.map_or_else(Database::memory, |path| Database::new(&path.to_string_lossy()))?;
+        let database = path.map_or_else(Database::memory, |path| {
+            Database::new(&path.to_string_lossy())
+        })?;
         if database.get_table_metadata(TABLE)?.is_none() {
-            database.create_table(serde_json::from_value(myelin_store::table_definition(TABLE))?)?;
+            database.create_table(serde_json::from_value(myelin_store::table_definition(
+                TABLE,
+            ))?)?;
         }
-        if !database.get_table_metadata(TABLE)?.is_some_and(|table| table.ttl_enabled) {
-            let expiry =
-                json!({"TableName": TABLE, "TimeToLiveSpecification": {"AttributeName": "expires", "Enabled": true}});
+        if !database
+            .get_table_metadata(TABLE)?
+            .is_some_and(|table| table.ttl_enabled)
+        {
+            let expiry = json!({"TableName": TABLE, "TimeToLiveSpecification": {"AttributeName": "expires", "Enabled": true}});
             database.update_time_to_live(serde_json::from_value(expiry)?)?;
         }
         Ok(Self(database))
@@ -84,31 +94,55 @@ impl Dynamo {
             return self.call(target, body);
         }
         run(body, |request| {
-            self.0.transact_write_items(TransactWriteItemsRequest { client_request_token: None, ..request })
+            self.0.transact_write_items(TransactWriteItemsRequest {
+                client_request_token: None,
+                ..request
+            })
         })
     }
 
     /// For the functions under LocalStack. The secret is the access key id that they sign with.
     pub fn router(self: Arc<Self>, secret: String) -> Router {
         let handler = async move |headers: HeaderMap, body: Bytes| {
-            let text =
-                |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
-            let (authorization, target) = (text("authorization"), text("x-amz-target"));
-            let key_id = authorization.split_once("Credential=").and_then(|(_, rest)| rest.split('/').next());
-            let (status, reply) = match key_id.is_some_and(|key_id| myelin_domain::same_secret(key_id, &secret)) {
-                true => {
-                    tokio::task::spawn_blocking(move || self.call(&target, &body)).await.unwrap_or((500, String::new()))
-                }
-                false => refusal("UnrecognizedClientException", "the access key id is not this database's secret"),
+            let text = |name: &str| {
+                headers
+                    .get(name)
+                    .and_then(|value| value.to_str().ok())
+                    .unwrap_or_default()
+                    .to_owned()
             };
-            (StatusCode::from_u16(status).unwrap_or_default(), [(header::CONTENT_TYPE, CONTENT_TYPE)], reply)
+            let authorization = text("authorization");
+            let target = text("x-amz-target");
+            let key_id = authorization
+                .split_once("Credential=")
+                .and_then(|(_, rest)| rest.split('/').next());
+            let (status, reply) =
+                match key_id.is_some_and(|key_id| myelin_domain::same_secret(key_id, &secret)) {
+                    true => tokio::task::spawn_blocking(move || self.call(&target, &body))
+                        .await
+                        .unwrap_or((500, String::new())),
+                    false => refusal(
+                        "UnrecognizedClientException",
+                        "the access key id is not this database's secret",
+                    ),
+                };
+            (
+                StatusCode::from_u16(status).unwrap_or_default(),
+                [(header::CONTENT_TYPE, CONTENT_TYPE)],
+                reply,
+            )
         };
-        Router::new().route("/", axum::routing::post(handler)).layer(DefaultBodyLimit::max(32 << 20))
+        Router::new()
+            .route("/", axum::routing::post(handler))
+            .layer(DefaultBodyLimit::max(32 << 20))
     }
 }
 
 pub fn response((status, body): Reply) -> HttpResponse {
-    HttpResponse::new(StatusCode::from_u16(status).unwrap_or_default().into(), body.into())
+    HttpResponse::new(
+        StatusCode::from_u16(status).unwrap_or_default().into(),
+        body.into(),
+    )
 }
 
 type Call = (HttpRequest, oneshot::Sender<Reply>);
@@ -147,13 +181,19 @@ impl HttpConnector for InProcess {
         let (sender, reply) = oneshot::channel();
         let _shows_below_if_it_failed = self.0.send((request, sender));
         HttpConnectorFuture::new(async {
-            reply.await.map(response).map_err(|error| ConnectorError::other(error.into(), None))
+            reply
+                .await
+                .map(response)
+                .map_err(|error| ConnectorError::other(error.into(), None))
         })
     }
 }
 
 /// A client whose requests all go to `connector`. It signs nothing, and its address is never dialled.
-pub fn client(connector: impl HttpConnector + 'static, retries: RetryConfig) -> aws_sdk_dynamodb::Client {
+pub fn client(
+    connector: impl HttpConnector + 'static,
+    retries: RetryConfig,
+) -> aws_sdk_dynamodb::Client {
     let connector = SharedHttpConnector::new(connector);
     let config = aws_sdk_dynamodb::Config::builder()
         .behavior_version(BehaviorVersion::latest())
@@ -173,8 +213,11 @@ pub fn open_in_process(path: &Path) -> anyhow::Result<(Arc<Dynamo>, aws_sdk_dyna
     let dynamo = Arc::new(Dynamo::open(Some(path))?);
     // The one way in which dynoxide lets us set `synchronous = NORMAL`.
     dynamo.0.disable_bulk_loading()?;
-    let log = File::options().write(true).open(format!("{}-wal", path.display()))?;
-    let ((sender, calls), for_thread) = (mpsc::channel(), dynamo.clone());
+    let log = File::options()
+        .write(true)
+        .open(format!("{}-wal", path.display()))?;
+    let (sender, calls) = mpsc::channel();
+    let for_thread = dynamo.clone();
     std::thread::spawn(move || serve_calls(&for_thread, &log, &calls));
     Ok((dynamo, client(InProcess(sender), RetryConfig::disabled())))
 }

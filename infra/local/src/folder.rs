@@ -21,25 +21,36 @@ impl DataFolder {
         let prepare = || {
             fs::create_dir_all(path)?;
             let is_open_to_others = path.metadata()?.permissions().mode() & 0o077 != 0;
-            let is_ours = ["myelin.db", "vault.key"].iter().any(|name| path.join(name).exists());
+            let is_ours = ["myelin.db", "vault.key"]
+                .iter()
+                .any(|name| path.join(name).exists());
             if is_open_to_others && !is_ours && path.read_dir()?.next().is_some() {
                 return Err(std::io::Error::other(
                     "it holds other files and is not private; name a new folder inside it",
                 ));
             }
             fs::set_permissions(path, Permissions::from_mode(0o700))?;
-            File::options().create(true).append(true).open(path.join("lock"))
+            File::options()
+                .create(true)
+                .append(true)
+                .open(path.join("lock"))
         };
-        let lock = prepare().with_context(|| format!("the data folder {} cannot be used", path.display()))?;
+        let lock = prepare()
+            .with_context(|| format!("the data folder {} cannot be used", path.display()))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.canonicalize()?, _lock: lock }),
+            Ok(()) => Ok(Self {
+                path: path.canonicalize()?,
+                _lock: lock,
+            }),
             Err(TryLockError::WouldBlock) => {
                 bail!(
                     "the data folder {} is in use by another myelin server: stop that one, or pass another --data",
                     path.display()
                 )
             }
-            Err(TryLockError::Error(error)) => Err(error).context("the data folder cannot be locked"),
+            Err(TryLockError::Error(error)) => {
+                Err(error).context("the data folder cannot be locked")
+            }
         }
     }
 
@@ -61,6 +72,9 @@ impl DataFolder {
         if !self.join(name).exists() {
             self.write(name, &hex::encode(myelin_domain::random_secret()))?;
         }
-        Ok(fs::read_to_string(self.join(name)).with_context(|| format!("{name} cannot be read"))?.trim().to_owned())
+        Ok(fs::read_to_string(self.join(name))
+            .with_context(|| format!("{name} cannot be read"))?
+            .trim()
+            .to_owned())
     }
 }

@@ -8,27 +8,27 @@ mod folder;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use myelin_domain::{resource::Bell, same_secret};
+use myelin_domain::{resource::QueueMessage, same_secret};
 use myelin_store::{Result, queue::Queue, secrets::Secrets};
 use tokio::sync::mpsc;
 
 pub use disk::Disk;
 pub use folder::DataFolder;
 
-/// Bells that are on their way are lost with the process; a sweep at the next start rings them again.
-pub struct ChannelQueue(pub mpsc::UnboundedSender<Bell>);
+/// Messages that are on their way are lost with the process; a sweep at the next start replaces them.
+pub struct LocalQueue(pub mpsc::UnboundedSender<QueueMessage>);
 
 #[async_trait]
-impl Queue for ChannelQueue {
-    async fn ring(&self, bells: &[(Bell, Duration)]) -> Result<()> {
-        for &(bell, delay) in bells {
+impl Queue for LocalQueue {
+    async fn enqueue(&self, messages: &[(QueueMessage, Duration)]) -> Result<()> {
+        for &(message, delay) in messages {
             let sender = self.0.clone();
             if delay.is_zero() {
-                let _nobody_listens_after_shutdown = sender.send(bell);
+                let _nobody_listens_after_shutdown = sender.send(message);
             } else {
                 tokio::spawn(async move {
                     tokio::time::sleep(delay).await;
-                    sender.send(bell)
+                    sender.send(message)
                 });
             }
         }

@@ -52,9 +52,17 @@ pub fn input_paths(files: &[FileRef]) -> Vec<String> {
     let mut paths: Vec<String> = Vec::new();
     for (position, file) in files.iter().enumerate() {
         let numbered = (2..).map(|number| fit_file_name(&file.filename, &format!(" ({number})")));
-        let numbered = numbered.filter(|name| files[position..].iter().all(|later| later.filename != *name));
+        let numbered = numbered.filter(|name| {
+            files[position..]
+                .iter()
+                .all(|later| later.filename != *name)
+        });
         let names = std::iter::once(fit_file_name(&file.filename, "")).chain(numbered);
-        paths.extend(names.map(|name| format!("{INPUTS}/{name}")).find(|path| !paths.contains(path)));
+        paths.extend(
+            names
+                .map(|name| format!("{INPUTS}/{name}"))
+                .find(|path| !paths.contains(path)),
+        );
     }
     paths
 }
@@ -64,14 +72,26 @@ pub(crate) fn user_message(prompt: &Prompt) -> String {
     if !prompt.files.is_empty() {
         extra.push_str("Attached files:\n");
         for (file, path) in prompt.files.iter().zip(input_paths(&prompt.files)) {
-            let _ = writeln!(extra, "- {path} ({}, {} bytes)", file.mime_type, file.size_bytes);
+            let _ = writeln!(
+                extra,
+                "- {path} ({}, {} bytes)",
+                file.mime_type, file.size_bytes
+            );
         }
     }
     if !prompt.skills.is_empty() {
         extra.push_str("Skills for this turn. When one fits the task, read its SKILL.md first and follow it:\n");
         for skill in &prompt.skills {
-            let _ = writeln!(extra, "- {0}: {1} ({SKILLS}/{0}/SKILL.md)", skill.name, skill.description);
+            let _ = writeln!(
+                extra,
+                "- {0}: {1} ({SKILLS}/{0}/SKILL.md)",
+                skill.name, skill.description
+            );
         }
     }
-    if extra.is_empty() { prompt.content.clone() } else { format!("{}\n\n{}", prompt.content, note(extra.trim_end())) }
+    if extra.is_empty() {
+        prompt.content.clone()
+    } else {
+        format!("{}\n\n{}", prompt.content, note(extra.trim_end()))
+    }
 }

@@ -7,7 +7,7 @@ use myelin_domain::{
     session::Setup,
     turn::{Budget, PendingCall, StopReason},
 };
-use myelin_llm::{Access, Client};
+use myelin_llm::{CallOptions, Client};
 
 use crate::{Halt, Host, Interrupt, mcp::Mcp, transcript::Scope};
 
@@ -17,7 +17,7 @@ pub struct Agent<'a> {
     pub config: &'a Config,
     pub model: &'a Model,
     pub llm: &'a Client,
-    pub access: Access,
+    pub options: CallOptions,
     pub setup: &'a Setup,
     pub budget: Budget,
     pub mcp: &'a Mcp,
@@ -40,7 +40,10 @@ impl Agent<'_> {
     }
 
     /// Gives the reason that the model stopped, and its last words.
-    pub(crate) fn converse<'s>(&'s mut self, scope: Scope<'s>) -> BoxFuture<'s, Result<(StopReason, String), Halt>> {
+    pub(crate) fn converse<'s>(
+        &'s mut self,
+        scope: Scope<'s>,
+    ) -> BoxFuture<'s, Result<(StopReason, String), Halt>> {
         async move {
             loop {
                 match self.next_step(scope) {
@@ -63,14 +66,26 @@ impl Agent<'_> {
 
     fn next_step(&self, scope: Scope) -> Step {
         let records = self.host.turn_records();
-        let is_reply = |record: &Record| scope.owns(record) && matches!(record.body, Body::Reply { .. });
-        let Some(start) = records.iter().rposition(is_reply) else { return Step::Sample };
-        let (mut stop, mut text, mut open, mut called) = (None, String::new(), Vec::new(), false);
+        let is_reply =
+            |record: &Record| scope.owns(record) && matches!(record.body, Body::Reply { .. });
+        let Some(start) = records.iter().rposition(is_reply) else {
+            return Step::Sample;
+        };
+        let mut stop = None;
+        let mut text = String::new();
+        let mut open = Vec::new();
+        let mut called = false;
         for record in records[start..].iter().filter(|record| scope.owns(record)) {
             match &record.body {
                 Body::Reply { stop: reason, .. } => stop = *reason,
-                Body::Block { block: Block::Text { text: more }, .. } => text.push_str(more),
-                Body::Block { block: Block::Call(call), .. } => {
+                Body::Block {
+                    block: Block::Text { text: more },
+                    ..
+                } => text.push_str(more),
+                Body::Block {
+                    block: Block::Call(call),
+                    ..
+                } => {
                     called = true;
                     open.push(call.clone());
                 }
@@ -88,24 +103,47 @@ impl Agent<'_> {
     /// The calls that need the client, and that the turn has not waited for yet.
     fn unasked(&self, calls: &[Call]) -> Vec<PendingCall> {
         let needed = calls.iter().filter(|call| !self.was_asked(call));
-        needed.filter_map(|call| Some(PendingCall { call_id: call.id.clone(), needs: self.needs(call)? })).collect()
+        needed
+            .filter_map(|call| {
+                Some(PendingCall {
+                    call_id: call.id.clone(),
+                    needs: self.needs(call)?,
+                })
+            })
+            .collect()
     }
 
     pub(crate) fn was_asked(&self, call: &Call) -> bool {
-        self.host.turn_records().iter().any(|record| match &record.body {
-            Body::Waiting { calls } => calls.iter().any(|asked| asked.call_id == call.id),
-            _ => false,
-        })
+        self.host
+            .turn_records()
+            .iter()
+            .any(|record| match &record.body {
+                Body::Waiting { calls } => calls.iter().any(|asked| asked.call_id == call.id),
+                _ => false,
+            })
     }
 
     /// How many tokens the turn may still spend, if it has a limit. Sub-agents' steps and tokens count too.
     pub(crate) fn allowance(&self) -> Result<Option<u64>, Halt> {
         let records = self.host.turn_records();
-        let steps = records.iter().filter(|record| matches!(record.body, Body::Reply { .. })).count();
-        if steps >= self.budget.max_steps.unwrap_or(u32::MAX).min(self.config.limits.max_steps) as usize {
+        let steps = records
+            .iter()
+            .filter(|record| matches!(record.body, Body::Reply { .. }))
+            .count();
+        if steps
+            >= self
+                .budget
+                .max_steps
+                .unwrap_or(u32::MAX)
+                .min(self.config.limits.max_steps) as usize
+        {
             return Err(Halt::Limit(StopReason::MaxSteps));
         }
-        match self.budget.max_tokens.map(|limit| limit.saturating_sub(usage_of(records).total())) {
+        match self
+            .budget
+            .max_tokens
+            .map(|limit| limit.saturating_sub(usage_of(records).total()))
+        {
             Some(0) => Err(Halt::Limit(StopReason::MaxTokens)),
             left => Ok(left),
         }

@@ -112,11 +112,16 @@ impl Model {
 
     /// The part of the window that is kept free for a reply.
     pub fn output_reserve(&self) -> u32 {
-        self.max_output_tokens.unwrap_or((self.context_window / 4).min(32_000))
+        self.max_output_tokens
+            .unwrap_or((self.context_window / 4).min(32_000))
     }
 
     pub fn dialect(&self) -> Dialect {
-        let host = self.base_url.as_ref().and_then(Url::host_str).unwrap_or_default();
+        let host = self
+            .base_url
+            .as_ref()
+            .and_then(Url::host_str)
+            .unwrap_or_default();
         self.dialect.unwrap_or(match (self.api, host) {
             (Api::AnthropicMessages, "api.anthropic.com") => Dialect::Adaptive,
             (Api::AnthropicMessages, _) if host.starts_with("bedrock-") => Dialect::Adaptive,
@@ -130,20 +135,27 @@ impl Model {
 
     fn problem(&self) -> Option<&'static str> {
         let anthropic_dialect = matches!(self.dialect(), Dialect::Adaptive | Dialect::Budget);
-        let web_url = self.base_url.as_ref().is_some_and(|url| matches!(url.scheme(), "http" | "https"));
-        Some(if !(1..=128).contains(&self.id.len()) || self.id.trim() != self.id {
-            "`id` must be 1 to 128 bytes with no space around it"
-        } else if self.api != Api::Scripted && !web_url {
-            "`base_url` must be an http or https URL, such as https://api.deepseek.com/v1"
-        } else if self.context_window < 1024 {
-            "`context_window` must be at least 1024"
-        } else if !(1..=self.context_window / 4 * 3).contains(&self.output_reserve()) {
-            "`max_output_tokens` must be between 1 and three quarters of `context_window`"
-        } else if self.dialect() != Dialect::Plain && anthropic_dialect != (self.api == Api::AnthropicMessages) {
-            "`dialect` belongs to the other `api`"
-        } else {
-            return None;
-        })
+        let web_url = self
+            .base_url
+            .as_ref()
+            .is_some_and(|url| matches!(url.scheme(), "http" | "https"));
+        Some(
+            if !(1..=128).contains(&self.id.len()) || self.id.trim() != self.id {
+                "`id` must be 1 to 128 bytes with no space around it"
+            } else if self.api != Api::Scripted && !web_url {
+                "`base_url` must be an http or https URL, such as https://api.deepseek.com/v1"
+            } else if self.context_window < 1024 {
+                "`context_window` must be at least 1024"
+            } else if !(1..=self.context_window / 4 * 3).contains(&self.output_reserve()) {
+                "`max_output_tokens` must be between 1 and three quarters of `context_window`"
+            } else if self.dialect() != Dialect::Plain
+                && anthropic_dialect != (self.api == Api::AnthropicMessages)
+            {
+                "`dialect` belongs to the other `api`"
+            } else {
+                return None;
+            },
+        )
     }
 }
 
@@ -204,7 +216,14 @@ pub struct Sandbox {
 impl Default for Sandbox {
     fn default() -> Self {
         let image = "myelin-sandbox".to_owned();
-        Self { enabled: true, network: false, memory_mib: 1024, processes: 256, workspace_mib: 512, image }
+        Self {
+            enabled: true,
+            network: false,
+            memory_mib: 1024,
+            processes: 256,
+            workspace_mib: 512,
+            image,
+        }
     }
 }
 
@@ -218,18 +237,25 @@ pub struct Target {
 
 impl Config {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        toml::from_str::<Self>(text).map_err(|error| ConfigError(error.to_string()))?.checked()
+        toml::from_str::<Self>(text)
+            .map_err(|error| ConfigError(error.to_string()))?
+            .checked()
     }
 
     pub fn checked(self) -> Result<Self, ConfigError> {
-        self.problem().map_or(Ok(()), |problem| Err(ConfigError(problem)))?;
+        self.problem()
+            .map_or(Ok(()), |problem| Err(ConfigError(problem)))?;
         Ok(self)
     }
 
     fn problem(&self) -> Option<String> {
         let mut ids = HashSet::new();
         for model in &self.models {
-            let problem = if ids.insert(&model.id) { model.problem() } else { Some("this `id` is used twice") };
+            let problem = if ids.insert(&model.id) {
+                model.problem()
+            } else {
+                Some("this `id` is used twice")
+            };
             if let Some(problem) = problem {
                 return Some(format!("model {:?}: {problem}", model.id));
             }
@@ -238,13 +264,26 @@ impl Config {
             return Some("`models` is empty: add a [[models]] table".to_owned());
         }
         if let Some(id) = self.default_model.as_ref().filter(|id| !ids.contains(id)) {
-            return Some(format!("`default_model` is {id:?}, but no [[models]] table has that `id`"));
+            return Some(format!(
+                "`default_model` is {id:?}, but no [[models]] table has that `id`"
+            ));
         }
-        let (limits, sandbox) = (&self.limits, &self.sandbox);
+        let limits = &self.limits;
+        let sandbox = &self.sandbox;
         let ranges = [
-            ("delta_interval_ms", self.delta_interval_ms.try_into().unwrap_or(u32::MAX), 0, 10_000),
+            (
+                "delta_interval_ms",
+                self.delta_interval_ms.try_into().unwrap_or(u32::MAX),
+                0,
+                10_000,
+            ),
             ("limits.max_steps", limits.max_steps, 1, 10_000),
-            ("limits.model_stall_seconds", limits.model_stall_seconds, 1, 840),
+            (
+                "limits.model_stall_seconds",
+                limits.model_stall_seconds,
+                1,
+                840,
+            ),
             ("limits.model_attempts", limits.model_attempts, 1, 20),
             ("limits.stream_seconds", limits.stream_seconds, 1, 86_400),
             ("limits.wait_seconds", limits.wait_seconds, 1, 365 * 86_400),
@@ -255,8 +294,12 @@ impl Config {
             ("sandbox.processes", sandbox.processes, 16, 1 << 16),
             ("sandbox.workspace_mib", sandbox.workspace_mib, 1, 4_096),
         ];
-        let (name, value, min, max) = ranges.into_iter().find(|(_, value, min, max)| value < min || value > max)?;
-        Some(format!("`{name}` is {value}; it must be between {min} and {max}"))
+        let (name, value, min, max) = ranges
+            .into_iter()
+            .find(|(_, value, min, max)| value < min || value > max)?;
+        Some(format!(
+            "`{name}` is {value}; it must be between {min} and {max}"
+        ))
     }
 
     pub fn model(&self, id: &str) -> Option<&Model> {

@@ -69,13 +69,22 @@ kinds! {
 
 impl Kind {
     pub fn is_terminal(&self) -> bool {
-        matches!(self, Kind::Completed { .. } | Kind::Cancelled { .. } | Kind::Failed { .. })
+        matches!(
+            self,
+            Kind::Completed { .. } | Kind::Cancelled { .. } | Kind::Failed { .. }
+        )
     }
 
     fn delta(channel: Channel, event_id: EventId, text: &str) -> Self {
         match channel {
-            Channel::Thinking => Kind::ThinkingDelta { event_id, delta: text.to_owned() },
-            Channel::Message => Kind::MessageDelta { event_id, delta: text.to_owned() },
+            Channel::Thinking => Kind::ThinkingDelta {
+                event_id,
+                delta: text.to_owned(),
+            },
+            Channel::Message => Kind::MessageDelta {
+                event_id,
+                delta: text.to_owned(),
+            },
         }
     }
 }
@@ -87,14 +96,26 @@ impl utoipa::PartialSchema for Event {
         let mut schema = Kind::schema();
         if let RefOr::T(Schema::OneOf(variants)) = &mut schema {
             for variant in &mut variants.items {
-                let RefOr::T(Schema::Object(object)) = variant else { continue };
+                let RefOr::T(Schema::Object(object)) = variant else {
+                    continue;
+                };
                 let tag = serde_json::to_value(&object.properties["type"]).unwrap_or_default();
-                object.title = tag["enum"][0].as_str().map(|name| format!("{} event", name.replace(['.', '_'], " ")));
-                for (field, schema) in [("id", "EventId"), ("turn_id", "TurnId"), ("created_at", "Time")] {
-                    object.properties.insert(field.to_owned(), Ref::from_schema_name(schema).into());
+                object.title = tag["enum"][0]
+                    .as_str()
+                    .map(|name| format!("{} event", name.replace(['.', '_'], " ")));
+                for (field, schema) in [
+                    ("id", "EventId"),
+                    ("turn_id", "TurnId"),
+                    ("created_at", "Time"),
+                ] {
+                    object
+                        .properties
+                        .insert(field.to_owned(), Ref::from_schema_name(schema).into());
                     object.required.push(field.to_owned());
                 }
-                object.properties.insert("parent_call_id".to_owned(), String::schema());
+                object
+                    .properties
+                    .insert("parent_call_id".to_owned(), String::schema());
             }
         }
         schema
@@ -104,7 +125,10 @@ impl utoipa::PartialSchema for Event {
 impl ToSchema for Event {
     fn schemas(schemas: &mut Vec<(String, utoipa::openapi::RefOr<utoipa::openapi::Schema>)>) {
         use utoipa::PartialSchema;
-        schemas.extend([("TurnId".to_owned(), TurnId::schema()), ("Time".to_owned(), Time::schema())]);
+        schemas.extend([
+            ("TurnId".to_owned(), TurnId::schema()),
+            ("Time".to_owned(), Time::schema()),
+        ]);
         Kind::schemas(schemas);
     }
 }
@@ -113,10 +137,15 @@ impl Record {
     /// The whole event that this record shows as, if any.
     pub fn whole(&self) -> Option<Kind> {
         Some(match &self.body {
-            Body::Block { block: Block::Call(call), .. } => Kind::ToolCall {
+            Body::Block {
+                block: Block::Call(call),
+                ..
+            } => Kind::ToolCall {
                 call_id: call.id.clone(),
                 name: call.name.clone(),
-                input: call.input().map_or_else(|_| Value::String(call.arguments.clone()), Value::Object),
+                input: call
+                    .input()
+                    .map_or_else(|_| Value::String(call.arguments.clone()), Value::Object),
             },
             Body::ToolResult(result) => Kind::ToolResult {
                 call_id: result.call_id.clone(),
@@ -127,22 +156,45 @@ impl Record {
             Body::Prompt(prompt) => Kind::UserMessage {
                 content: prompt.content.clone(),
                 files: prompt.files.clone(),
-                skills: prompt.skills.iter().map(|skill| SkillRef { id: skill.id, name: skill.name.clone() }).collect(),
+                skills: prompt
+                    .skills
+                    .iter()
+                    .map(|skill| SkillRef {
+                        id: skill.id,
+                        name: skill.name.clone(),
+                    })
+                    .collect(),
             },
             Body::Started => Kind::Started {},
             &Body::Retrying { reason, attempt } => Kind::Retrying { reason, attempt },
             &Body::Block { partial, .. } => match self.shown_text()? {
-                (Channel::Thinking, text) => Kind::Thinking { content: text.to_owned() },
-                (Channel::Message, text) => Kind::Message { content: text.to_owned(), partial },
+                (Channel::Thinking, text) => Kind::Thinking {
+                    content: text.to_owned(),
+                },
+                (Channel::Message, text) => Kind::Message {
+                    content: text.to_owned(),
+                    partial,
+                },
             },
             Body::File { file, .. } => Kind::File { file: file.clone() },
             Body::Compacted { .. } => Kind::Compacted {},
-            Body::Warning { code, message } => Kind::Warning { code: *code, message: message.clone() },
-            Body::Waiting { calls } => Kind::Waiting { calls: calls.clone() },
+            Body::Warning { code, message } => Kind::Warning {
+                code: *code,
+                message: message.clone(),
+            },
+            Body::Waiting { calls } => Kind::Waiting {
+                calls: calls.clone(),
+            },
             &Body::End { ref outcome, usage } => match outcome {
-                &Outcome::Completed(stop_reason) => Kind::Completed { usage: usage.unwrap_or_default(), stop_reason },
+                &Outcome::Completed(stop_reason) => Kind::Completed {
+                    usage: usage.unwrap_or_default(),
+                    stop_reason,
+                },
                 Outcome::Cancelled => Kind::Cancelled { usage },
-                Outcome::Failed(error) => Kind::Failed { usage: usage.unwrap_or_default(), error: error.clone() },
+                Outcome::Failed(error) => Kind::Failed {
+                    usage: usage.unwrap_or_default(),
+                    error: error.clone(),
+                },
             },
             Body::Resumed
             | Body::Delta { .. }
@@ -157,7 +209,14 @@ impl Record {
 
     /// The text of a block that clients are shown.
     pub fn shown_text(&self) -> Option<(Channel, &str)> {
-        let Body::Block { block, hidden: false, .. } = &self.body else { return None };
+        let Body::Block {
+            block,
+            hidden: false,
+            ..
+        } = &self.body
+        else {
+            return None;
+        };
         let (channel, text) = match block {
             Block::Thinking { text, .. } => (Channel::Thinking, text),
             Block::Text { text } => (Channel::Message, text),
@@ -172,7 +231,11 @@ impl Record {
             Body::Delta { of, channel, text } => Some((*channel, *of, text)),
             Body::Block { streamed, .. } => {
                 let (channel, text) = self.shown_text()?;
-                Some((channel, self.id, text.get(*streamed..).filter(|rest| !rest.is_empty())?))
+                Some((
+                    channel,
+                    self.id,
+                    text.get(*streamed..).filter(|rest| !rest.is_empty())?,
+                ))
             }
             _ => None,
         }
@@ -182,16 +245,34 @@ impl Record {
 impl Entry {
     /// This entry's events in order. An event has the same cursor with deltas and without.
     pub fn events(&self, deltas: bool) -> impl DoubleEndedIterator<Item = (Cursor, Event)> + '_ {
-        self.records.iter().enumerate().flat_map(move |(position, record)| {
-            let event = |place: usize, id: EventId, kind: Kind| {
-                let parent_call_id = record.parent.clone();
-                let cursor = Cursor { seq: self.seq, index: (2 * position + place) as u32 };
-                (cursor, Event { id, turn_id: self.turn, created_at: self.at, parent_call_id, kind })
-            };
-            let fragment = record.fragment().filter(|_| deltas);
-            let delta =
-                fragment.map(|(channel, of, text)| event(0, record.id.sibling(), Kind::delta(channel, of, text)));
-            delta.into_iter().chain(record.whole().map(|kind| event(1, record.id, kind)))
-        })
+        self.records
+            .iter()
+            .enumerate()
+            .flat_map(move |(position, record)| {
+                let event = |place: usize, id: EventId, kind: Kind| {
+                    let parent_call_id = record.parent.clone();
+                    let cursor = Cursor {
+                        seq: self.seq,
+                        index: (2 * position + place) as u32,
+                    };
+                    (
+                        cursor,
+                        Event {
+                            id,
+                            turn_id: self.turn,
+                            created_at: self.at,
+                            parent_call_id,
+                            kind,
+                        },
+                    )
+                };
+                let fragment = record.fragment().filter(|_| deltas);
+                let delta = fragment.map(|(channel, of, text)| {
+                    event(0, record.id.sibling(), Kind::delta(channel, of, text))
+                });
+                delta
+                    .into_iter()
+                    .chain(record.whole().map(|kind| event(1, record.id, kind)))
+            })
     }
 }

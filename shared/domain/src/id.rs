@@ -11,7 +11,9 @@ use uuid::Uuid;
 pub struct BadId(&'static str);
 
 fn parse(prefix: &'static str, text: &str) -> Result<Uuid, BadId> {
-    let digits = text.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('_'));
+    let digits = text
+        .strip_prefix(prefix)
+        .and_then(|rest| rest.strip_prefix('_'));
     digits
         .filter(|digits| digits.len() == 32 && !digits.bytes().any(|b| b.is_ascii_uppercase()))
         .and_then(|digits| Uuid::try_parse(digits).ok())
@@ -91,7 +93,9 @@ const LOW_BITS: u128 = (1 << 40) - 1;
 impl TurnId {
     pub fn starting_at(seq: u64) -> Self {
         let random = Uuid::new_v4().as_u128();
-        Self(Uuid::from_u128(random & !LOW_BITS | (random >> 88 ^ u128::from(seq)) & LOW_BITS))
+        Self(Uuid::from_u128(
+            random & !LOW_BITS | (random >> 88 ^ u128::from(seq)) & LOW_BITS,
+        ))
     }
 
     pub fn first_seq(self) -> u64 {

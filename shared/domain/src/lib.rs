@@ -15,7 +15,9 @@ pub mod turn;
 /// The SHA-256 digest of some bytes.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> [u8; 32] {
     let mut out = [0; 32];
-    out.copy_from_slice(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref()).as_ref());
+    out.copy_from_slice(
+        aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref()).as_ref(),
+    );
     out
 }
 

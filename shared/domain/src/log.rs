@@ -25,16 +25,34 @@ pub struct Entry {
 impl Entry {
     /// Deltas have entries of their own, which expire and which prompts and history never read.
     pub fn is_permanent(&self) -> bool {
-        !matches!(self.records.first(), Some(Record { body: Body::Delta { .. }, .. }))
+        !matches!(
+            self.records.first(),
+            Some(Record {
+                body: Body::Delta { .. },
+                ..
+            })
+        )
     }
 
     /// Whether the turn ends or waits here. Such an entry is shown only once the session's state agrees.
     pub fn settles(&self) -> bool {
-        matches!(self.records.last(), Some(Record { body: Body::End { .. } | Body::Waiting { .. }, .. }))
+        matches!(
+            self.records.last(),
+            Some(Record {
+                body: Body::End { .. } | Body::Waiting { .. },
+                ..
+            })
+        )
     }
 
     pub fn ends_turn(&self) -> bool {
-        matches!(self.records.last(), Some(Record { body: Body::End { .. }, .. }))
+        matches!(
+            self.records.last(),
+            Some(Record {
+                body: Body::End { .. },
+                ..
+            })
+        )
     }
 }
 
@@ -47,15 +65,32 @@ pub struct Head {
 
 impl Head {
     pub fn after_permanent(seq: u64) -> Self {
-        Self { seq: seq + 1, prev: seq }
+        Self {
+            seq: seq + 1,
+            prev: seq,
+        }
     }
 
     pub fn after(entry: &Entry) -> Self {
-        Self { seq: entry.seq + 1, prev: if entry.is_permanent() { entry.seq } else { entry.prev } }
+        Self {
+            seq: entry.seq + 1,
+            prev: if entry.is_permanent() {
+                entry.seq
+            } else {
+                entry.prev
+            },
+        }
     }
 
     pub fn entry(self, epoch: u64, turn: TurnId, at: Time, records: Vec<Record>) -> Entry {
-        Entry { seq: self.seq, prev: self.prev, epoch, turn, at, records }
+        Entry {
+            seq: self.seq,
+            prev: self.prev,
+            epoch,
+            turn,
+            at,
+            records,
+        }
     }
 }
 
@@ -74,11 +109,18 @@ impl Record {
     }
 
     pub fn has_image(&self) -> bool {
-        matches!(self.body, Body::ToolResult(ToolResult { image: Some(_), .. }))
+        matches!(
+            self.body,
+            Body::ToolResult(ToolResult { image: Some(_), .. })
+        )
     }
 
     pub fn under(parent: Option<&str>, body: Body) -> Self {
-        Self { id: EventId::random(), parent: parent.map(str::to_owned), body }
+        Self {
+            id: EventId::random(),
+            parent: parent.map(str::to_owned),
+            body,
+        }
     }
 }
 
@@ -108,7 +150,11 @@ pub struct Call {
 impl Call {
     /// The arguments as an object. None at all count as `{}`; broken ones are an error.
     pub fn input(&self) -> serde_json::Result<serde_json::Map<String, serde_json::Value>> {
-        if self.arguments.trim().is_empty() { Ok(Default::default()) } else { serde_json::from_str(&self.arguments) }
+        if self.arguments.trim().is_empty() {
+            Ok(Default::default())
+        } else {
+            serde_json::from_str(&self.arguments)
+        }
     }
 }
 
@@ -254,18 +300,32 @@ pub fn close_open_calls<'a>(records: impl IntoIterator<Item = &'a Record>) -> Ve
     let mut open: Vec<(&Record, &str, bool)> = Vec::new();
     for record in records {
         match &record.body {
-            Body::Block { block: Block::Call(call), .. } => open.push((record, &call.id, false)),
-            Body::ToolStarted { call_id } => open.iter_mut().for_each(|call| call.2 |= call.1 == call_id),
+            Body::Block {
+                block: Block::Call(call),
+                ..
+            } => open.push((record, &call.id, false)),
+            Body::ToolStarted { call_id } => {
+                open.iter_mut().for_each(|call| call.2 |= call.1 == call_id)
+            }
             Body::ToolResult(result) => open.retain(|call| call.1 != result.call_id),
             _ => {}
         }
     }
     let scopes: Vec<_> = open.chunk_by(|a, b| a.0.parent == b.0.parent).collect();
-    let results = scopes.into_iter().rev().flatten().map(|&(record, call_id, started)| {
-        let content = if started { INTERRUPTED } else { NOT_RUN }.to_owned();
-        let result = ToolResult { call_id: call_id.to_owned(), content, is_error: true, image: None };
-        Record::under(record.parent.as_deref(), Body::ToolResult(result))
-    });
+    let results = scopes
+        .into_iter()
+        .rev()
+        .flatten()
+        .map(|&(record, call_id, started)| {
+            let content = if started { INTERRUPTED } else { NOT_RUN }.to_owned();
+            let result = ToolResult {
+                call_id: call_id.to_owned(),
+                content,
+                is_error: true,
+                image: None,
+            };
+            Record::under(record.parent.as_deref(), Body::ToolResult(result))
+        });
     results.collect()
 }
 
@@ -285,8 +345,17 @@ impl fmt::Display for Cursor {
 impl FromStr for Cursor {
     type Err = ();
     fn from_str(text: &str) -> Result<Self, ()> {
-        let (seq, index) = text.strip_prefix('c').and_then(|rest| rest.split_once('-')).ok_or(())?;
-        let seq = u64::from_str_radix(seq, 16).ok().filter(|seq| (1..1 << 40).contains(seq)).ok_or(())?;
-        Ok(Self { seq, index: u32::from_str_radix(index, 16).map_err(drop)? })
+        let (seq, index) = text
+            .strip_prefix('c')
+            .and_then(|rest| rest.split_once('-'))
+            .ok_or(())?;
+        let seq = u64::from_str_radix(seq, 16)
+            .ok()
+            .filter(|seq| (1..1 << 40).contains(seq))
+            .ok_or(())?;
+        Ok(Self {
+            seq,
+            index: u32::from_str_radix(index, 16).map_err(drop)?,
+        })
     }
 }

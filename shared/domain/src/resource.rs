@@ -29,8 +29,14 @@ pub struct File {
 
 impl File {
     pub fn to_ref(&self) -> FileRef {
-        let (filename, mime_type) = (self.filename.clone(), self.mime_type.clone());
-        FileRef { id: self.id, filename, mime_type, size_bytes: self.size_bytes }
+        let filename = self.filename.clone();
+        let mime_type = self.mime_type.clone();
+        FileRef {
+            id: self.id,
+            filename,
+            mime_type,
+            size_bytes: self.size_bytes,
+        }
     }
 }
 
@@ -123,7 +129,7 @@ pub struct Attempt {
 /// A queue message. It carries only ids, so that a lost, late or doubled one changes nothing but timing.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Bell {
+pub enum QueueMessage {
     /// A watchdog sends itself again for as long as its turn is queued or executing.
     Turn {
         project: ProjectId,
@@ -142,10 +148,12 @@ pub enum Bell {
     },
 }
 
-impl Bell {
+impl QueueMessage {
     pub fn project(&self) -> ProjectId {
         match *self {
-            Bell::Turn { project, .. } | Bell::Deleted { project, .. } | Bell::Webhook { project, .. } => project,
+            QueueMessage::Turn { project, .. }
+            | QueueMessage::Deleted { project, .. }
+            | QueueMessage::Webhook { project, .. } => project,
         }
     }
 }

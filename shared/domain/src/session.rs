@@ -50,7 +50,10 @@ pub struct Labels {
 }
 
 /// RFC 7396 on a flat map of strings. `None` if the result would hold too many pairs.
-pub fn merge_metadata(current: &Metadata, patch: &BTreeMap<String, Option<String>>) -> Option<Metadata> {
+pub fn merge_metadata(
+    current: &Metadata,
+    patch: &BTreeMap<String, Option<String>>,
+) -> Option<Metadata> {
     let mut merged = current.clone();
     for (key, value) in patch {
         match value {
@@ -128,12 +131,17 @@ impl State {
 
     /// The copy that a change starts from.
     pub fn next(&self) -> Self {
-        Self { version: self.version + 1, ..self.clone() }
+        Self {
+            version: self.version + 1,
+            ..self.clone()
+        }
     }
 
     /// Whether a turn is queued or executing: whether more entries will come without a client's doing.
     pub fn is_active(&self) -> bool {
-        self.turn.as_ref().is_some_and(|turn| !matches!(turn.phase, Phase::Waiting { .. }))
+        self.turn
+            .as_ref()
+            .is_some_and(|turn| !matches!(turn.phase, Phase::Waiting { .. }))
     }
 }
 
@@ -154,11 +162,15 @@ pub struct OpenTurn {
 pub enum Phase {
     Queued,
     Executing,
-    Waiting { calls: Vec<PendingCall>, until: Time },
+    Waiting {
+        calls: Vec<PendingCall>,
+        until: Time,
+    },
 }
 
 /// Whether an approval rule is about this MCP server or one of its tools, by its own name or as a model is shown it.
 pub fn is_rule_for_server(rule: &str, server_name: &str) -> bool {
     let prefix = format!("{MCP_TOOL_PREFIX}{server_name}__");
-    format!("{rule}__").starts_with(&prefix) || rule.starts_with(&crate::text::tool_name_stem(&prefix))
+    format!("{rule}__").starts_with(&prefix)
+        || rule.starts_with(&crate::text::tool_name_stem(&prefix))
 }

@@ -44,7 +44,9 @@ impl Project {
     }
 
     pub fn allows_model(&self, id: &str) -> bool {
-        self.allowed_models.as_ref().is_none_or(|ids| ids.iter().any(|allowed| allowed == id))
+        self.allowed_models
+            .as_ref()
+            .is_none_or(|ids| ids.iter().any(|allowed| allowed == id))
     }
 }
 
@@ -127,8 +129,16 @@ pub struct Credential {
 impl Credential {
     /// A new credential, and the text that is shown once.
     pub fn mint(kind: CredentialKind, project: ProjectId) -> (Self, String) {
-        let prefix = if kind == CredentialKind::Key { "myk" } else { "myt" };
-        let text = format!("{prefix}_{}_{}", project.0.simple(), URL_SAFE_NO_PAD.encode(crate::random_secret()));
+        let prefix = if kind == CredentialKind::Key {
+            "myk"
+        } else {
+            "myt"
+        };
+        let text = format!(
+            "{prefix}_{}_{}",
+            project.0.simple(),
+            URL_SAFE_NO_PAD.encode(crate::random_secret())
+        );
         (Self::of(kind, project, &text), text)
     }
 
@@ -139,12 +149,21 @@ impl Credential {
             "myt" => CredentialKind::Token,
             _ => return None,
         };
-        Some(Self::of(kind, ProjectId(rest.split_once('_')?.0.parse().ok()?), text))
+        Some(Self::of(
+            kind,
+            ProjectId(rest.split_once('_')?.0.parse().ok()?),
+            text,
+        ))
     }
 
     fn of(kind: CredentialKind, project: ProjectId, text: &str) -> Self {
         let digest = crate::sha256(text);
         let id = uuid::Builder::from_random_bytes(std::array::from_fn(|i| digest[i])).into_uuid();
-        Self { kind, project, id: KeyId(id), hash: hex::encode(digest) }
+        Self {
+            kind,
+            project,
+            id: KeyId(id),
+            hash: hex::encode(digest),
+        }
     }
 }

@@ -7,12 +7,22 @@ pub fn clip(text: &str, max_bytes: usize) -> String {
     }
     let head = text.floor_char_boundary(max_bytes / 2);
     let tail = text.ceil_char_boundary(text.len() - max_bytes / 2);
-    format!("{}\n[… {} bytes left out …]\n{}", &text[..head], tail - head, &text[tail..])
+    format!(
+        "{}\n[… {} bytes left out …]\n{}",
+        &text[..head],
+        tail - head,
+        &text[tail..]
+    )
 }
 
 /// A message's start on one line, as it stands in for a title.
 pub fn preview(message: &str) -> String {
-    let line: String = message.trim().chars().take(201).map(|c| if c == '\n' { ' ' } else { c }).collect();
+    let line: String = message
+        .trim()
+        .chars()
+        .take(201)
+        .map(|c| if c == '\n' { ' ' } else { c })
+        .collect();
     match line.char_indices().nth(200) {
         Some((end, _)) => format!("{}…", line[..end].trim_end()),
         None => line,
@@ -21,16 +31,33 @@ pub fn preview(message: &str) -> String {
 
 /// The last part of a path that somebody supplied, made safe as one file's name.
 pub fn file_name(supplied: &str) -> String {
-    let last = supplied.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or_default();
-    let name: String = last.trim().chars().map(|c| if c.is_control() { '_' } else { c }).collect();
-    if matches!(name.as_str(), "" | "." | "..") { "file".to_owned() } else { name }
+    let last = supplied
+        .rsplit(['/', '\\'])
+        .find(|part| !part.is_empty())
+        .unwrap_or_default();
+    let name: String = last
+        .trim()
+        .chars()
+        .map(|c| if c.is_control() { '_' } else { c })
+        .collect();
+    if matches!(name.as_str(), "" | "." | "..") {
+        "file".to_owned()
+    } else {
+        name
+    }
 }
 
 /// `name` with `suffix` before its extension, shortened where needed to the 255 bytes that file systems allow.
 pub fn fit_file_name(name: &str, suffix: &str) -> String {
-    let dot = name.rfind('.').filter(|&dot| dot > 0 && name.len() - dot <= 16).unwrap_or(name.len());
+    let dot = name
+        .rfind('.')
+        .filter(|&dot| dot > 0 && name.len() - dot <= 16)
+        .unwrap_or(name.len());
     let (stem, extension) = name.split_at(dot);
-    format!("{}{suffix}{extension}", &stem[..stem.floor_char_boundary(255 - suffix.len() - extension.len())])
+    format!(
+        "{}{suffix}{extension}",
+        &stem[..stem.floor_char_boundary(255 - suffix.len() - extension.len())]
+    )
 }
 
 /// Whether a character may stand in a tool's name or a call's id with every provider.
@@ -45,17 +72,25 @@ pub fn is_plain_name(text: &str) -> bool {
 
 /// An error and its causes on one line.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain: Vec<_> = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
+    let chain: Vec<_> = std::iter::successors(Some(error), |error| error.source())
+        .map(ToString::to_string)
+        .collect();
     chain.join(": ")
 }
 
 /// What is left of an MCP tool's name that providers would refuse, with room for a hash after it.
 pub fn tool_name_stem(name: &str) -> String {
-    name.chars().map(|c| if is_name_char(c) { c } else { '_' }).take(55).collect()
+    name.chars()
+        .map(|c| if is_name_char(c) { c } else { '_' })
+        .take(55)
+        .collect()
 }
 
 /// Such a URL is never sent through a proxy, whatever the environment says.
 pub fn is_loopback(url: &url::Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+    host == "localhost"
+        || host
+            .parse()
+            .is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }

@@ -55,7 +55,9 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let time: jiff::Timestamp = Cow::<str>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)?;
+        let time: jiff::Timestamp = Cow::<str>::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)?;
         Ok(Time(time.as_microsecond()))
     }
 }
@@ -63,7 +65,10 @@ impl<'de> Deserialize<'de> for Time {
 impl utoipa::PartialSchema for Time {
     fn schema() -> RefOr<Schema> {
         let format = SchemaFormat::KnownFormat(KnownFormat::DateTime);
-        ObjectBuilder::new().schema_type(Type::String).format(Some(format)).into()
+        ObjectBuilder::new()
+            .schema_type(Type::String)
+            .format(Some(format))
+            .into()
     }
 }
 

@@ -75,7 +75,11 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), provider_status: None }
+        Self {
+            kind,
+            message: message.into(),
+            provider_status: None,
+        }
     }
 }
 
@@ -122,8 +126,14 @@ pub struct PendingCall {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
-    Result { content: String, is_error: bool },
-    Approval { approve: bool, reason: Option<String> },
+    Result {
+        content: String,
+        is_error: bool,
+    },
+    Approval {
+        approve: bool,
+        reason: Option<String>,
+    },
 }
 
 impl Answer {

@@ -91,20 +91,29 @@ impl<O> Deref for Caller<O> {
 }
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, credential) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| credential.trim())
+    let (scheme, credential) = headers
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then(|| credential.trim())
 }
 
 impl<O: Operation> Caller<O> {
     /// Checks the scope, for a principal that was authenticated some other way.
     pub fn authorize(principal: Principal) -> myelin_service::Result<Self> {
         O::SCOPE.map_or(Ok(()), |scope| principal.require(scope))?;
-        let token_may = principal.token.as_ref().is_none_or(|token| match O::TOKENS {
-            Tokens::None => false,
-            Tokens::All | Tokens::AllEvenInQuery => true,
-            Tokens::Chat => token.access == Access::Chat,
-            Tokens::Approving => token.approve,
-        });
+        let token_may = principal
+            .token
+            .as_ref()
+            .is_none_or(|token| match O::TOKENS {
+                Tokens::None => false,
+                Tokens::All | Tokens::AllEvenInQuery => true,
+                Tokens::Chat => token.access == Access::Chat,
+                Tokens::Approving => token.approve,
+            });
         token_may
             .then_some(Self(principal, PhantomData))
             .ok_or(O::SCOPE.map_or(Error::Unauthorized, Error::InsufficientScope))
@@ -113,28 +122,41 @@ impl<O: Operation> Caller<O> {
     /// The key and the scope, but not yet the rate: for a route that overlaps `charge` with a read of its own.
     pub async fn uncharged(parts: &Parts, service: &Service) -> Result<Self> {
         let in_query = (O::TOKENS == Tokens::AllEvenInQuery).then(|| Params::of(parts));
-        let principal = match (bearer(&parts.headers), in_query.as_ref().and_then(|params| params.get("token"))) {
+        let principal = match (
+            bearer(&parts.headers),
+            in_query.as_ref().and_then(|params| params.get("token")),
+        ) {
             (Some(credential), _) => service.authenticate(credential).await?,
             // URLs end up in histories and logs, so only a credential that can change nothing is taken from one.
             (None, Some(token)) => Some(service.authenticate(token).await?)
                 .filter(|principal| {
-                    principal.token.as_ref().is_some_and(|token| token.access == Access::Read && !token.approve)
+                    principal
+                        .token
+                        .as_ref()
+                        .is_some_and(|token| token.access == Access::Read && !token.approve)
                 })
                 .ok_or(Error::Unauthorized)?,
             (None, None) => return Err(Error::Unauthorized.into()),
         };
-        tracing::Span::current().record("project_id", tracing::field::display(principal.project.id));
+        tracing::Span::current()
+            .record("project_id", tracing::field::display(principal.project.id));
         Ok(Self::authorize(principal)?)
     }
 
     pub async fn charge(&self, service: &Service) -> myelin_service::Result<()> {
         let writes = O::SCOPE.is_some_and(|scope| scope.name().ends_with(":write"));
-        if writes { service.charge(&self.0, O::NAME).await } else { Ok(()) }
+        if writes {
+            service.charge(&self.0, O::NAME).await
+        } else {
+            Ok(())
+        }
     }
 
     /// The session that a path names. A malformed id names none.
     pub fn session(&self, id: &str) -> myelin_service::Result<SessionKey> {
-        let key = self.0.session(id.parse().map_err(|_| Error::SessionNotFound)?)?;
+        let key = self
+            .0
+            .session(id.parse().map_err(|_| Error::SessionNotFound)?)?;
         tracing::Span::current().record("session_id", id);
         Ok(key)
     }
@@ -158,6 +180,11 @@ impl FromRequestParts<Arc<Service>> for Admin {
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
         let presented = bearer(&parts.headers).ok_or(Error::Unauthorized)?;
-        Ok(service.secrets.is_admin_key(presented).await?.then_some(Admin).ok_or(Error::Unauthorized)?)
+        Ok(service
+            .secrets
+            .is_admin_key(presented)
+            .await?
+            .then_some(Admin)
+            .ok_or(Error::Unauthorized)?)
     }
 }

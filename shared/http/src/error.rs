@@ -46,18 +46,23 @@ impl ApiError {
     pub fn describe(&self) -> (StatusCode, ErrorBody, Option<u64>) {
         let none = || json!({});
         let (status, kind, details, message) = match self {
-            Self::NoRoute => {
-                (404, "not_found".into(), none(), "No such route. GET /v1/openapi.json lists them.".into())
-            }
-            Self::WrongMethod => {
-                (405, "method_not_allowed".into(), none(), "This route does not take this method.".into())
-            }
+            Self::NoRoute => (
+                404,
+                "not_found".into(),
+                none(),
+                "No such route. GET /v1/openapi.json lists them.".into(),
+            ),
+            Self::WrongMethod => (
+                405,
+                "method_not_allowed".into(),
+                none(),
+                "This route does not take this method.".into(),
+            ),
             Self::Service(Error::Store(error)) => {
                 tracing::error!(%error, "a request failed");
                 match error {
                     myelin_store::Error::Unavailable(_) => {
-                        let message =
-                            "The store is unavailable. Try again; with an Idempotency-Key that is always safe.";
+                        let message = "The store is unavailable. Try again; with an Idempotency-Key that is always safe.";
                         (503, "unavailable".into(), none(), message.into())
                     }
                     myelin_store::Error::Unreadable(_) => (
@@ -74,39 +79,75 @@ impl ApiError {
             }
         };
         let retry_after = match self {
-            Self::Service(Error::RateLimited(wait)) => Some((wait.as_secs_f64().ceil() as u64).clamp(1, 60)),
+            Self::Service(Error::RateLimited(wait)) => {
+                Some((wait.as_secs_f64().ceil() as u64).clamp(1, 60))
+            }
             Self::Service(Error::TooManyStreams(_)) => Some(1),
             _ => (status == 503).then_some(1),
         };
-        let request_id = crate::layer::REQUEST_ID.try_with(String::clone).unwrap_or_default();
+        let request_id = crate::layer::REQUEST_ID
+            .try_with(String::clone)
+            .unwrap_or_default();
         let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        (status, ErrorBody { r#type: kind, message, details, request_id }, retry_after)
+        (
+            status,
+            ErrorBody {
+                r#type: kind,
+                message,
+                details,
+                request_id,
+            },
+            retry_after,
+        )
     }
 }
 
 fn classify(error: &Error) -> (u16, String, Value) {
     let (status, kind, details) = match error {
-        Error::Missing(kind, ids) => return (404, format!("{kind}_not_found"), json!({"missing_ids": ids})),
+        Error::Missing(kind, ids) => {
+            return (
+                404,
+                format!("{kind}_not_found"),
+                json!({"missing_ids": ids}),
+            );
+        }
         Error::Unauthorized => (401, "unauthorized", json!({})),
-        Error::InsufficientScope(scope) => (403, "insufficient_scope", json!({"required_scope": scope})),
+        Error::InsufficientScope(scope) => {
+            (403, "insufficient_scope", json!({"required_scope": scope}))
+        }
         Error::ProjectDisabled => (403, "project_disabled", json!({})),
         Error::SessionNotFound => (404, "session_not_found", json!({})),
         Error::SessionRunning => (409, "session_running", json!({})),
         Error::Conflict(kind, _) => (409, *kind, json!({})),
         Error::PayloadTooLarge(limit) => (413, "payload_too_large", json!({"max_bytes": limit})),
         Error::Validation(fields) => {
-            let fields =
-                fields.iter().map(|(path, message)| json!({"path": clip(path, 300), "message": clip(message, 1000)}));
-            (422, "validation_error", json!({"fields": fields.collect::<Vec<_>>()}))
+            let fields = fields.iter().map(
+                |(path, message)| json!({"path": clip(path, 300), "message": clip(message, 1000)}),
+            );
+            (
+                422,
+                "validation_error",
+                json!({"fields": fields.collect::<Vec<_>>()}),
+            )
         }
-        Error::UnknownModel(available) => (422, "unknown_model", json!({"available_models": available})),
+        Error::UnknownModel(available) => {
+            (422, "unknown_model", json!({"available_models": available}))
+        }
         Error::MetadataTooLarge => (422, "metadata_too_large", json!({})),
         Error::IdempotencyKeyReused => (422, "idempotency_key_reused", json!({})),
         Error::SandboxUnavailable(_) => (422, "sandbox_unavailable", json!({})),
         Error::RateLimited(_) => (429, "rate_limited", json!({})),
-        Error::TooManyRunningTurns(cap) => (429, "too_many_running_turns", json!({"max_running_turns": cap})),
+        Error::TooManyRunningTurns(cap) => (
+            429,
+            "too_many_running_turns",
+            json!({"max_running_turns": cap}),
+        ),
         Error::TooManyStreams(cap) => (429, "too_many_streams", json!({"max_open_streams": cap})),
-        Error::MonthlyTokenLimit(limit) => (429, "monthly_token_limit_exceeded", json!({"monthly_token_limit": limit})),
+        Error::MonthlyTokenLimit(limit) => (
+            429,
+            "monthly_token_limit_exceeded",
+            json!({"monthly_token_limit": limit}),
+        ),
         Error::Store(_) => (503, "unavailable", json!({})),
     };
     (status, kind.to_owned(), details)
@@ -115,6 +156,11 @@ fn classify(error: &Error) -> (u16, String, Value) {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let (status, error, retry_after) = self.describe();
-        (status, retry_after.map(|seconds| [(header::RETRY_AFTER, seconds)]), Json(ErrorOut { error })).into_response()
+        (
+            status,
+            retry_after.map(|seconds| [(header::RETRY_AFTER, seconds)]),
+            Json(ErrorOut { error }),
+        )
+            .into_response()
     }
 }

@@ -20,12 +20,19 @@ const PROBLEMS_REPORTED: usize = 20;
 /// The whole body, without a byte order mark.
 pub async fn read_body(request: Request) -> myelin_service::Result<Bytes> {
     let too_large = || Error::PayloadTooLarge(BODY_BYTES as u64);
-    let declared = request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
+    let declared = request
+        .headers()
+        .get(header::CONTENT_LENGTH)
+        .and_then(|value| value.to_str().ok()?.parse().ok());
     if declared.is_some_and(|length: usize| length > BODY_BYTES) {
         return Err(too_large());
     }
-    let body = axum::body::to_bytes(request.into_body(), BODY_BYTES).await.map_err(|_| too_large())?;
-    Ok(body.strip_prefix(b"\xef\xbb\xbf").map_or_else(|| body.clone(), |rest| body.slice_ref(rest)))
+    let body = axum::body::to_bytes(request.into_body(), BODY_BYTES)
+        .await
+        .map_err(|_| too_large())?;
+    Ok(body
+        .strip_prefix(b"\xef\xbb\xbf")
+        .map_or_else(|| body.clone(), |rest| body.slice_ref(rest)))
 }
 
 fn depth(value: &serde_json::Value) -> usize {
@@ -44,14 +51,23 @@ impl<T: DeserializeOwned + garde::Validate<Context = ()>, S: Sync> FromRequest<S
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let body = read_body(request).await?;
-        let json: serde_json::Value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body })
-            .map_err(|error| Error::invalid("body", format!("is not valid JSON: {error}")))?;
+        let json: serde_json::Value =
+            serde_json::from_slice(if body.is_empty() { b"{}" } else { &body })
+                .map_err(|error| Error::invalid("body", format!("is not valid JSON: {error}")))?;
         if !json.is_object() || depth(&json) > NESTING {
-            return Err(Error::invalid("body", format!("must be a JSON object, nested at most {NESTING} deep")).into());
+            return Err(Error::invalid(
+                "body",
+                format!("must be a JSON object, nested at most {NESTING} deep"),
+            )
+            .into());
         }
         let value: T = serde_path_to_error::deserialize(json).map_err(|error| {
-            let (path, problem) = (error.path().to_string(), error.inner().to_string());
-            match problem.strip_prefix("missing field `").map(|rest| rest.trim_end_matches('`')) {
+            let path = error.path().to_string();
+            let problem = error.inner().to_string();
+            match problem
+                .strip_prefix("missing field `")
+                .map(|rest| rest.trim_end_matches('`'))
+            {
                 Some(field) if path == "." => Error::invalid(field, "is required"),
                 Some(field) => Error::invalid(&format!("{path}.{field}"), "is required"),
                 None => Error::invalid(&path, problem),
@@ -59,7 +75,11 @@ impl<T: DeserializeOwned + garde::Validate<Context = ()>, S: Sync> FromRequest<S
         })?;
         value.validate().map_err(|report| {
             let problems = report.iter().take(PROBLEMS_REPORTED);
-            Error::Validation(problems.map(|(path, problem)| (path.to_string(), problem.to_string())).collect())
+            Error::Validation(
+                problems
+                    .map(|(path, problem)| (path.to_string(), problem.to_string()))
+                    .collect(),
+            )
         })?;
         Ok(Self(value))
     }
@@ -83,11 +103,18 @@ pub struct Params(pub Vec<(String, String)>);
 
 impl Params {
     pub(crate) fn of(parts: &Parts) -> Self {
-        Self(url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned().collect())
+        Self(
+            url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
+                .into_owned()
+                .collect(),
+        )
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.0
+            .iter()
+            .rfind(|(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
     }
 
     /// `expected` completes "must be …".
@@ -114,7 +141,10 @@ impl IdempotencyKey {
     /// A key holds within one project and operation. The request is compared as parsed, so its layout may differ.
     pub fn of(self, operation: &str, request: &impl Serialize) -> Option<Idempotency> {
         let request_hash = || sha256_hex(myelin_domain::to_json(request));
-        self.0.map(|key| Idempotency { name: format!("{operation}\n{key}"), request_hash: request_hash() })
+        self.0.map(|key| Idempotency {
+            name: format!("{operation}\n{key}"),
+            request_hash: request_hash(),
+        })
     }
 }
 
@@ -122,10 +152,18 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let Some(value) = parts.headers.get("idempotency-key") else { return Ok(Self(None)) };
-        let key = value.to_str().ok().filter(|key| (1..=255).contains(&key.len()));
+        let Some(value) = parts.headers.get("idempotency-key") else {
+            return Ok(Self(None));
+        };
+        let key = value
+            .to_str()
+            .ok()
+            .filter(|key| (1..=255).contains(&key.len()));
         Ok(Self(Some(
-            key.ok_or_else(|| Error::invalid("Idempotency-Key", "must be 1 to 255 ASCII characters"))?.to_owned(),
+            key.ok_or_else(|| {
+                Error::invalid("Idempotency-Key", "must be 1 to 255 ASCII characters")
+            })?
+            .to_owned(),
         )))
     }
 }
@@ -138,7 +176,12 @@ impl FromRequestParts<Arc<Service>> for Deadline {
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
         let configured = Instant::now() + seconds(service.config().await?.limits.stream_seconds);
-        let of_lambda = parts.extensions.get::<lambda_http::Context>().map(myelin_service::lambda::deadline);
-        Ok(Self(of_lambda.map_or(configured, |deadline| configured.min(deadline - Duration::from_secs(5)))))
+        let of_lambda = parts
+            .extensions
+            .get::<lambda_http::Context>()
+            .map(myelin_service::lambda::deadline);
+        Ok(Self(of_lambda.map_or(configured, |deadline| {
+            configured.min(deadline - Duration::from_secs(5))
+        })))
     }
 }

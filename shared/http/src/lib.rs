@@ -30,7 +30,9 @@ pub type Routes = utoipa_axum::router::OpenApiRouter<Arc<Service>>;
 
 /// Serves a function's routes on Lambda, with whole replies.
 pub async fn run(router: Router) -> anyhow::Result<()> {
-    lambda_http::run(finish(router)).await.map_err(anyhow::Error::from_boxed)
+    lambda_http::run(finish(router))
+        .await
+        .map_err(anyhow::Error::from_boxed)
 }
 
 /// The same, for a function whose integration has `ResponseTransferMode: RESPONSE_STREAM`.
@@ -40,10 +42,9 @@ pub async fn run_streaming(router: Router) -> anyhow::Result<()> {
         true => response.map(|_| Body::from("\n")),
         false => response,
     };
-    lambda_http::run_with_streaming_response(tower::ServiceExt::<lambda_http::Request>::map_response(
-        finish(router),
-        never_empty,
-    ))
+    lambda_http::run_with_streaming_response(
+        tower::ServiceExt::<lambda_http::Request>::map_response(finish(router), never_empty),
+    )
     .await
     .map_err(anyhow::Error::from_boxed)
 }

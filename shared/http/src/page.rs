@@ -57,38 +57,71 @@ impl<S: Sync> FromRequestParts<S> for Paging {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let (params, expected) = (Params::of(parts), format!("a whole number from 1 to {PAGE_ITEMS}"));
-        let limit = params.parse("limit", &expected)?.unwrap_or(DEFAULT_PAGE_ITEMS);
+        let params = Params::of(parts);
+        let expected = format!("a whole number from 1 to {PAGE_ITEMS}");
+        let limit = params
+            .parse("limit", &expected)?
+            .unwrap_or(DEFAULT_PAGE_ITEMS);
         if !(1..=PAGE_ITEMS).contains(&limit) {
             return Err(Error::invalid("limit", format!("must be {expected}")).into());
         }
-        let cursor = params.get("cursor").filter(|cursor| !cursor.is_empty()).map(str::to_owned);
-        Ok(Self { limit, cursor, items: Vec::new(), bytes: 0, last: String::new(), next: None })
+        let cursor = params
+            .get("cursor")
+            .filter(|cursor| !cursor.is_empty())
+            .map(str::to_owned);
+        Ok(Self {
+            limit,
+            cursor,
+            items: Vec::new(),
+            bytes: 0,
+            last: String::new(),
+            next: None,
+        })
     }
 }
 
 impl Paging {
     pub fn after<C: FromStr>(&self) -> Result<Option<C>> {
-        let parse = |cursor: &String| String::from_utf8(URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?.parse().ok();
-        let invalid = || Error::invalid("cursor", "must be the meta.next_cursor of an earlier page of this list");
-        Ok(self.cursor.as_ref().map(|cursor| parse(cursor).ok_or_else(invalid)).transpose()?)
+        let parse = |cursor: &String| {
+            String::from_utf8(URL_SAFE_NO_PAD.decode(cursor).ok()?)
+                .ok()?
+                .parse()
+                .ok()
+        };
+        let invalid = || {
+            Error::invalid(
+                "cursor",
+                "must be the meta.next_cursor of an earlier page of this list",
+            )
+        };
+        Ok(self
+            .cursor
+            .as_ref()
+            .map(|cursor| parse(cursor).ok_or_else(invalid))
+            .transpose()?)
     }
 
     /// Adds an item, or finds the page full and returns false.
     pub fn push(&mut self, position: impl Display, item: &impl Serialize) -> bool {
         let json = (self.items.len() < self.limit).then(|| to_json(item));
-        let Some(json) = json.filter(|json| self.items.is_empty() || self.bytes + json.len() <= PAGE_BYTES) else {
+        let Some(json) =
+            json.filter(|json| self.items.is_empty() || self.bytes + json.len() <= PAGE_BYTES)
+        else {
             self.next = Some(self.last.clone());
             return false;
         };
-        (self.bytes, self.last) = (self.bytes + json.len(), position.to_string());
+        self.bytes += json.len();
+        self.last = position.to_string();
         self.items.push(json);
         true
     }
 
     /// Says where the list goes on, unless the page ended earlier than that.
     pub fn continues_after(&mut self, position: Option<impl Display>) {
-        self.next = self.next.take().or(position.map(|position| position.to_string()));
+        self.next = self
+            .next
+            .take()
+            .or(position.map(|position| position.to_string()));
     }
 
     /// A page of documents, newest first.
@@ -98,7 +131,11 @@ impl Paging {
         owner: D::Owner,
         show: impl Fn(D) -> T,
     ) -> Result<Self> {
-        for doc in service.store.list::<D>(owner, self.after()?, self.limit + 1).await? {
+        for doc in service
+            .store
+            .list::<D>(owner, self.after()?, self.limit + 1)
+            .await?
+        {
             if !self.push(DocCursor::at(&doc), &show(doc)) {
                 break;
             }
@@ -109,8 +146,14 @@ impl Paging {
 
 impl IntoResponse for Paging {
     fn into_response(self) -> Response {
-        let meta = PageMeta { next_cursor: self.next.map(|position| URL_SAFE_NO_PAD.encode(position)) };
-        let body = format!(r#"{{"items":[{}],"meta":{}}}"#, self.items.join(","), to_json(&meta));
+        let meta = PageMeta {
+            next_cursor: self.next.map(|position| URL_SAFE_NO_PAD.encode(position)),
+        };
+        let body = format!(
+            r#"{{"items":[{}],"meta":{}}}"#,
+            self.items.join(","),
+            to_json(&meta)
+        );
         ([(header::CONTENT_TYPE, "application/json")], body).into_response()
     }
 }

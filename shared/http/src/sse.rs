@@ -17,7 +17,11 @@ pub const COMMENT: &str = ": \n\n";
 pub fn push_frame(out: &mut String, event: &str, data: &impl serde::Serialize) {
     let mut json = myelin_domain::to_json(data);
     if !json.is_ascii() {
-        for (raw, escaped) in [('\u{85}', "\\u0085"), ('\u{2028}', "\\u2028"), ('\u{2029}', "\\u2029")] {
+        for (raw, escaped) in [
+            ('\u{85}', "\\u0085"),
+            ('\u{2028}', "\\u2028"),
+            ('\u{2029}', "\\u2029"),
+        ] {
             if json.contains(raw) {
                 json = json.replace(raw, escaped);
             }
@@ -27,9 +31,20 @@ pub fn push_frame(out: &mut String, event: &str, data: &impl serde::Serialize) {
 }
 
 /// The stream cannot fail: Lambda would write the error into the body as if it were data.
-pub fn respond(content_type: &'static str, chunks: impl Stream<Item = String> + Send + 'static) -> Response {
-    let headers = [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")];
-    (headers, [("x-accel-buffering", "no")], Body::from_stream(chunks.map(Ok::<_, Infallible>))).into_response()
+pub fn respond(
+    content_type: &'static str,
+    chunks: impl Stream<Item = String> + Send + 'static,
+) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, content_type),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    (
+        headers,
+        [("x-accel-buffering", "no")],
+        Body::from_stream(chunks.map(Ok::<_, Infallible>)),
+    )
+        .into_response()
 }
 
 pub const EVENT_STREAM: &str = "text/event-stream; charset=utf-8";

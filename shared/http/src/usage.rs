@@ -48,12 +48,19 @@ impl FromRequestParts<Arc<Service>> for Days {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
-        let (params, expected) = (Params::of(parts), "a date such as 2027-01-31");
-        let to: Date = params.parse("to", expected)?.unwrap_or(service.now().date());
+        let params = Params::of(parts);
+        let expected = "a date such as 2027-01-31";
+        let to: Date = params
+            .parse("to", expected)?
+            .unwrap_or(service.now().date());
         let span = DAY * (DEFAULT_DAYS as u32 - 1);
-        let from = params.parse("from", expected)?.unwrap_or(to.saturating_sub(span));
+        let from = params
+            .parse("from", expected)?
+            .unwrap_or(to.saturating_sub(span));
         if from > to || from < Time(0).date() {
-            return Err(Error::invalid("from", "must be in 1970 or later, and no later than `to`").into());
+            return Err(
+                Error::invalid("from", "must be in 1970 or later, and no later than `to`").into(),
+            );
         }
         Ok(Self(from, to))
     }
@@ -61,14 +68,21 @@ impl FromRequestParts<Arc<Service>> for Days {
 
 impl Days {
     pub async fn usage(&self, service: &Service, project: ProjectId) -> Result<UsageOut> {
-        let rows = service.store.usage(project, self.0, self.1).await?.into_iter().map(|day| UsageRow {
-            date: day.date,
-            model_id: day.model_id,
-            turns: day.turns,
-            input_tokens: day.usage.input_tokens,
-            cached_input_tokens: day.usage.cached_input_tokens,
-            output_tokens: day.usage.output_tokens,
-        });
-        Ok(UsageOut { items: rows.collect() })
+        let rows = service
+            .store
+            .usage(project, self.0, self.1)
+            .await?
+            .into_iter()
+            .map(|day| UsageRow {
+                date: day.date,
+                model_id: day.model_id,
+                turns: day.turns,
+                input_tokens: day.usage.input_tokens,
+                cached_input_tokens: day.usage.cached_input_tokens,
+                output_tokens: day.usage.output_tokens,
+            });
+        Ok(UsageOut {
+            items: rows.collect(),
+        })
     }
 }

@@ -15,7 +15,9 @@ use crate::{Message, Request};
 const LEAST_THINKING_TOKENS: u32 = 1024;
 
 pub(crate) fn body(request: Request, replay_thinking: bool) -> Value {
-    let max_tokens = request.max_output_tokens.unwrap_or(request.model.output_reserve());
+    let max_tokens = request
+        .max_output_tokens
+        .unwrap_or(request.model.output_reserve());
     let mut body = json!({
         "model": request.upstream_model(),
         "max_tokens": max_tokens,
@@ -27,7 +29,9 @@ pub(crate) fn body(request: Request, replay_thinking: bool) -> Value {
         body["tools"] = json!(request.tools);
     }
     body["thinking"] = match request.model.dialect() {
-        Dialect::Adaptive if request.thinking => json!({"type": "adaptive", "display": "summarized"}),
+        Dialect::Adaptive if request.thinking => {
+            json!({"type": "adaptive", "display": "summarized"})
+        }
         Dialect::Budget if request.thinking && max_tokens > LEAST_THINKING_TOKENS => {
             json!({"type": "enabled", "budget_tokens": (max_tokens / 2).max(LEAST_THINKING_TOKENS)})
         }
@@ -43,10 +47,22 @@ fn messages(request: Request, replay_thinking: bool) -> Vec<Value> {
     for message in request.messages {
         let (role, content) = match message {
             Message::User(text) => ("user", vec![json!({"type": "text", "text": text})]),
-            Message::Results(results) => ("user", results.iter().map(|result| tool_result(request, result)).collect()),
+            Message::Results(results) => (
+                "user",
+                results
+                    .iter()
+                    .map(|result| tool_result(request, result))
+                    .collect(),
+            ),
             Message::Assistant { model, blocks } => {
                 let with_thinking = replay_thinking && *model == request.model.id;
-                ("assistant", blocks.iter().filter_map(|block| content_block(block, with_thinking)).collect())
+                (
+                    "assistant",
+                    blocks
+                        .iter()
+                        .filter_map(|block| content_block(block, with_thinking))
+                        .collect(),
+                )
             }
         };
         match turns.last_mut() {
@@ -55,7 +71,12 @@ fn messages(request: Request, replay_thinking: bool) -> Vec<Value> {
         }
     }
     // The provider looks back only twenty blocks from a mark, so the previous request's end is marked too.
-    for (_, content) in turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2) {
+    for (_, content) in turns
+        .iter_mut()
+        .rev()
+        .filter(|(role, _)| *role == "user")
+        .take(2)
+    {
         if let Some(last) = content.last_mut() {
             last["cache_control"] = json!({"type": "ephemeral"});
         }

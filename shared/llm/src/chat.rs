@@ -11,8 +11,7 @@ use crate::{Message, Request};
 
 pub(crate) fn body(request: Request) -> Value {
     let dialect = request.model.dialect();
-    let mut body =
-        json!({"model": request.upstream_model(), "stream": true, "stream_options": {"include_usage": true}});
+    let mut body = json!({"model": request.upstream_model(), "stream": true, "stream_options": {"include_usage": true}});
     body["messages"] = messages(request).into();
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
@@ -21,20 +20,36 @@ pub(crate) fn body(request: Request) -> Value {
         });
         body["tools"] = tools.collect();
     }
-    if let Some(limit) = request.max_output_tokens.or(request.model.max_output_tokens) {
-        body[if dialect == Dialect::Openai { "max_completion_tokens" } else { "max_tokens" }] = limit.into();
+    if let Some(limit) = request
+        .max_output_tokens
+        .or(request.model.max_output_tokens)
+    {
+        body[if dialect == Dialect::Openai {
+            "max_completion_tokens"
+        } else {
+            "max_tokens"
+        }] = limit.into();
     }
     match dialect {
-        Dialect::Deepseek => body["thinking"] = json!({"type": if request.thinking { "enabled" } else { "disabled" }}),
+        Dialect::Deepseek => {
+            body["thinking"] =
+                json!({"type": if request.thinking { "enabled" } else { "disabled" }})
+        }
         Dialect::Openai => {
             // On this API, OpenAI's current models refuse to reason and call tools in one request.
-            body["reasoning_effort"] =
-                if request.thinking && request.tools.is_empty() { "medium" } else { "none" }.into();
+            body["reasoning_effort"] = if request.thinking && request.tools.is_empty() {
+                "medium"
+            } else {
+                "none"
+            }
+            .into();
             body["prompt_cache_key"] = request.cache_key.into();
         }
         // Asking a model that cannot think to do so is an error there; one that can does so unasked.
         Dialect::Ollama if !request.thinking => body["reasoning_effort"] = "none".into(),
-        Dialect::Template => body["chat_template_kwargs"] = json!({"enable_thinking": request.thinking}),
+        Dialect::Template => {
+            body["chat_template_kwargs"] = json!({"enable_thinking": request.thinking})
+        }
         Dialect::Ollama | Dialect::Plain | Dialect::Adaptive | Dialect::Budget => {}
     }
     body
@@ -46,20 +61,36 @@ fn messages(request: Request) -> Vec<Value> {
         match message {
             // Many chat templates demand that the roles alternate.
             Message::User(text) => {
-                match out.last_mut().filter(|last| last["role"] == "user").map(|last| &mut last["content"]) {
+                match out
+                    .last_mut()
+                    .filter(|last| last["role"] == "user")
+                    .map(|last| &mut last["content"])
+                {
                     Some(Value::String(earlier)) => *earlier = format!("{earlier}\n\n{text}"),
                     Some(Value::Array(parts)) => parts.push(json!({"type": "text", "text": text})),
                     _ => out.push(json!({"role": "user", "content": text})),
                 }
             }
-            Message::Assistant { model, blocks } => out.push(assistant(request, *model == request.model.id, blocks)),
+            Message::Assistant { model, blocks } => {
+                out.push(assistant(request, *model == request.model.id, blocks))
+            }
             Message::Results(results) => {
                 let tool = |id: &str, content: &str| json!({"role": "tool", "tool_call_id": id, "content": content});
-                out.extend(results.iter().map(|result| tool(&result.call_id, &result.content)));
+                out.extend(
+                    results
+                        .iter()
+                        .map(|result| tool(&result.call_id, &result.content)),
+                );
                 // A tool message cannot hold an image.
-                let images = results.iter().filter_map(|result| result.image.as_ref()).filter(|_| request.model.vision);
-                let urls = images.map(|image| format!("data:{};base64,{}", image.mime_type, image.base64));
-                let parts: Vec<_> = urls.map(|url| json!({"type": "image_url", "image_url": {"url": url}})).collect();
+                let images = results
+                    .iter()
+                    .filter_map(|result| result.image.as_ref())
+                    .filter(|_| request.model.vision);
+                let urls =
+                    images.map(|image| format!("data:{};base64,{}", image.mime_type, image.base64));
+                let parts: Vec<_> = urls
+                    .map(|url| json!({"type": "image_url", "image_url": {"url": url}}))
+                    .collect();
                 if !parts.is_empty() {
                     out.push(json!({"role": "user", "content": parts}));
                 }
@@ -70,7 +101,9 @@ fn messages(request: Request) -> Vec<Value> {
 }
 
 fn assistant(request: Request, is_own: bool, blocks: &[Block]) -> Value {
-    let (mut content, mut reasoning, mut calls) = (String::new(), String::new(), Vec::new());
+    let mut content = String::new();
+    let mut reasoning = String::new();
+    let mut calls = Vec::new();
     for block in blocks {
         match block {
             Block::Text { text } => content.push_str(text),

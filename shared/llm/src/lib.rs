@@ -13,7 +13,7 @@ use myelin_domain::{
     session::ToolSpec,
 };
 
-pub use client::{Access, Client};
+pub use client::{CallOptions, Client};
 pub use error::Error;
 pub use reply::{Reply, Sink, read_reply};
 

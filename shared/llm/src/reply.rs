@@ -64,7 +64,10 @@ pub(crate) trait Parser: Send {
 }
 
 fn too_large() -> Error {
-    let message = format!("The model's reply passed the limit of {} MiB or {BLOCKS} blocks.", MODEL_REPLY_BYTES / MIB);
+    let message = format!(
+        "The model's reply passed the limit of {} MiB or {BLOCKS} blocks.",
+        MODEL_REPLY_BYTES / MIB
+    );
     Error::Fatal(Failure::new(FailureKind::ModelError, message))
 }
 
@@ -83,7 +86,9 @@ pub async fn read_reply(
     };
     let unparsed = AtomicUsize::new(0);
     let body = body.map(|chunk| match chunk {
-        Ok(chunk) if unparsed.fetch_add(chunk.len(), Relaxed) > EVENT_BYTES => Err(io::ErrorKind::FileTooLarge.into()),
+        Ok(chunk) if unparsed.fetch_add(chunk.len(), Relaxed) > EVENT_BYTES => {
+            Err(io::ErrorKind::FileTooLarge.into())
+        }
         chunk => chunk,
     });
     let mut events = pin!(SseByteStream::new(body));
@@ -113,7 +118,9 @@ pub async fn read_reply(
     match (reply.stop, reply.blocks.last_mut()) {
         (None, _) => return Err(Error::broken("broke off its reply")),
         // Cut off before its arguments, a call would otherwise run with none.
-        (Some(StopReason::MaxOutputTokens), Some(Block::Call(call))) if call.arguments.is_empty() => {
+        (Some(StopReason::MaxOutputTokens), Some(Block::Call(call)))
+            if call.arguments.is_empty() =>
+        {
             call.arguments.push('{')
         }
         _ => {}

@@ -41,7 +41,10 @@ fn bash(command: &str) -> (String, String) {
 }
 
 fn read_script(message: &str, note: &str) -> Script {
-    let mut script = Script { calls: Vec::new(), pace: Duration::ZERO };
+    let mut script = Script {
+        calls: Vec::new(),
+        pace: Duration::ZERO,
+    };
     for line in message.lines() {
         match line.trim().split_once(' ') {
             Some(("/bash", command)) => script.calls.push(bash(command)),
@@ -49,26 +52,44 @@ fn read_script(message: &str, note: &str) -> Script {
                 let (name, arguments) = call.trim().split_once(' ').unwrap_or((call.trim(), "{}"));
                 script.calls.push((name.to_owned(), arguments.to_owned()));
             }
-            Some(("/sleep", pace)) => script.pace = Duration::from_millis(pace.trim().parse().unwrap_or(0).min(60_000)),
+            Some(("/sleep", pace)) => {
+                script.pace = Duration::from_millis(pace.trim().parse().unwrap_or(0).min(60_000))
+            }
             _ => {}
         }
     }
-    let mut paths = note.lines().filter_map(|line| Some(line.strip_prefix("- ")?.rsplit_once(" (")?.0));
-    let csv = paths.find(|path| path.starts_with("/workspace/inputs/") && path.to_lowercase().ends_with(".csv"));
+    let mut paths = note
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix("- ")?.rsplit_once(" (")?.0));
+    let csv = paths.find(|path| {
+        path.starts_with("/workspace/inputs/") && path.to_lowercase().ends_with(".csv")
+    });
     if let Some(path) = csv.filter(|_| script.calls.is_empty()) {
         let input = path.replace('\'', r"'\''");
         let deliver = "mv /tmp/summary.csv outputs/summary.csv && cat outputs/summary.csv";
-        script.calls.push(bash(&format!("LC_ALL=C awk -F, '{TOTALS}' '{input}' > /tmp/summary.csv && {deliver}")));
+        script.calls.push(bash(&format!(
+            "LC_ALL=C awk -F, '{TOTALS}' '{input}' > /tmp/summary.csv && {deliver}"
+        )));
     }
     script
 }
 
-pub(crate) async fn answer(request: Request<'_>, reply: &mut Reply, sink: &mut Sink<'_>) -> Result<(), Error> {
-    let (mut prompts, mut latest, mut results, mut read) = (0, "", Vec::<&ToolResult>::new(), request.system.len());
+pub(crate) async fn answer(
+    request: Request<'_>,
+    reply: &mut Reply,
+    sink: &mut Sink<'_>,
+) -> Result<(), Error> {
+    let mut prompts = 0;
+    let mut latest = "";
+    let mut results = Vec::<&ToolResult>::new();
+    let mut read = request.system.len();
     for message in request.messages {
         match message {
             Message::User(text) if !text.starts_with(NOTE_TAG) => {
-                (prompts, latest, results, read) = (prompts + 1, text, Vec::new(), read + text.len());
+                prompts += 1;
+                latest = text;
+                results = Vec::new();
+                read += text.len();
             }
             Message::Results(more) => results.extend(more),
             Message::User(_) | Message::Assistant { .. } => {}
@@ -90,25 +111,54 @@ pub(crate) async fn answer(request: Request<'_>, reply: &mut Reply, sink: &mut S
     let mut written = 0;
     if request.thinking {
         let thought = "I am a script, not a model, so I do as the message directs.";
-        written += say(Block::Thinking { text: String::new(), signature: None }, thought, Duration::ZERO).await;
+        written += say(
+            Block::Thinking {
+                text: String::new(),
+                signature: None,
+            },
+            thought,
+            Duration::ZERO,
+        )
+        .await;
     }
     written += match script.calls.get(results.len()) {
         Some((name, arguments)) => {
-            let call = Call { id: String::new(), name: name.clone(), arguments: String::new() };
+            let call = Call {
+                id: String::new(),
+                name: name.clone(),
+                arguments: String::new(),
+            };
             say(Block::Call(call), arguments, Duration::ZERO).await
         }
         None => {
-            let outputs: Vec<_> = results.iter().map(|result| result.content.trim_end()).collect();
+            let outputs: Vec<_> = results
+                .iter()
+                .map(|result| result.content.trim_end())
+                .collect();
             let text = match (prompts, outputs.is_empty()) {
                 (0, _) => "The scripted model keeps no summary.".to_owned(),
                 (_, true) => format!("Scripted reply {prompts}: {}", message.trim_end()),
-                (_, false) => format!("Scripted reply {prompts}:\n\n```\n{}\n```", clip(&outputs.join("\n"), 100_000)),
+                (_, false) => format!(
+                    "Scripted reply {prompts}:\n\n```\n{}\n```",
+                    clip(&outputs.join("\n"), 100_000)
+                ),
             };
-            say(Block::Text { text: String::new() }, &text, script.pace).await
+            say(
+                Block::Text {
+                    text: String::new(),
+                },
+                &text,
+                script.pace,
+            )
+            .await
         }
     };
     let tokens = |bytes: usize| bytes.div_ceil(4) as u64;
-    reply.usage = Usage { input_tokens: tokens(read), cached_input_tokens: 0, output_tokens: tokens(written) };
+    reply.usage = Usage {
+        input_tokens: tokens(read),
+        cached_input_tokens: 0,
+        output_tokens: tokens(written),
+    };
     reply.stop = Some(StopReason::EndTurn);
     Ok(())
 }

@@ -20,12 +20,17 @@ static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     let ranges = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 \
         192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 \
         ::/3 4000::/2 8000::/1 2001::/23 2001:db8::/32 2002::/16 3fff::/20";
-    ranges.split_whitespace().map(|range| range.parse().expect("these ranges are valid")).collect()
+    ranges
+        .split_whitespace()
+        .map(|range| range.parse().expect("these ranges are valid"))
+        .collect()
 });
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error("must be an http or https URL of at most {URL_BYTES} bytes, with no user name or password")]
+    #[error(
+        "must be an http or https URL of at most {URL_BYTES} bytes, with no user name or password"
+    )]
     Malformed,
     #[error("{0} is a private address, and is not in outbound_allow")]
     Private(IpAddr),
@@ -41,7 +46,10 @@ pub struct SystemResolver;
 #[async_trait]
 impl Resolver for SystemResolver {
     async fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>> {
-        Ok(tokio::net::lookup_host((host, 0)).await?.map(|address| address.ip()).collect())
+        Ok(tokio::net::lookup_host((host, 0))
+            .await?
+            .map(|address| address.ip())
+            .collect())
     }
 }
 
@@ -53,7 +61,10 @@ pub struct Guard {
 
 impl Guard {
     pub fn new<'a>(allowed: impl IntoIterator<Item = &'a IpNet>) -> Self {
-        Self { allowed: allowed.into_iter().copied().collect(), resolver: Arc::new(SystemResolver) }
+        Self {
+            allowed: allowed.into_iter().copied().collect(),
+            resolver: Arc::new(SystemResolver),
+        }
     }
 
     pub fn with_resolver(self, resolver: Arc<dyn Resolver>) -> Self {
@@ -63,16 +74,24 @@ impl Guard {
     fn check(&self, address: IpAddr) -> Result<(), Refusal> {
         let address = address.to_canonical();
         let within = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&address));
-        if within(&NOT_PUBLIC) && !within(&self.allowed) { Err(Refusal::Private(address)) } else { Ok(()) }
+        if within(&NOT_PUBLIC) && !within(&self.allowed) {
+            Err(Refusal::Private(address))
+        } else {
+            Ok(())
+        }
     }
 
     /// Checks what the URL itself shows. A literal address never reaches the resolver, so it is checked here.
     pub fn check_url(&self, text: &str) -> Result<Url, Refusal> {
         let is_plain = |url: &Url| {
-            matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
+            matches!(url.scheme(), "http" | "https")
+                && url.username().is_empty()
+                && url.password().is_none()
         };
-        let url =
-            Url::parse(text).ok().filter(|url| text.len() <= URL_BYTES && is_plain(url)).ok_or(Refusal::Malformed)?;
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| text.len() <= URL_BYTES && is_plain(url))
+            .ok_or(Refusal::Malformed)?;
         match url.host() {
             Some(Host::Ipv4(address)) => self.check(address.into())?,
             Some(Host::Ipv6(address)) => self.check(address.into())?,
@@ -93,7 +112,11 @@ impl Guard {
             .connect_timeout(Duration::from_secs(5))
             .user_agent(concat!("myelin/", env!("CARGO_PKG_VERSION")));
         // Reading the system's certificates takes milliseconds, and plain HTTP has no use for them.
-        let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
+        let builder = if url.scheme() == "http" {
+            builder.tls_certs_only([])
+        } else {
+            builder
+        };
         Ok((builder.build().map_err(|error| error.to_string())?, url))
     }
 }
@@ -103,10 +126,16 @@ impl Resolve for Guard {
         let guard = self.clone();
         Box::pin(async move {
             let found = guard.resolver.resolve(name.as_str()).await?;
-            let (open, closed): (Vec<_>, Vec<_>) = found.into_iter().partition(|&address| guard.check(address).is_ok());
+            let (open, closed): (Vec<_>, Vec<_>) = found
+                .into_iter()
+                .partition(|&address| guard.check(address).is_ok());
             if open.is_empty() && !closed.is_empty() {
                 // The address itself stays out of the message: tenants read it, and it maps the operator's network.
-                return Err(format!("{} has a private address that is not in outbound_allow", name.as_str()).into());
+                return Err(format!(
+                    "{} has a private address that is not in outbound_allow",
+                    name.as_str()
+                )
+                .into());
             }
             Ok(Box::new(open.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
         })

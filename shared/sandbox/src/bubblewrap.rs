@@ -8,7 +8,7 @@ use std::{
 };
 
 use myelin_domain::config;
-use myelin_guest::protocol::WORKSPACE;
+use myelin_protocol::WORKSPACE;
 use tokio::process::Command;
 
 use crate::{Error, Result, local::Started};
@@ -30,20 +30,31 @@ const FOR_NETWORK: [&str; 3] = ["/etc/resolv.conf", "/etc/ssl/certs", "/etc/pki/
 
 /// Whether a path on the host, which need not exist yet, shows inside a sandbox.
 pub fn can_see(path: &Path) -> bool {
-    let real =
-        std::path::absolute(path).ok().and_then(|path| path.ancestors().find_map(|part| part.canonicalize().ok()));
-    cfg!(target_os = "linux") && real.is_some_and(|real| SYSTEM.iter().any(|shown| real.starts_with(shown)))
+    let real = std::path::absolute(path)
+        .ok()
+        .and_then(|path| path.ancestors().find_map(|part| part.canonicalize().ok()));
+    cfg!(target_os = "linux")
+        && real.is_some_and(|real| SYSTEM.iter().any(|shown| real.starts_with(shown)))
 }
 
 fn find_bwrap() -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join("bwrap")).find(|path| path.is_file())
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join("bwrap"))
+        .find(|path| path.is_file())
 }
 
 /// The guest's program comes in as standard input and its socket as standard output, so no folder of the host's is
 /// shared. The workspace is a tmpfs, whose size the kernel enforces and which leaves nothing behind.
-pub(crate) fn start(program: &Path, listener: UnixListener, limits: &config::Sandbox) -> Result<Started> {
-    let missing =
-        || Error::Lost("bubblewrap is not installed: install it (`apt install bubblewrap`) and restart".into());
+pub(crate) fn start(
+    program: &Path,
+    listener: UnixListener,
+    limits: &config::Sandbox,
+) -> Result<Started> {
+    let missing = || {
+        Error::Lost(
+            "bubblewrap is not installed: install it (`apt install bubblewrap`) and restart".into(),
+        )
+    };
     let mut command = Command::new(find_bwrap().ok_or_else(missing)?);
     command.args([
         "--unshare-all",
@@ -53,11 +64,25 @@ pub(crate) fn start(program: &Path, listener: UnixListener, limits: &config::San
         "--die-with-parent",
         "--new-session",
     ]);
-    command.args(["--uid", "1000", "--gid", "1000", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]);
+    command.args([
+        "--uid",
+        "1000",
+        "--gid",
+        "1000",
+        "--hostname",
+        "sandbox",
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+    ]);
     if limits.network {
         command.arg("--share-net");
     }
-    for path in SYSTEM.iter().chain(FOR_NETWORK.iter().filter(|_| limits.network)) {
+    for path in SYSTEM
+        .iter()
+        .chain(FOR_NETWORK.iter().filter(|_| limits.network))
+    {
         command.args(["--ro-bind-try", path, path]);
     }
     let size = (u64::from(limits.workspace_mib) << 20).to_string();
@@ -80,8 +105,21 @@ pub(crate) fn start(program: &Path, listener: UnixListener, limits: &config::San
         command.uid(NOBODY).gid(NOBODY);
     }
     // `--clearenv` would leave our variables readable in /proc, so bubblewrap itself gets none.
-    command.env_clear().current_dir("/").process_group(0).kill_on_drop(true);
-    command.stdin(File::open(program).map_err(Error::lost)?).stdout(OwnedFd::from(listener)).stderr(Stdio::piped());
-    let process = command.spawn().map_err(|error| Error::Lost(format!("bwrap cannot be run: {error}")))?;
-    Ok(Started { process, headers: Default::default(), _relay: None })
+    command
+        .env_clear()
+        .current_dir("/")
+        .process_group(0)
+        .kill_on_drop(true);
+    command
+        .stdin(File::open(program).map_err(Error::lost)?)
+        .stdout(OwnedFd::from(listener))
+        .stderr(Stdio::piped());
+    let process = command
+        .spawn()
+        .map_err(|error| Error::Lost(format!("bwrap cannot be run: {error}")))?;
+    Ok(Started {
+        process,
+        headers: Default::default(),
+        _relay: None,
+    })
 }

@@ -5,7 +5,7 @@ use std::{io, time::Duration};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{config, limits::MIB};
-use myelin_guest::protocol::{EPOCH_HEADER, OUTPUT_BYTES, Run};
+use myelin_protocol::{EPOCH_HEADER, OUTPUT_BYTES, Run};
 use reqwest::{Body, Method, RequestBuilder, StatusCode, header::HeaderMap};
 
 use crate::{Chunks, Error, Ran, Result, Sandbox, Scan, collect};
@@ -17,7 +17,10 @@ const SLOW: Duration = Duration::from_secs(60);
 
 /// A guest that redirects must not be able to send the worker anywhere.
 pub(crate) fn http() -> reqwest::ClientBuilder {
-    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).connect_timeout(QUICK)
+    reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(QUICK)
 }
 
 pub(crate) struct Guest {
@@ -31,35 +34,52 @@ pub(crate) struct Guest {
 impl Guest {
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}{route}", self.origin));
-        request.headers(self.headers.clone()).header(EPOCH_HEADER, self.epoch)
+        request
+            .headers(self.headers.clone())
+            .header(EPOCH_HEADER, self.epoch)
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Chunks> {
-        let response = request.send().await.map_err(|error| Error::lost(error.without_url()))?;
-        let (status, chunks) = (response.status(), response.bytes_stream().map_err(io::Error::other).boxed());
+        let response = request
+            .send()
+            .await
+            .map_err(|error| Error::lost(error.without_url()))?;
+        let status = response.status();
+        let chunks = response.bytes_stream().map_err(io::Error::other).boxed();
         match status {
             StatusCode::OK => Ok(chunks),
             StatusCode::CONFLICT => Err(Error::Fenced),
             StatusCode::UNPROCESSABLE_ENTITY => Err(Error::Refused(
-                String::from_utf8_lossy(&collect(chunks, 8192).await?.unwrap_or_default()).into_owned(),
+                String::from_utf8_lossy(&collect(chunks, 8192).await?.unwrap_or_default())
+                    .into_owned(),
             )),
             other => Err(Error::Lost(format!("the sandbox answered {other}"))),
         }
     }
 
-    async fn json<T: serde::de::DeserializeOwned>(&self, request: RequestBuilder, limit: usize) -> Result<T> {
+    async fn json<T: serde::de::DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+        limit: usize,
+    ) -> Result<T> {
         let bytes = collect(self.send(request).await?, limit).await?;
-        let bytes = bytes.ok_or_else(|| Error::Refused("the sandbox's answer is too large".into()))?;
-        serde_json::from_slice(&bytes).map_err(|_| Error::Lost("the sandbox's answer cannot be read".into()))
+        let bytes =
+            bytes.ok_or_else(|| Error::Refused("the sandbox's answer is too large".into()))?;
+        serde_json::from_slice(&bytes)
+            .map_err(|_| Error::Lost("the sandbox's answer cannot be read".into()))
     }
 
     /// Enough for the whole workspace at the megabyte a second of the smallest MicroVM.
     fn transfer(&self, method: Method, route: &str, path: &str) -> RequestBuilder {
-        self.request(method, route).query(&[("path", path)]).timeout(SLOW + config::seconds(self.limits.workspace_mib))
+        self.request(method, route)
+            .query(&[("path", path)])
+            .timeout(SLOW + config::seconds(self.limits.workspace_mib))
     }
 
     pub async fn ping(&self) -> Result<()> {
-        self.send(self.request(Method::GET, "/ping").timeout(QUICK)).await.map(drop)
+        self.send(self.request(Method::GET, "/ping").timeout(QUICK))
+            .await
+            .map(drop)
     }
 
     /// Waits for a guest that is starting or waking.
@@ -79,9 +99,21 @@ impl Guest {
 #[async_trait]
 impl Sandbox for Guest {
     async fn run(&self, command: &str, timeout_seconds: u32) -> Result<Ran> {
-        let config::Sandbox { memory_mib, processes, .. } = self.limits;
-        let run = Run { command: command.to_owned(), timeout_seconds, memory_mib, processes };
-        let request = self.request(Method::POST, "/run").json(&run).timeout(config::seconds(timeout_seconds) + SLOW);
+        let config::Sandbox {
+            memory_mib,
+            processes,
+            ..
+        } = self.limits;
+        let run = Run {
+            command: command.to_owned(),
+            timeout_seconds,
+            memory_mib,
+            processes,
+        };
+        let request = self
+            .request(Method::POST, "/run")
+            .json(&run)
+            .timeout(config::seconds(timeout_seconds) + SLOW);
         let keep_awake = async {
             loop {
                 tokio::time::sleep(PING_INTERVAL).await;
@@ -95,7 +127,9 @@ impl Sandbox for Guest {
     }
 
     async fn kill(&self) -> Result<()> {
-        self.send(self.request(Method::POST, "/kill").timeout(QUICK)).await.map(drop)
+        self.send(self.request(Method::POST, "/kill").timeout(QUICK))
+            .await
+            .map(drop)
     }
 
     async fn read(&self, path: &str) -> Result<Chunks> {
@@ -103,7 +137,12 @@ impl Sandbox for Guest {
     }
 
     async fn write(&self, path: &str, content: Chunks) -> Result<()> {
-        self.send(self.transfer(Method::PUT, "/file", path).body(Body::wrap_stream(content))).await.map(drop)
+        self.send(
+            self.transfer(Method::PUT, "/file", path)
+                .body(Body::wrap_stream(content)),
+        )
+        .await
+        .map(drop)
     }
 
     async fn pack(&self) -> Result<Chunks> {
@@ -111,14 +150,31 @@ impl Sandbox for Guest {
     }
 
     async fn unpack(&self, folder: &str, archive: Chunks) -> Result<()> {
-        self.send(self.transfer(Method::PUT, "/tree", folder).body(Body::wrap_stream(archive))).await.map(drop)
+        self.send(
+            self.transfer(Method::PUT, "/tree", folder)
+                .body(Body::wrap_stream(archive)),
+        )
+        .await
+        .map(drop)
     }
 
     async fn scan(&self, with_outputs: bool) -> Result<Scan> {
-        self.json(self.request(Method::GET, "/scan").query(&[("outputs", with_outputs)]).timeout(SLOW), 16 * MIB).await
+        self.json(
+            self.request(Method::GET, "/scan")
+                .query(&[("outputs", with_outputs)])
+                .timeout(SLOW),
+            16 * MIB,
+        )
+        .await
     }
 
     async fn mark(&self, mark: &str) -> Result<()> {
-        self.send(self.request(Method::PUT, "/mark").body(mark.to_owned()).timeout(QUICK)).await.map(drop)
+        self.send(
+            self.request(Method::PUT, "/mark")
+                .body(mark.to_owned())
+                .timeout(QUICK),
+        )
+        .await
+        .map(drop)
     }
 }

@@ -16,7 +16,7 @@ use myelin_domain::{config, id::SessionKey};
 pub use bubblewrap::can_see;
 pub use local::Local;
 pub use microvm::{MicroVms, VmSettings};
-pub use myelin_guest::protocol::{self, Ending, Ran, Scan};
+pub use myelin_protocol::{self as protocol, Ending, Ran, Scan};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -82,7 +82,12 @@ pub trait Launcher: Send + Sync {
     /// What is installed in a sandbox, for the system prompt; or why none can start.
     async fn inventory(&self) -> std::result::Result<String, String>;
     /// Finds the session's sandbox again, or starts one.
-    async fn open(&self, key: SessionKey, handle: Option<&str>, epoch: u64, limits: &config::Sandbox)
-    -> Result<Opened>;
+    async fn open(
+        &self,
+        key: SessionKey,
+        handle: Option<&str>,
+        epoch: u64,
+        limits: &config::Sandbox,
+    ) -> Result<Opened>;
     async fn end(&self, key: SessionKey, handle: Option<&str>) -> Result<()>;
 }

@@ -73,7 +73,11 @@ fn evict(pool: &Pool) {
         }
     }
     idle.sort_by_key(|&(age, _)| age);
-    for (_, (_, key)) in idle.iter().enumerate().filter(|(rank, (age, _))| *rank >= KEPT_IDLE || *age > KEPT_FOR) {
+    for (_, (_, key)) in idle
+        .iter()
+        .enumerate()
+        .filter(|(rank, (age, _))| *rank >= KEPT_IDLE || *age > KEPT_FOR)
+    {
         pool.remove(key);
     }
 }
@@ -87,15 +91,28 @@ impl Local {
                 tokio::time::sleep(KEPT_FOR / 10).await;
             }
         });
-        Self { program, probe_limits: limits, pool, inventory: OnceCell::new() }
+        Self {
+            program,
+            probe_limits: limits,
+            pool,
+            inventory: OnceCell::new(),
+        }
     }
 
     async fn start(&self, epoch: u64, limits: &config::Sandbox) -> Result<Warm> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("myelin-").permissions(private).tempdir().map_err(Error::lost)?;
+        let folder = tempfile::Builder::new()
+            .prefix("myelin-")
+            .permissions(private)
+            .tempdir()
+            .map_err(Error::lost)?;
         let socket = folder.path().join("guest");
         let listener = std::os::unix::net::UnixListener::bind(&socket).map_err(Error::lost)?;
-        let http = client::http().unix_socket(socket).tls_certs_only([]).build().map_err(Error::lost)?;
+        let http = client::http()
+            .unix_socket(socket)
+            .tls_certs_only([])
+            .build()
+            .map_err(Error::lost)?;
         let mut started = if cfg!(target_os = "linux") {
             bubblewrap::start(&self.program, listener, limits)?
         } else {
@@ -105,17 +122,43 @@ impl Local {
         if let Err(error) = guest.ping().await {
             let mut said = String::new();
             if let Some(stderr) = started.process.stderr.take() {
-                let _ = tokio::time::timeout(Duration::from_secs(1), stderr.take(1000).read_to_string(&mut said)).await;
+                let _ = tokio::time::timeout(
+                    Duration::from_secs(1),
+                    stderr.take(1000).read_to_string(&mut said),
+                )
+                .await;
             }
-            return Err(if said.is_empty() { error } else { Error::Lost(said.trim().to_owned()) });
+            return Err(if said.is_empty() {
+                error
+            } else {
+                Error::Lost(said.trim().to_owned())
+            });
         }
-        Ok(Warm { started, http, _socket_folder: folder, guest, used_at: Instant::now() })
+        Ok(Warm {
+            started,
+            http,
+            _socket_folder: folder,
+            guest,
+            used_at: Instant::now(),
+        })
     }
 }
 
-fn connect(http: &reqwest::Client, started: &Started, epoch: u64, limits: &config::Sandbox) -> Arc<Guest> {
-    let (http, headers) = (http.clone(), started.headers.clone());
-    Arc::new(Guest { http, origin: "http://guest".into(), headers, epoch, limits: limits.clone() })
+fn connect(
+    http: &reqwest::Client,
+    started: &Started,
+    epoch: u64,
+    limits: &config::Sandbox,
+) -> Arc<Guest> {
+    let http = http.clone();
+    let headers = started.headers.clone();
+    Arc::new(Guest {
+        http,
+        origin: "http://guest".into(),
+        headers,
+        epoch,
+        limits: limits.clone(),
+    })
 }
 
 #[async_trait]
@@ -126,27 +169,44 @@ impl Launcher for Local {
                 let warm = self.start(1, &self.probe_limits).await?;
                 warm.guest.run(INVENTORY, 30).await
             };
-            ran.await.map(|ran| ran.output.trim().to_owned()).map_err(|error| error.to_string())
+            ran.await
+                .map(|ran| ran.output.trim().to_owned())
+                .map_err(|error| error.to_string())
         };
         self.inventory.get_or_init(probe).await.clone()
     }
 
-    async fn open(&self, key: SessionKey, _: Option<&str>, epoch: u64, limits: &config::Sandbox) -> Result<Opened> {
+    async fn open(
+        &self,
+        key: SessionKey,
+        _: Option<&str>,
+        epoch: u64,
+        limits: &config::Sandbox,
+    ) -> Result<Opened> {
         let kept = lock(&self.pool).get_mut(&key).map(|warm| {
-            (warm.guest, warm.used_at) = (connect(&warm.http, &warm.started, epoch, limits), Instant::now());
+            warm.guest = connect(&warm.http, &warm.started, epoch, limits);
+            warm.used_at = Instant::now();
             warm.guest.clone()
         });
         if let Some(guest) = kept {
             match guest.ping().await {
                 Err(Error::Lost(_)) => {}
-                answer => return answer.map(|()| Opened { sandbox: guest, handle: None }),
+                answer => {
+                    return answer.map(|()| Opened {
+                        sandbox: guest,
+                        handle: None,
+                    });
+                }
             }
         }
         evict(&self.pool);
         let warm = self.start(epoch, limits).await?;
         let sandbox = warm.guest.clone();
         lock(&self.pool).insert(key, warm);
-        Ok(Opened { sandbox, handle: None })
+        Ok(Opened {
+            sandbox,
+            handle: None,
+        })
     }
 
     async fn end(&self, key: SessionKey, _: Option<&str>) -> Result<()> {

@@ -11,7 +11,7 @@ use aws_sdk_lambdamicrovms::{
     types::{IdlePolicy, Logging, LoggingDisabled, MicrovmState, PortSpecification},
 };
 use myelin_domain::{config, id::SessionKey};
-use myelin_guest::protocol::{PORT, SECRET_HEADER};
+use myelin_protocol::{PORT, SECRET_HEADER};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -60,13 +60,26 @@ fn since_epoch() -> Duration {
 
 impl MicroVms {
     pub fn new(config: &aws_config::SdkConfig, settings: VmSettings) -> Self {
-        let timeouts = aws_config::timeout::TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(30));
-        let config = aws_sdk_lambdamicrovms::config::Builder::from(config).timeout_config(timeouts.build());
-        Self { client: Client::from_conf(config.build()), http: OnceLock::new(), settings }
+        let timeouts = aws_config::timeout::TimeoutConfig::builder()
+            .operation_attempt_timeout(Duration::from_secs(30));
+        let config =
+            aws_sdk_lambdamicrovms::config::Builder::from(config).timeout_config(timeouts.build());
+        Self {
+            client: Client::from_conf(config.build()),
+            http: OnceLock::new(),
+            settings,
+        }
     }
 
     async fn is_alive(&self, handle: &Handle) -> Result<bool> {
-        match self.client.get_microvm().microvm_identifier(&handle.id).send().await.map_err(Aws::from) {
+        match self
+            .client
+            .get_microvm()
+            .microvm_identifier(&handle.id)
+            .send()
+            .await
+            .map_err(Aws::from)
+        {
             Ok(vm) => Ok(!has_ended(vm.state())),
             Err(Aws::ResourceNotFoundException(_)) => Ok(false),
             Err(error) => Err(Error::lost(error)),
@@ -82,20 +95,30 @@ impl MicroVms {
         let idle = (IdlePolicy::builder().auto_resume_enabled(true))
             .max_idle_duration_seconds(SUSPEND_AFTER_SECONDS)
             .suspended_duration_seconds(END_SUSPENDED_AFTER_SECONDS);
-        let request = (self.client.run_microvm().image_identifier(&self.settings.image))
-            .ingress_network_connectors(&self.settings.ingress_connector)
-            .egress_network_connectors(&self.settings.egress_connector)
-            .idle_policy(idle.build().map_err(Error::lost)?)
-            .maximum_duration_in_seconds(LIFETIME_SECONDS)
-            .logging(Logging::Disabled(LoggingDisabled::builder().build()))
-            .run_hook_payload(secret.to_string())
-            .client_token(uuid::Uuid::new_v4().to_string());
-        let (began, mut pause) = (tokio::time::Instant::now(), Duration::from_millis(400));
+        let request = (self
+            .client
+            .run_microvm()
+            .image_identifier(&self.settings.image))
+        .ingress_network_connectors(&self.settings.ingress_connector)
+        .egress_network_connectors(&self.settings.egress_connector)
+        .idle_policy(idle.build().map_err(Error::lost)?)
+        .maximum_duration_in_seconds(LIFETIME_SECONDS)
+        .logging(Logging::Disabled(LoggingDisabled::builder().build()))
+        .run_hook_payload(secret.to_string())
+        .client_token(uuid::Uuid::new_v4().to_string());
+        let began = tokio::time::Instant::now();
+        let mut pause = Duration::from_millis(400);
         loop {
             match request.clone().send().await.map_err(Aws::from) {
                 Ok(vm) => {
-                    let (secret, started) = (secret.to_string(), since_epoch().as_secs());
-                    return Ok(Handle { id: vm.microvm_id, endpoint: vm.endpoint, secret, started });
+                    let secret = secret.to_string();
+                    let started = since_epoch().as_secs();
+                    return Ok(Handle {
+                        id: vm.microvm_id,
+                        endpoint: vm.endpoint,
+                        secret,
+                        started,
+                    });
                 }
                 Err(
                     Aws::ThrottlingException(_)
@@ -126,38 +149,74 @@ impl MicroVms {
                 reached => return reached,
             };
             // The control plane lags, so for a new VM only a state that is final counts.
-            let vm = self.client.get_microvm().microvm_identifier(&handle.id).send().await.ok();
+            let vm = self
+                .client
+                .get_microvm()
+                .microvm_identifier(&handle.id)
+                .send()
+                .await
+                .ok();
             if vm.as_ref().is_some_and(|vm| has_ended(vm.state())) || began.elapsed() > patience {
                 self.terminate(handle).await?;
-                return Err(Error::Lost(vm.and_then(|vm| vm.state_reason).unwrap_or(why)));
+                return Err(Error::Lost(
+                    vm.and_then(|vm| vm.state_reason).unwrap_or(why),
+                ));
             }
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
     }
 
     async fn reach(&self, handle: &Handle, epoch: u64, limits: &config::Sandbox) -> Result<Opened> {
-        let request = self.client.create_microvm_auth_token().microvm_identifier(&handle.id).expiration_in_minutes(60);
+        let request = self
+            .client
+            .create_microvm_auth_token()
+            .microvm_identifier(&handle.id)
+            .expiration_in_minutes(60);
         let request = request.allowed_ports(PortSpecification::Port(PORT.into()));
         let mut headers = request.send().await.map_err(Error::lost)?.auth_token;
         headers.insert(SECRET_HEADER.to_owned(), handle.secret.clone());
         let http = match self.http.get() {
             Some(http) => http.clone(),
-            None => client::http().build().map(|http| self.http.get_or_init(|| http).clone()).map_err(Error::lost)?,
+            None => client::http()
+                .build()
+                .map(|http| self.http.get_or_init(|| http).clone())
+                .map_err(Error::lost)?,
         };
-        let scheme = if handle.endpoint.contains("://") { "" } else { "https://" };
+        let scheme = if handle.endpoint.contains("://") {
+            ""
+        } else {
+            "https://"
+        };
         let origin = format!("{scheme}{}", handle.endpoint.trim_end_matches('/'));
-        let guest =
-            Guest { http, origin, headers: (&headers).try_into().map_err(Error::lost)?, epoch, limits: limits.clone() };
+        let guest = Guest {
+            http,
+            origin,
+            headers: (&headers).try_into().map_err(Error::lost)?,
+            epoch,
+            limits: limits.clone(),
+        };
         guest.ready(Duration::from_secs(4)).await?;
-        Ok(Opened { sandbox: Arc::new(guest), handle: Some(myelin_domain::to_json(handle)) })
+        Ok(Opened {
+            sandbox: Arc::new(guest),
+            handle: Some(myelin_domain::to_json(handle)),
+        })
     }
 
     async fn terminate(&self, handle: &Handle) -> Result<()> {
-        match self.client.terminate_microvm().microvm_identifier(&handle.id).send().await.map_err(Aws::from) {
+        match self
+            .client
+            .terminate_microvm()
+            .microvm_identifier(&handle.id)
+            .send()
+            .await
+            .map_err(Aws::from)
+        {
             Ok(_)
-            | Err(Aws::ResourceNotFoundException(_) | Aws::ConflictException(_) | Aws::ValidationException(_)) => {
-                Ok(())
-            }
+            | Err(
+                Aws::ResourceNotFoundException(_)
+                | Aws::ConflictException(_)
+                | Aws::ValidationException(_),
+            ) => Ok(()),
             Err(error) => Err(Error::lost(error)),
         }
     }
@@ -173,18 +232,27 @@ impl Launcher for MicroVms {
         Ok(self.settings.packages.clone())
     }
 
-    async fn open(&self, _: SessionKey, handle: Option<&str>, epoch: u64, limits: &config::Sandbox) -> Result<Opened> {
+    async fn open(
+        &self,
+        _: SessionKey,
+        handle: Option<&str>,
+        epoch: u64,
+        limits: &config::Sandbox,
+    ) -> Result<Opened> {
         if let Some(handle) = parse(handle) {
             if since_epoch() > Duration::from_secs(handle.started) + REPLACE_AFTER {
                 self.terminate(&handle).await?;
             } else if self.is_alive(&handle).await? {
                 match self.connect(&handle, epoch, limits, WAKE_PATIENCE).await {
-                    Err(Error::Lost(error)) => tracing::warn!(error, "replacing a MicroVM that does not answer"),
+                    Err(Error::Lost(error)) => {
+                        tracing::warn!(error, "replacing a MicroVM that does not answer")
+                    }
                     opened => return opened,
                 }
             }
         }
-        self.connect(&self.launch().await?, epoch, limits, LAUNCH_PATIENCE / 2).await
+        self.connect(&self.launch().await?, epoch, limits, LAUNCH_PATIENCE / 2)
+            .await
     }
 
     async fn end(&self, _: SessionKey, handle: Option<&str>) -> Result<()> {

@@ -28,7 +28,9 @@ impl Principal {
     pub fn require(&self, scope: Scope) -> Result<()> {
         let token_has = |token: &Arc<Token>| match scope {
             Scope::SessionsRead | Scope::FilesRead => true,
-            Scope::SessionsWrite | Scope::FilesWrite => token.access == Access::Chat || token.approve,
+            Scope::SessionsWrite | Scope::FilesWrite => {
+                token.access == Access::Chat || token.approve
+            }
             _ => false,
         };
         let granted = self.key.scopes.contains(&scope) && self.token.as_ref().is_none_or(token_has);
@@ -37,30 +39,58 @@ impl Principal {
 
     /// Names a session to the store. To a token, every session but its own does not exist.
     pub fn session(&self, session: SessionId) -> Result<SessionKey> {
-        let allowed = self.token.as_ref().is_none_or(|token| token.session == session);
-        allowed.then_some(SessionKey { project: self.project.id, session }).ok_or(Error::SessionNotFound)
+        let allowed = self
+            .token
+            .as_ref()
+            .is_none_or(|token| token.session == session);
+        allowed
+            .then_some(SessionKey {
+                project: self.project.id,
+                session,
+            })
+            .ok_or(Error::SessionNotFound)
     }
 }
 
 impl Service {
     pub async fn authenticate(&self, bearer: &str) -> Result<Principal> {
         let credential = Credential::parse(bearer).ok_or(Error::Unauthorized)?;
-        let principal =
-            self.principals.get((credential.project, credential.id), MAX_AGE, self.look_up(&credential)).await?;
-        let hash = principal.token.as_ref().map_or(&principal.key.hash, |token| &token.hash);
-        if !same_secret(hash, &credential.hash) || principal.token.as_ref().is_some_and(|t| t.expires_at <= self.now())
+        let principal = self
+            .principals
+            .get(
+                (credential.project, credential.id),
+                MAX_AGE,
+                self.look_up(&credential),
+            )
+            .await?;
+        let hash = principal
+            .token
+            .as_ref()
+            .map_or(&principal.key.hash, |token| &token.hash);
+        if !same_secret(hash, &credential.hash)
+            || principal
+                .token
+                .as_ref()
+                .is_some_and(|t| t.expires_at <= self.now())
         {
             return Err(Error::Unauthorized);
         }
-        if principal.project.disabled { Err(Error::ProjectDisabled) } else { Ok(principal) }
+        if principal.project.disabled {
+            Err(Error::ProjectDisabled)
+        } else {
+            Ok(principal)
+        }
     }
 
     async fn look_up(&self, credential: &Credential) -> Result<Principal> {
         let token = match credential.kind {
             CredentialKind::Key => None,
-            CredentialKind::Token => {
-                Some(self.store.get::<Token>(credential.project, credential.id).await?.ok_or(Error::Unauthorized)?)
-            }
+            CredentialKind::Token => Some(
+                self.store
+                    .get::<Token>(credential.project, credential.id)
+                    .await?
+                    .ok_or(Error::Unauthorized)?,
+            ),
         };
         let key_id = token.as_ref().map_or(credential.id, |token| token.key);
         let (project, key) = tokio::try_join!(
@@ -68,7 +98,11 @@ impl Service {
             self.store.get::<Key>(credential.project, key_id)
         )?;
         let (project, key) = project.zip(key).ok_or(Error::Unauthorized)?;
-        Ok(Principal { project: Arc::new(project), key: Arc::new(key), token: token.map(Arc::new) })
+        Ok(Principal {
+            project: Arc::new(project),
+            key: Arc::new(key),
+            token: token.map(Arc::new),
+        })
     }
 
     /// Makes this process see a change to a key or project at once.
@@ -79,9 +113,17 @@ impl Service {
     /// Counts a write against the project's rate, per key and operation. Tokens count per session, so that one
     /// visitor cannot use up the allowance of all.
     pub async fn charge(&self, principal: &Principal, operation: &str) -> Result<()> {
-        let session = principal.token.as_ref().map(|token| format!("#{}", token.session)).unwrap_or_default();
-        let (name, project) = (format!("{}#{operation}{session}", principal.key.id), &principal.project);
-        let wait = self.store.charge(project.id, &name, project.writes_per_minute, self.now()).await?;
+        let session = principal
+            .token
+            .as_ref()
+            .map(|token| format!("#{}", token.session))
+            .unwrap_or_default();
+        let name = format!("{}#{operation}{session}", principal.key.id);
+        let project = &principal.project;
+        let wait = self
+            .store
+            .charge(project.id, &name, project.writes_per_minute, self.now())
+            .await?;
         wait.map_or(Ok(()), |wait| Err(Error::RateLimited(wait)))
     }
 
@@ -93,7 +135,13 @@ impl Service {
         scopes: Vec<Scope>,
     ) -> Result<(Key, String)> {
         let (credential, text) = Credential::mint(CredentialKind::Key, project);
-        let key = Key { id: credential.id, name, scopes, hash: credential.hash, created_at: self.now() };
+        let key = Key {
+            id: credential.id,
+            name,
+            scopes,
+            hash: credential.hash,
+            created_at: self.now(),
+        };
         self.store.put(project, &key).await?;
         Ok((key, text))
     }
@@ -107,9 +155,20 @@ impl Service {
         lifetime: Duration,
     ) -> Result<(String, Time)> {
         self.state(session).await?;
-        let (Credential { id, hash, .. }, text) = Credential::mint(CredentialKind::Token, session.project);
-        let (created_at, expires_at) = (self.now(), self.now() + lifetime);
-        let token = Token { id, key, session: session.session, access, approve, hash, created_at, expires_at };
+        let (Credential { id, hash, .. }, text) =
+            Credential::mint(CredentialKind::Token, session.project);
+        let created_at = self.now();
+        let expires_at = self.now() + lifetime;
+        let token = Token {
+            id,
+            key,
+            session: session.session,
+            access,
+            approve,
+            hash,
+            created_at,
+            expires_at,
+        };
         self.store.put(session.project, &token).await?;
         Ok((text, expires_at))
     }

@@ -16,12 +16,22 @@ impl<K, V> Default for Cache<K, V> {
 
 impl<K: Eq + Hash, V: Clone> Cache<K, V> {
     /// A value's age counts from before it was read, so `max_age` bounds how long a change can go unseen.
-    pub async fn get<E>(&self, key: K, max_age: Duration, read: impl Future<Output = Result<V, E>>) -> Result<V, E> {
-        let held = self.0.lock().ok().and_then(|values| values.get(&key).cloned());
+    pub async fn get<E>(
+        &self,
+        key: K,
+        max_age: Duration,
+        read: impl Future<Output = Result<V, E>>,
+    ) -> Result<V, E> {
+        let held = self
+            .0
+            .lock()
+            .ok()
+            .and_then(|values| values.get(&key).cloned());
         if let Some((_, value)) = held.filter(|(read_at, _)| read_at.elapsed() < max_age) {
             return Ok(value);
         }
-        let (read_at, value) = (Instant::now(), Box::pin(read).await?);
+        let read_at = Instant::now();
+        let value = Box::pin(read).await?;
         if let Ok(mut values) = self.0.lock() {
             if values.len() >= ENTRIES {
                 values.clear();

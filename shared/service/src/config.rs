@@ -19,8 +19,12 @@ impl Service {
             return Ok(config.clone());
         }
         let read = async {
-            let Some(text) = self.store.config_text().await? else { return Ok(Arc::default()) };
-            let unreadable = |error| myelin_store::Error::Unreadable(format!("push the configuration again: {error}"));
+            let Some(text) = self.store.config_text().await? else {
+                return Ok(Arc::default());
+            };
+            let unreadable = |error| {
+                myelin_store::Error::Unreadable(format!("push the configuration again: {error}"))
+            };
             Ok(Arc::new(Config::parse(&text).map_err(unreadable)?))
         };
         self.stored_config.get((), age, read).await
@@ -29,21 +33,32 @@ impl Service {
     /// Reads the configuration again if it lacks this model, which may just have been added.
     pub async fn config_with(&self, model_id: &str) -> Result<Arc<Config>> {
         let config = self.config().await?;
-        if config.model(model_id).is_some() { Ok(config) } else { self.config_no_older_than(Duration::ZERO).await }
+        if config.model(model_id).is_some() {
+            Ok(config)
+        } else {
+            self.config_no_older_than(Duration::ZERO).await
+        }
     }
 
-    pub(crate) async fn require_model(&self, project: &Project, model_id: &str) -> Result<Arc<Config>> {
+    pub(crate) async fn require_model(
+        &self,
+        project: &Project,
+        model_id: &str,
+    ) -> Result<Arc<Config>> {
         let config = self.config_with(model_id).await?;
         if config.model(model_id).is_some() && project.allows_model(model_id) {
             return Ok(config);
         }
         let ids = config.models.iter().map(|model| model.id.clone());
-        Err(Error::UnknownModel(ids.filter(|id| project.allows_model(id)).collect()))
+        Err(Error::UnknownModel(
+            ids.filter(|id| project.allows_model(id)).collect(),
+        ))
     }
 
     pub async fn push_config(&self, toml: &str) -> Result<()> {
         if self.fixed_config.is_some() {
-            let message = "This server takes its configuration from --config. Edit that file and restart it.";
+            let message =
+                "This server takes its configuration from --config. Edit that file and restart it.";
             return Err(Error::Conflict("config_fixed", message.to_owned()));
         }
         if toml.len() > CONFIG_BYTES {

@@ -8,7 +8,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("The key is missing, wrong, deleted or expired. Send it as `Authorization: Bearer <key>`.")]
+    #[error(
+        "The key is missing, wrong, deleted or expired. Send it as `Authorization: Bearer <key>`."
+    )]
     Unauthorized,
     #[error("This needs a key with the scope {}.", .0.name())]
     InsufficientScope(Scope),
@@ -19,7 +21,9 @@ pub enum Error {
     /// A kind of resource, such as `file`, and every id that names none.
     #[error("No such {}: {}. It may have been deleted.", .0.replace('_', " "), .1.join(", "))]
     Missing(&'static str, Vec<String>),
-    #[error("The session has a turn that has not ended. Wait for its terminal event, or cancel it.")]
+    #[error(
+        "The session has a turn that has not ended. Wait for its terminal event, or cancel it."
+    )]
     SessionRunning,
     /// An error type, and what conflicts.
     #[error("{1}")]
@@ -31,21 +35,32 @@ pub enum Error {
     Validation(Vec<(String, String)>),
     #[error("This model is not available. Use one of: {}.", .0.join(", "))]
     UnknownModel(Vec<String>),
-    #[error("The metadata would hold more than {} pairs. Set some keys to null.", limits::METADATA_PAIRS)]
+    #[error(
+        "The metadata would hold more than {} pairs. Set some keys to null.",
+        limits::METADATA_PAIRS
+    )]
     MetadataTooLarge,
-    #[error("This Idempotency-Key was used for a different request in the last 24 hours. Use a new one.")]
+    #[error(
+        "This Idempotency-Key was used for a different request in the last 24 hours. Use a new one."
+    )]
     IdempotencyKeyReused,
     #[error("Files and skills need a sandbox, and none can start here: {0}")]
     SandboxUnavailable(String),
-    #[error("This key has made too many of these requests in a minute. Wait for the time in Retry-After.")]
+    #[error(
+        "This key has made too many of these requests in a minute. Wait for the time in Retry-After."
+    )]
     RateLimited(Duration),
-    #[error("The project already has {0} turns queued or executing. Send again when one has ended.")]
+    #[error(
+        "The project already has {0} turns queued or executing. Send again when one has ended."
+    )]
     TooManyRunningTurns(u32),
     #[error(
         "The project may have {0} streams open, and one session's tokens a quarter of those. Close one, or try again shortly."
     )]
     TooManyStreams(u32),
-    #[error("The project has used its {0} tokens for this month. The deployment's admin can raise the limit.")]
+    #[error(
+        "The project has used its {0} tokens for this month. The deployment's admin can raise the limit."
+    )]
     MonthlyTokenLimit(u64),
     #[error(transparent)]
     Store(#[from] myelin_store::Error),

@@ -6,7 +6,7 @@ use myelin_domain::{id::SessionKey, log::Entry, time::Time};
 use myelin_store::LogPage;
 use tokio::{sync::broadcast, time::Instant};
 
-use crate::{Channel, Error, Result, Seat, Service};
+use crate::{Channel, Error, Result, Service, StreamPermit};
 
 /// Bounds how late a reader sees an entry after a silence, a cancel's among them.
 const SLOWEST_POLL: Duration = Duration::from_millis(160);
@@ -33,7 +33,7 @@ pub enum Next {
 pub struct Follower {
     service: Arc<Service>,
     key: SessionKey,
-    seat: Option<Seat>,
+    permit: Option<StreamPermit>,
     hints: Option<(Arc<Channel>, broadcast::Receiver<Arc<Entry>>)>,
     next_seq: u64,
     /// An earlier query saw this entry, so whatever is still missing before it has expired.
@@ -49,15 +49,22 @@ pub struct Follower {
 }
 
 impl Service {
-    /// Starts at entry `seq`. With a seat, the reader also asks the worker for fine deltas.
-    pub async fn follow(self: &Arc<Self>, key: SessionKey, seq: u64, seat: Option<Seat>) -> Result<Follower> {
+    /// Starts at entry `seq`. With a permit, the reader also asks the worker for fine deltas.
+    pub async fn follow(
+        self: &Arc<Self>,
+        key: SessionKey,
+        seq: u64,
+        permit: Option<StreamPermit>,
+    ) -> Result<Follower> {
         let now = Instant::now();
         Ok(Follower {
             delta_interval: self.config().await?.delta_interval(),
             service: self.clone(),
             key,
-            seat,
-            hints: self.channel(key).map(|channel| (channel.clone(), channel.entries.subscribe())),
+            permit,
+            hints: self
+                .channel(key)
+                .map(|channel| (channel.clone(), channel.entries.subscribe())),
             next_seq: seq.max(1),
             seen_up_to: 0,
             page_size: FIRST_PAGE,
@@ -77,12 +84,19 @@ impl Follower {
                 return Ok(Next::Idle);
             }
             self.show_presence().await;
-            let wake_at = self.presence_at.map_or(until, |at| at.min(until)).min(self.poll_at);
+            let wake_at = self
+                .presence_at
+                .map_or(until, |at| at.min(until))
+                .min(self.poll_at);
             if let Some(entry) = self.wait(wake_at).await {
                 return Ok(Next::Entries(vec![entry]));
             }
             if self.poll_at <= Instant::now() {
-                let page = self.service.store.read_from(self.key, self.next_seq, self.page_size).await?;
+                let page = self
+                    .service
+                    .store
+                    .read_from(self.key, self.next_seq, self.page_size)
+                    .await?;
                 self.page_size = (self.page_size * 4).min(LARGEST_PAGE);
                 let entries = self.accept(page)?;
                 if !entries.is_empty() {
@@ -96,8 +110,8 @@ impl Follower {
     }
 
     pub async fn close(self) {
-        if let Some(seat) = self.seat {
-            seat.leave().await;
+        if let Some(permit) = self.permit {
+            permit.leave().await;
         }
     }
 
@@ -106,9 +120,12 @@ impl Follower {
         if until <= Instant::now() {
             return None;
         }
-        let (next_seq, hints) = (self.next_seq, &mut self.hints);
+        let next_seq = self.next_seq;
+        let hints = &mut self.hints;
         let hint = async {
-            let Some((_, hints)) = hints else { return std::future::pending().await };
+            let Some((_, hints)) = hints else {
+                return std::future::pending().await;
+            };
             loop {
                 match hints.recv().await {
                     Ok(entry) if entry.seq < next_seq => {}
@@ -123,7 +140,12 @@ impl Follower {
             () = self.service.stopping.cancelled() => return None,
         };
         let flows_on = entry.as_ref().is_some_and(|entry| !entry.settles());
-        self.poll_at = Instant::now() + if flows_on { POLL_WITH_HINTS } else { Duration::ZERO };
+        self.poll_at = Instant::now()
+            + if flows_on {
+                POLL_WITH_HINTS
+            } else {
+                Duration::ZERO
+            };
         self.next_seq += u64::from(entry.is_some());
         entry
     }
@@ -133,14 +155,19 @@ impl Follower {
             return Err(Error::SessionNotFound);
         }
         let newest = page.entries.last().map_or(0, |entry| entry.seq);
-        let (count, tail) = (page.entries.len(), page.state.as_ref().map_or(0, |state| state.tail));
+        let count = page.entries.len();
+        let tail = page.state.as_ref().map_or(0, |state| state.tail);
         let mut accepted = Vec::new();
         for entry in page.entries {
             // A query is no snapshot. A gap is an entry that it passed too early, unless only deltas are missing and
             // they are still missing the second time.
-            let follows = entry.seq == self.next_seq || (entry.prev < self.next_seq && entry.seq <= self.seen_up_to);
+            let follows = entry.seq == self.next_seq
+                || (entry.prev < self.next_seq && entry.seq <= self.seen_up_to);
             // It can also see half a transaction. An end counts once the state, or a later entry, bears it out.
-            let borne_out = !entry.settles() || entry.seq <= tail || entry.seq < newest || (page.more && count == 1);
+            let borne_out = !entry.settles()
+                || entry.seq <= tail
+                || entry.seq < newest
+                || (page.more && count == 1);
             if !follows || !borne_out {
                 break;
             }
@@ -161,7 +188,12 @@ impl Follower {
             self.idle = !behind && !is_active && self.seen_up_to <= tail;
             // The worker keeps deltas fine for a turn's first seconds. A reader who comes later must speak up now.
             let began = state.turn.as_ref().map_or(Time(0), |turn| turn.queued_at);
-            let wait = FIRST_PRESENCE.saturating_sub(self.service.now().since(began).saturating_sub(FIRST_PRESENCE));
+            let wait = FIRST_PRESENCE.saturating_sub(
+                self.service
+                    .now()
+                    .since(began)
+                    .saturating_sub(FIRST_PRESENCE),
+            );
             self.presence_at.get_or_insert(Instant::now() + wait);
         }
         self.poll_at = Instant::now()
@@ -177,18 +209,36 @@ impl Follower {
     fn pause(&self) -> Duration {
         const WRITE_TAKES: Duration = Duration::from_millis(12);
         let eager = (self.stirred_at.elapsed() / 4).clamp(Duration::from_millis(2), SLOWEST_POLL);
-        let Some(last) = self.last_delta_at else { return eager };
-        let (now, due) = (self.service.now(), last + self.delta_interval + WRITE_TAKES);
-        eager.min(if now < due { due.since(now) } else { (now.since(due) / 2).max(WRITE_TAKES) })
+        let Some(last) = self.last_delta_at else {
+            return eager;
+        };
+        let now = self.service.now();
+        let due = last + self.delta_interval + WRITE_TAKES;
+        eager.min(if now < due {
+            due.since(now)
+        } else {
+            (now.since(due) / 2).max(WRITE_TAKES)
+        })
     }
 
     async fn show_presence(&mut self) {
-        let Some(at) = self.presence_at.as_mut().filter(|at| **at <= Instant::now()) else { return };
+        let Some(at) = self
+            .presence_at
+            .as_mut()
+            .filter(|at| **at <= Instant::now())
+        else {
+            return;
+        };
         *at = Instant::now() + PRESENCE_INTERVAL;
-        let Some(seat) = &mut self.seat else { return };
+        let Some(permit) = &mut self.permit else {
+            return;
+        };
         let until = self.service.now() + PRESENCE_LASTS;
         // Neither is worth ending a stream for: at worst the deltas get coarser.
-        let _ = tokio::join!(seat.hold(until), self.service.store.mark_watched(self.key, until));
+        let _ = tokio::join!(
+            permit.hold(until),
+            self.service.store.mark_watched(self.key, until)
+        );
         self.service.nudge_worker(self.key);
     }
 }

@@ -23,19 +23,38 @@ pub struct Fork {
 
 impl Service {
     /// The fork is built hidden, and published only if all went well and its source still exists.
-    pub async fn fork(&self, project: &Project, source: &Session, fork: Fork) -> Result<(Session, Setup)> {
+    pub async fn fork(
+        &self,
+        project: &Project,
+        source: &Session,
+        fork: Fork,
+    ) -> Result<(Session, Setup)> {
         if let Some(model_id) = &fork.model_id {
             self.require_model(project, model_id).await?;
         }
-        let (key, now) = (SessionKey { project: project.id, session: SessionId::random() }, self.now());
-        let model_id = fork.model_id.clone().unwrap_or_else(|| source.state.model_id.clone());
-        let hidden = State { purge_at: Some(now + LAST_WRITER_GONE), ..State::new(model_id, now) };
+        let key = SessionKey {
+            project: project.id,
+            session: SessionId::random(),
+        };
+        let now = self.now();
+        let model_id = fork
+            .model_id
+            .clone()
+            .unwrap_or_else(|| source.state.model_id.clone());
+        let hidden = State {
+            purge_at: Some(now + LAST_WRITER_GONE),
+            ..State::new(model_id, now)
+        };
         self.store.reserve(key, &hidden).await?;
 
         let built = self.build_fork(source, key, &hidden, fork).await;
         let published = match built {
             // A failure here may have committed all the same, so only the sweeper can tell whether to clear up.
-            Ok(built) => (self.store.publish_fork(&built.0, &hidden, source.key).await? == Commit::Done)
+            Ok(built) => (self
+                .store
+                .publish_fork(&built.0, &hidden, source.key)
+                .await?
+                == Commit::Done)
                 .then_some(built)
                 .ok_or(Error::SessionNotFound),
             Err(error) => Err(error),
@@ -53,9 +72,14 @@ impl Service {
         hidden: &State,
         fork: Fork,
     ) -> Result<(Session, Setup)> {
-        let mut state = State { purge_at: None, ..hidden.next() };
+        let mut state = State {
+            purge_at: None,
+            ..hidden.next()
+        };
         let mut entries = self.history(source.key, &source.state, 1..=u64::MAX, false, None);
-        let (mut turn, mut copies, mut reached) = (Vec::new(), Vec::new(), false);
+        let mut turn = Vec::new();
+        let mut copies = Vec::new();
+        let mut reached = false;
         loop {
             let entry = entries.try_next().await?;
             let is_last = entry.is_none();
@@ -65,13 +89,19 @@ impl Service {
                 copy_turn(std::mem::take(&mut turn), &mut state, &mut copies);
             }
             if is_last || reached || copies.len() >= ENTRIES_AT_ONCE {
-                let files = copies.iter().flat_map(|entry| &entry.records).flat_map(|record| match &record.body {
-                    Body::Prompt(prompt) => prompt.files.as_slice(),
-                    Body::File { file, .. } => std::slice::from_ref(file),
-                    _ => &[],
-                });
+                let files = copies
+                    .iter()
+                    .flat_map(|entry| &entry.records)
+                    .flat_map(|record| match &record.body {
+                        Body::Prompt(prompt) => prompt.files.as_slice(),
+                        Body::File { file, .. } => std::slice::from_ref(file),
+                        _ => &[],
+                    });
                 let files = files.map(|file| file.id).collect();
-                tokio::try_join!(self.store.put_entries(key, &copies), self.store.attach_files(key, files))?;
+                tokio::try_join!(
+                    self.store.put_entries(key, &copies),
+                    self.store.attach_files(key, files)
+                )?;
                 copies.clear();
             }
             if is_last || reached {
@@ -83,12 +113,24 @@ impl Service {
         }
         state.workspace = self.copy_workspace(source.key, key).await?;
         if self.now() > hidden.created_at + LAST_WRITER_GONE / 2 {
-            return Err(myelin_store::Error::Unavailable("the fork took so long that it may be purged".into()).into());
+            return Err(myelin_store::Error::Unavailable(
+                "the fork took so long that it may be purged".into(),
+            )
+            .into());
         }
-        let (setup, metadata) = (self.store.setup(source).await?, source.labels.metadata.clone());
-        let labels = Labels { metadata, title: fork.title, tag: None, updated_at: state.created_at };
+        let setup = self.store.setup(source).await?;
+        let metadata = source.labels.metadata.clone();
+        let labels = Labels {
+            metadata,
+            title: fork.title,
+            tag: None,
+            updated_at: state.created_at,
+        };
         let mut session = self.store.draft(key, state, labels, &setup).await?;
-        session.first_prompt = source.first_prompt.clone().filter(|_| session.state.latest_turn > 0);
+        session.first_prompt = source
+            .first_prompt
+            .clone()
+            .filter(|_| session.state.latest_turn > 0);
         Ok((session, setup))
     }
 
@@ -96,11 +138,23 @@ impl Service {
     async fn copy_workspace(&self, from: SessionKey, to: SessionKey) -> Result<Option<String>> {
         let mut missed = None;
         loop {
-            let Some(name) = self.state(from).await?.workspace else { return Ok(None) };
+            let Some(name) = self.state(from).await?.workspace else {
+                return Ok(None);
+            };
             if missed.as_ref() == Some(&name) {
-                return Err(myelin_store::Error::Unreadable("the session's workspace archive is missing".into()).into());
+                return Err(myelin_store::Error::Unreadable(
+                    "the session's workspace archive is missing".into(),
+                )
+                .into());
             }
-            if self.store.objects.copy(&object_keys::workspace(from, &name), &object_keys::workspace(to, &name)).await?
+            if self
+                .store
+                .objects
+                .copy(
+                    &object_keys::workspace(from, &name),
+                    &object_keys::workspace(to, &name),
+                )
+                .await?
             {
                 return Ok(Some(name));
             }
@@ -115,11 +169,15 @@ fn cut(turn: &mut [Entry], event: EventId) -> bool {
     let Some(position) = records().position(|record| record.id == event) else {
         return false;
     };
-    let mut rest = records().skip(position).filter_map(|record| match &record.body {
-        Body::Block { block, .. } => Some(block),
-        _ => None,
-    });
-    let at_answer = records().nth(position).is_some_and(|record| record.shown_text().is_some())
+    let mut rest = records()
+        .skip(position)
+        .filter_map(|record| match &record.body {
+            Body::Block { block, .. } => Some(block),
+            _ => None,
+        });
+    let at_answer = records()
+        .nth(position)
+        .is_some_and(|record| record.shown_text().is_some())
         && matches!((rest.next(), rest.next()), (Some(Block::Text { .. }), None));
     let mut seen = 0;
     for entry in turn {
@@ -133,22 +191,49 @@ fn cut(turn: &mut [Entry], event: EventId) -> bool {
 
 /// Gives a turn new ids and new places in the log, without its sub-agents and its bookkeeping, and closes it if it is open.
 fn copy_turn(turn: Vec<Entry>, state: &mut State, copies: &mut Vec<Entry>) {
-    let Some(last_at) = turn.last().map(|entry| entry.at) else { return };
+    let Some(last_at) = turn.last().map(|entry| entry.at) else {
+        return;
+    };
     state.latest_turn = state.tail + 1;
     let id = TurnId::starting_at(state.latest_turn);
     let is_closed = turn.last().is_some_and(Entry::ends_turn);
-    let ending = [Body::WorkspaceSaved, Body::End { outcome: Outcome::Cancelled, usage: None }];
+    let ending = [
+        Body::WorkspaceSaved,
+        Body::End {
+            outcome: Outcome::Cancelled,
+            usage: None,
+        },
+    ];
     let closing = (!is_closed).then(|| (last_at, ending.map(Record::new).to_vec()));
-    for (at, records) in turn.into_iter().map(|entry| (entry.at, entry.records)).chain(closing) {
-        let bodies =
-            records.into_iter().filter(|record| record.parent.is_none()).filter_map(|record| match record.body {
+    for (at, records) in turn
+        .into_iter()
+        .map(|entry| (entry.at, entry.records))
+        .chain(closing)
+    {
+        let bodies = records
+            .into_iter()
+            .filter(|record| record.parent.is_none())
+            .filter_map(|record| match record.body {
                 Body::Resumed | Body::Retrying { .. } | Body::Waiting { .. } => None,
                 Body::SandboxReady { .. } => None,
-                Body::Block { block, partial, hidden, .. } => Some(Body::Block { block, streamed: 0, partial, hidden }),
+                Body::Block {
+                    block,
+                    partial,
+                    hidden,
+                    ..
+                } => Some(Body::Block {
+                    block,
+                    streamed: 0,
+                    partial,
+                    hidden,
+                }),
                 body => Some(body),
             });
         let records: Vec<_> = bodies.map(Record::new).collect();
-        if records.iter().any(|record| matches!(record.body, Body::Compacted { .. })) {
+        if records
+            .iter()
+            .any(|record| matches!(record.body, Body::Compacted { .. }))
+        {
             state.context_from = state.latest_turn;
         }
         if !records.is_empty() {

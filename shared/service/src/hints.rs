@@ -30,7 +30,10 @@ impl Service {
         if channels.len() == channels.capacity() {
             channels.retain(|_, channel| channel.strong_count() > 0);
         }
-        let channel = Arc::new(Channel { entries: broadcast::Sender::new(16), nudge: Notify::new() });
+        let channel = Arc::new(Channel {
+            entries: broadcast::Sender::new(16),
+            nudge: Notify::new(),
+        });
         channels.insert(key, Arc::downgrade(&channel));
         Some(channel)
     }

@@ -33,7 +33,8 @@ impl Service {
         descending: bool,
         page_size: Option<usize>,
     ) -> BoxStream<'_, Result<Entry>> {
-        let (tail, floor) = (state.tail, seqs.start().saturating_sub(1));
+        let tail = state.tail;
+        let floor = seqs.start().saturating_sub(1);
         let newest_known = if seqs.contains(&tail) { tail } else { 0 };
         let mut found = self.store.history(key, seqs, descending, page_size);
         let entries = async_stream::try_stream! {
@@ -58,16 +59,33 @@ impl Service {
     }
 
     /// A range of entries all at once, for a prompt or for ending a turn.
-    pub async fn load(&self, key: SessionKey, state: &State, seqs: RangeInclusive<u64>) -> Result<Vec<Entry>> {
+    pub async fn load(
+        &self,
+        key: SessionKey,
+        state: &State,
+        seqs: RangeInclusive<u64>,
+    ) -> Result<Vec<Entry>> {
         let add = |entries, entry| std::future::ready(Ok(with_entry(entries, entry)));
-        self.history(key, state, seqs, false, None).try_fold(Vec::new(), add).await
+        self.history(key, state, seqs, false, None)
+            .try_fold(Vec::new(), add)
+            .await
     }
 
     /// Follows `prev` from one entry down to, but not including, another.
-    async fn chain(&self, key: SessionKey, mut seq: u64, above: u64, descending: bool) -> Result<Vec<Entry>> {
+    async fn chain(
+        &self,
+        key: SessionKey,
+        mut seq: u64,
+        above: u64,
+        descending: bool,
+    ) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         while seq > above {
-            let entry = self.store.entry(key, seq).await?.ok_or(Error::SessionNotFound)?;
+            let entry = self
+                .store
+                .entry(key, seq)
+                .await?
+                .ok_or(Error::SessionNotFound)?;
             seq = entry.prev;
             entries.push(entry);
         }
@@ -81,29 +99,63 @@ impl Service {
     pub async fn turn_start(&self, key: SessionKey, state: &State, turn: TurnId) -> Result<u64> {
         let seq = turn.first_seq();
         let is_open = state.turn.as_ref().is_some_and(|open| open.id == turn);
-        let exists = is_open || self.store.entry(key, seq).await?.is_some_and(|entry| entry.turn == turn);
-        exists.then_some(seq).ok_or_else(|| Error::missing("turn", turn))
+        let exists = is_open
+            || self
+                .store
+                .entry(key, seq)
+                .await?
+                .is_some_and(|entry| entry.turn == turn);
+        exists
+            .then_some(seq)
+            .ok_or_else(|| Error::missing("turn", turn))
     }
 
-    pub async fn events(&self, key: SessionKey, query: EventQuery) -> Result<BoxStream<'_, Result<(Cursor, Event)>>> {
-        let EventQuery { turn, after, descending, expected } = query;
+    pub async fn events(
+        &self,
+        key: SessionKey,
+        query: EventQuery,
+    ) -> Result<BoxStream<'_, Result<(Cursor, Event)>>> {
+        let EventQuery {
+            turn,
+            after,
+            descending,
+            expected,
+        } = query;
         let state = self.state(key).await?;
-        let in_turn = move |entry: &Entry| std::future::ready(Ok(turn.is_none_or(|turn| entry.turn == turn)));
-        let (mut first, mut last) = (turn.map_or(1, TurnId::first_seq), u64::MAX);
+        let in_turn =
+            move |entry: &Entry| std::future::ready(Ok(turn.is_none_or(|turn| entry.turn == turn)));
+        let mut first = turn.map_or(1, TurnId::first_seq);
+        let mut last = u64::MAX;
         match (after, descending) {
             (Some(cursor), true) => last = cursor.seq,
             (Some(cursor), false) => first = first.max(cursor.seq),
             (None, true) if turn.is_some() => {
-                let entries = self.history(key, &state, first..=last, false, Some(100)).try_take_while(in_turn);
-                last = entries.try_fold(0, |_, entry| std::future::ready(Ok(entry.seq))).await?;
+                let entries = self
+                    .history(key, &state, first..=last, false, Some(100))
+                    .try_take_while(in_turn);
+                last = entries
+                    .try_fold(0, |_, entry| std::future::ready(Ok(entry.seq)))
+                    .await?;
             }
             (None, _) => {}
         }
-        let is_new =
-            move |cursor: &Cursor| after.is_none_or(|after| if descending { *cursor < after } else { *cursor > after });
-        let entries = self.history(key, &state, first..=last, descending, Some(expected + 2)).try_take_while(in_turn);
+        let is_new = move |cursor: &Cursor| {
+            after.is_none_or(|after| {
+                if descending {
+                    *cursor < after
+                } else {
+                    *cursor > after
+                }
+            })
+        };
+        let entries = self
+            .history(key, &state, first..=last, descending, Some(expected + 2))
+            .try_take_while(in_turn);
         let events = entries.map_ok(move |entry| {
-            let mut events: Vec<_> = entry.events(false).filter(|(cursor, _)| is_new(cursor)).collect();
+            let mut events: Vec<_> = entry
+                .events(false)
+                .filter(|(cursor, _)| is_new(cursor))
+                .collect();
             if descending {
                 events.reverse();
             }

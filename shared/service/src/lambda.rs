@@ -1,15 +1,15 @@
-//! What every function does on Lambda: build the service from its environment, and take bells from SQS.
+//! What every function does on Lambda: build the service from its environment, and take queue messages from SQS.
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use aws_config::{
-    BehaviorVersion, SdkConfig, environment::EnvironmentVariableCredentialsProvider, retry::RetryConfig,
-    timeout::TimeoutConfig,
+    BehaviorVersion, SdkConfig, environment::EnvironmentVariableCredentialsProvider,
+    retry::RetryConfig, timeout::TimeoutConfig,
 };
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use lambda_runtime::{LambdaEvent, service_fn};
-use myelin_domain::{resource::Bell, time::Clock};
+use myelin_domain::{resource::QueueMessage, time::Clock};
 use myelin_store::{Store, objects::S3, queue::Sqs, secrets::SecretsManager, vault::Kms};
 use tokio::time::Instant;
 
@@ -26,8 +26,16 @@ pub async fn aws_config() -> anyhow::Result<SdkConfig> {
     let loader = aws_config::defaults(BehaviorVersion::latest())
         .credentials_provider(EnvironmentVariableCredentialsProvider::new())
         .region(aws_config::Region::new(variable("AWS_REGION")?))
-        .retry_config(RetryConfig::standard().with_max_attempts(4).with_initial_backoff(Duration::from_millis(40)))
-        .timeout_config(timeouts.operation_attempt_timeout(Duration::from_secs(4)).build());
+        .retry_config(
+            RetryConfig::standard()
+                .with_max_attempts(4)
+                .with_initial_backoff(Duration::from_millis(40)),
+        )
+        .timeout_config(
+            timeouts
+                .operation_attempt_timeout(Duration::from_secs(4))
+                .build(),
+        );
     Ok(loader.load().await)
 }
 
@@ -40,8 +48,15 @@ pub async fn start_with(aws: &SdkConfig) -> anyhow::Result<Arc<Service>> {
     let objects = Arc::new(S3::new(aws, variable("MYELIN_BUCKET")?));
     let service = Service::new(Parts {
         store: Store::on_aws(aws, variable("MYELIN_TABLE")?, objects),
-        queue: Arc::new(Sqs::new(aws, variable("MYELIN_TURN_QUEUE")?, variable("MYELIN_WEBHOOK_QUEUE")?)),
-        vault: Arc::new(Kms { config: aws.clone(), key_id: variable("MYELIN_KMS_KEY")? }),
+        queue: Arc::new(Sqs::new(
+            aws,
+            variable("MYELIN_TURN_QUEUE")?,
+            variable("MYELIN_WEBHOOK_QUEUE")?,
+        )),
+        vault: Arc::new(Kms {
+            config: aws.clone(),
+            key_id: variable("MYELIN_KMS_KEY")?,
+        }),
         secrets: Arc::new(SecretsManager::new(
             aws,
             variable("MYELIN_ADMIN_SECRET")?,
@@ -52,7 +67,9 @@ pub async fn start_with(aws: &SdkConfig) -> anyhow::Result<Arc<Service>> {
         hints: false,
     });
     let is_off = variable("MYELIN_SANDBOX")? == "off";
-    let _first = service.sandbox_problem.set(is_off.then(|| "this stack was deployed without one".to_owned()));
+    let _first = service
+        .sandbox_problem
+        .set(is_off.then(|| "this stack was deployed without one".to_owned()));
     // Init has a whole CPU, so the TLS handshake with DynamoDB is cheapest here. A failure shows on the first request.
     let _warmed = tokio::time::timeout(Duration::from_secs(2), service.config()).await;
     Ok(service)
@@ -60,11 +77,15 @@ pub async fn start_with(aws: &SdkConfig) -> anyhow::Result<Arc<Service>> {
 
 /// When Lambda will end this invocation.
 pub fn deadline(context: &lambda_runtime::Context) -> Instant {
-    Instant::now() + context.deadline().duration_since(std::time::SystemTime::now()).unwrap_or_default()
+    Instant::now()
+        + context
+            .deadline()
+            .duration_since(std::time::SystemTime::now())
+            .unwrap_or_default()
 }
 
-/// Handles a batch's bells at once, and reports only those that failed. A malformed one is dropped: it never will do.
-pub async fn serve_queue<F>(handle: impl Fn(Bell, Instant) -> F) -> anyhow::Result<()>
+/// Handles a batch's queue messages at once, and reports only those that failed. A malformed one is dropped: it never will do.
+pub async fn serve_queue<F>(handle: impl Fn(QueueMessage, Instant) -> F) -> anyhow::Result<()>
 where
     F: Future<Output = Result<()>>,
 {
@@ -72,19 +93,29 @@ where
     let batch = service_fn(|event: LambdaEvent<SqsEvent>| async move {
         let deadline = deadline(&event.context);
         let records = event.payload.records.into_iter().map(|record| async move {
-            let Ok(bell) = serde_json::from_str(record.body.as_deref().unwrap_or_default()) else {
-                tracing::warn!(message_id = record.message_id, "dropped a queue message that is no bell");
+            let Ok(message) = serde_json::from_str(record.body.as_deref().unwrap_or_default())
+            else {
+                tracing::warn!(
+                    message_id = record.message_id,
+                    "dropped a queue message that is no queue message"
+                );
                 return None;
             };
-            let error = handle(bell, deadline).await.err()?;
-            tracing::error!(%error, message_id = record.message_id, "a bell failed");
+            let error = handle(message, deadline).await.err()?;
+            tracing::error!(%error, message_id = record.message_id, "a queue message failed");
             record.message_id
         });
         let mut reply = SqsBatchResponse::default();
-        for failed in futures::future::join_all(records).await.into_iter().flatten() {
+        for failed in futures::future::join_all(records)
+            .await
+            .into_iter()
+            .flatten()
+        {
             reply.add_failure(failed);
         }
         Ok::<_, lambda_runtime::Error>(reply)
     });
-    lambda_runtime::run(batch).await.map_err(anyhow::Error::from_boxed)
+    lambda_runtime::run(batch)
+        .await
+        .map_err(anyhow::Error::from_boxed)
 }

@@ -10,8 +10,8 @@ mod fork;
 mod hints;
 mod history;
 pub mod lambda;
+mod permits;
 mod resources;
-mod seats;
 mod send;
 mod sessions;
 mod settle;
@@ -22,7 +22,7 @@ use std::{sync::Arc, time::Duration};
 use myelin_domain::{
     config::Config,
     id::{KeyId, ProjectId, SessionKey, TurnId},
-    resource::Bell,
+    resource::QueueMessage,
     time::{Clock, Time},
 };
 use myelin_store::{Store, queue::Queue, secrets::Secrets, vault::Vault};
@@ -33,8 +33,8 @@ pub use follow::{Follower, Next};
 pub use fork::Fork;
 pub use hints::Channel;
 pub use history::EventQuery;
+pub use permits::StreamPermit;
 pub use resources::{mime_type_of, secret_context};
-pub use seats::Seat;
 pub use send::{Idempotency, Message};
 pub use sessions::NewSession;
 
@@ -65,7 +65,7 @@ pub struct Service {
     stored_config: cache::Cache<(), Arc<Config>>,
     principals: cache::Cache<(ProjectId, KeyId), Principal>,
     hints: Option<hints::Hints>,
-    seats: seats::Seats,
+    permits: permits::StreamPermits,
 }
 
 impl Service {
@@ -82,7 +82,7 @@ impl Service {
             stored_config: Default::default(),
             principals: Default::default(),
             hints: parts.hints.then(Default::default),
-            seats: Default::default(),
+            permits: Default::default(),
         })
     }
 
@@ -91,19 +91,25 @@ impl Service {
     }
 
     /// Rings for work that is already committed. A failure only delays it: the sweeper finds it anyway.
-    pub async fn ring(&self, bells: &[(Bell, Duration)]) {
-        if let Err(error) = self.queue.ring(bells).await {
-            tracing::warn!(%error, "a bell was not rung; the sweeper will follow up");
+    pub async fn enqueue(&self, messages: &[(QueueMessage, Duration)]) {
+        if let Err(error) = self.queue.enqueue(messages).await {
+            tracing::warn!(%error, "a queue message was not rung; the sweeper will follow up");
         }
     }
 
     /// Rings for a worker now, and for a watchdog once that worker's first lease would have run out.
-    async fn ring_for_turn(&self, key: SessionKey, turn: TurnId, config: &Config) {
-        let watchdog = (turn_bell(key, turn, true), config.limits.lease());
-        self.ring(&[(turn_bell(key, turn, false), Duration::ZERO), watchdog]).await;
+    async fn enqueue_turn(&self, key: SessionKey, turn: TurnId, config: &Config) {
+        let watchdog = (turn_message(key, turn, true), config.limits.lease());
+        self.enqueue(&[(turn_message(key, turn, false), Duration::ZERO), watchdog])
+            .await;
     }
 }
 
-pub fn turn_bell(key: SessionKey, turn: TurnId, watchdog: bool) -> Bell {
-    Bell::Turn { project: key.project, session: key.session, turn, watchdog }
+pub fn turn_message(key: SessionKey, turn: TurnId, watchdog: bool) -> QueueMessage {
+    QueueMessage::Turn {
+        project: key.project,
+        session: key.session,
+        turn,
+        watchdog,
+    }
 }

@@ -29,15 +29,33 @@ pub struct Idempotency {
 
 impl Idempotency {
     pub(crate) fn receipt(&self, session: SessionId, seq: u64, created_at: Time) -> Receipt {
-        Receipt { name: self.name.clone(), request_hash: self.request_hash.clone(), session, seq, created_at }
+        Receipt {
+            name: self.name.clone(),
+            request_hash: self.request_hash.clone(),
+            session,
+            seq,
+            created_at,
+        }
     }
 }
 
 impl Service {
-    pub(crate) async fn receipt(&self, project: ProjectId, request: Option<&Idempotency>) -> Result<Option<Receipt>> {
-        let Some(request) = request else { return Ok(None) };
-        match self.store.receipt(project, &request.name, self.now()).await? {
-            Some(receipt) if receipt.request_hash != request.request_hash => Err(Error::IdempotencyKeyReused),
+    pub(crate) async fn receipt(
+        &self,
+        project: ProjectId,
+        request: Option<&Idempotency>,
+    ) -> Result<Option<Receipt>> {
+        let Some(request) = request else {
+            return Ok(None);
+        };
+        match self
+            .store
+            .receipt(project, &request.name, self.now())
+            .await?
+        {
+            Some(receipt) if receipt.request_hash != request.request_hash => {
+                Err(Error::IdempotencyKeyReused)
+            }
             receipt => Ok(receipt),
         }
     }
@@ -60,19 +78,34 @@ impl Service {
             };
             // Read after the state: a twin that holds the lock has then left its receipt too.
             if let Some(receipt) = self.receipt(key.project, idempotency.as_ref()).await? {
-                return self.store.entry(key, receipt.seq).await?.ok_or(Error::SessionNotFound);
+                return self
+                    .store
+                    .entry(key, receipt.seq)
+                    .await?
+                    .ok_or(Error::SessionNotFound);
             }
             let config = self.require_model(project, &before.model_id).await?;
             let mut prompt = self.resolve(principal, message).await?;
             if before.turn.is_some() {
                 return Err(Error::SessionRunning);
             }
-            self.apply_monthly_limit(project, &mut prompt.budget).await?;
+            self.apply_monthly_limit(project, &mut prompt.budget)
+                .await?;
 
-            let (head, now) = (Head::after_permanent(before.tail), self.now());
+            let head = Head::after_permanent(before.tail);
+            let now = self.now();
             let id = TurnId::starting_at(head.seq);
-            let (phase, held) = (Phase::Queued, Some(slot.shard));
-            let turn = OpenTurn { id, phase, slot: held, started: false, queued_at: now, lost_workers: 0, handoffs: 0 };
+            let phase = Phase::Queued;
+            let held = Some(slot.shard);
+            let turn = OpenTurn {
+                id,
+                phase,
+                slot: held,
+                started: false,
+                queued_at: now,
+                lost_workers: 0,
+                handoffs: 0,
+            };
             let after = State {
                 status: Status::Running,
                 updated_at: now,
@@ -82,23 +115,41 @@ impl Service {
                 ..before.next()
             };
             let files: Vec<_> = prompt.files.iter().map(|file| file.id).collect();
-            let entry = head.entry(after.epoch, id, now, vec![Record::new(Body::Prompt(prompt))]);
-            let mut change = self.store.change(key, &before, &after).append(&entry).take_slot(slot).touch();
+            let entry = head.entry(
+                after.epoch,
+                id,
+                now,
+                vec![Record::new(Body::Prompt(prompt))],
+            );
+            let mut change = self
+                .store
+                .change(key, &before, &after)
+                .append(&entry)
+                .take_slot(slot)
+                .touch();
             if before.latest_turn == 0 {
                 change = change.set_first_prompt(&preview(&message.content));
             }
             if let Some(idempotency) = &idempotency {
                 change = change.remember(&idempotency.receipt(key.session, head.seq, now));
             }
-            match files.into_iter().fold(change, |change, file| change.attach(file)).commit().await? {
+            match files
+                .into_iter()
+                .fold(change, |change, file| change.attach(file))
+                .commit()
+                .await?
+            {
                 Commit::Done => {
-                    self.ring_for_turn(key, id, &config).await;
+                    self.enqueue_turn(key, id, &config).await;
                     tracing::info!(turn_id = %id, "message accepted");
                     return Ok(entry);
                 }
                 Commit::Raced => {}
                 Commit::SlotTaken => {
-                    let free = self.store.free_slot(key.project, project.max_running_turns).await?;
+                    let free = self
+                        .store
+                        .free_slot(key.project, project.max_running_turns)
+                        .await?;
                     slot = free.ok_or(Error::TooManyRunningTurns(project.max_running_turns))?;
                     state = Some(before);
                 }
@@ -107,8 +158,12 @@ impl Service {
     }
 
     async fn resolve(&self, principal: &Principal, message: &Message) -> Result<Prompt> {
-        let mut prompt =
-            Prompt { content: message.content.clone(), files: vec![], skills: vec![], budget: message.budget };
+        let mut prompt = Prompt {
+            content: message.content.clone(),
+            files: vec![],
+            skills: vec![],
+            budget: message.budget,
+        };
         if message.files.is_empty() && message.skills.is_empty() {
             return Ok(prompt);
         }
@@ -116,23 +171,40 @@ impl Service {
             self.require_files(principal, &message.files),
             self.require_all::<Skill>(principal.project.id, "skill", &message.skills)
         );
-        (prompt.files, prompt.skills) = (files?.iter().map(File::to_ref).collect(), skills?);
-        let named = |name: &str| prompt.skills.iter().filter(|skill| skill.name == name).count();
+        prompt.files = files?.iter().map(File::to_ref).collect();
+        prompt.skills = skills?;
+        let named = |name: &str| {
+            prompt
+                .skills
+                .iter()
+                .filter(|skill| skill.name == name)
+                .count()
+        };
         if let Some(skill) = prompt.skills.iter().find(|skill| named(&skill.name) > 1) {
-            return Err(Error::invalid("skills", format!("two of them are named {:?}; send only one", skill.name)));
+            return Err(Error::invalid(
+                "skills",
+                format!("two of them are named {:?}; send only one", skill.name),
+            ));
         }
         match self.sandbox_problem.wait().await {
             Some(problem) => Err(Error::SandboxUnavailable(problem.clone())),
-            None if !self.config().await?.sandbox.enabled => Err(Error::SandboxUnavailable("it is turned off".into())),
+            None if !self.config().await?.sandbox.enabled => {
+                Err(Error::SandboxUnavailable("it is turned off".into()))
+            }
             None => Ok(prompt),
         }
     }
 
     /// Refuses a project that has used its tokens, and otherwise lets the turn spend no more than is left.
     async fn apply_monthly_limit(&self, project: &Project, budget: &mut Budget) -> Result<()> {
-        let Some(limit) = project.monthly_token_limit else { return Ok(()) };
+        let Some(limit) = project.monthly_token_limit else {
+            return Ok(());
+        };
         let today = self.now().date();
-        let days = self.store.usage(project.id, today.first_of_month(), today.last_of_month()).await?;
+        let days = self
+            .store
+            .usage(project.id, today.first_of_month(), today.last_of_month())
+            .await?;
         match limit.saturating_sub(days.iter().map(|day| day.usage.total()).sum()) {
             0 => return Err(Error::MonthlyTokenLimit(limit)),
             left => budget.max_tokens = Some(budget.max_tokens.unwrap_or(left).min(left)),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use myelin_domain::{
     id::{ProjectId, SessionId, SessionKey},
-    resource::{Bell, McpServer},
+    resource::{McpServer, QueueMessage},
     session::{Labels, MCP_TOOL_PREFIX, Metadata, Setup, State, is_rule_for_server},
     tenant::Project,
     time::Time,
@@ -41,27 +41,46 @@ impl Service {
         new: NewSession,
         idempotency: Option<Idempotency>,
     ) -> Result<(Session, Setup)> {
-        let NewSession { model_id, mut setup, mcp_servers, metadata } = new;
+        let NewSession {
+            model_id,
+            mut setup,
+            mcp_servers,
+            metadata,
+        } = new;
         let fresh = |at: Time| {
             (
                 State::new(model_id.clone(), at),
-                Labels { metadata: metadata.clone(), updated_at: at, ..Labels::default() },
+                Labels {
+                    metadata: metadata.clone(),
+                    updated_at: at,
+                    ..Labels::default()
+                },
             )
         };
         loop {
             if let Some(receipt) = self.receipt(project.id, idempotency.as_ref()).await? {
                 // The request is the same, so the first reply is the session as it was then.
-                let (key, (state, labels)) =
-                    (SessionKey { project: project.id, session: receipt.session }, fresh(receipt.created_at));
+                let key = SessionKey {
+                    project: project.id,
+                    session: receipt.session,
+                };
+                let (state, labels) = fresh(receipt.created_at);
                 self.state(key).await?;
-                setup.mcp_servers = mcp_servers.iter().filter_map(|id| id.parse().ok()).collect();
+                setup.mcp_servers = mcp_servers
+                    .iter()
+                    .filter_map(|id| id.parse().ok())
+                    .collect();
                 return Ok((Session::new(key, state, labels), setup));
             }
             self.require_model(project, &model_id).await?;
-            let servers = self.require_all::<McpServer>(project.id, "mcp_server", &mcp_servers).await?;
+            let servers = self
+                .require_all::<McpServer>(project.id, "mcp_server", &mcp_servers)
+                .await?;
             let is_stray = |rule: &&String| {
                 rule.starts_with(MCP_TOOL_PREFIX)
-                    && !servers.iter().any(|server| is_rule_for_server(rule, &server.name))
+                    && !servers
+                        .iter()
+                        .any(|server| is_rule_for_server(rule, &server.name))
             };
             if let Some(rule) = setup.require_approval.iter().find(is_stray) {
                 return Err(Error::invalid(
@@ -70,10 +89,16 @@ impl Service {
                 ));
             }
             setup.mcp_servers = servers.iter().map(|server| server.id).collect();
-            let (key, now) = (SessionKey { project: project.id, session: SessionId::random() }, self.now());
+            let key = SessionKey {
+                project: project.id,
+                session: SessionId::random(),
+            };
+            let now = self.now();
             let (state, labels) = fresh(now);
             let session = self.store.draft(key, state, labels, &setup).await?;
-            let receipt = idempotency.as_ref().map(|idempotency| idempotency.receipt(key.session, 0, now));
+            let receipt = idempotency
+                .as_ref()
+                .map(|idempotency| idempotency.receipt(key.session, 0, now));
             if self.store.create(&session, receipt.as_ref()).await? == Commit::Done {
                 return Ok((session, setup));
             }
@@ -95,16 +120,35 @@ impl Service {
         let pair = metadata.first().map(|(name, value)| (name, value));
         let mut found = Vec::new();
         for _ in 0..PAGES_SEARCHED {
-            let wanted = if metadata.len() > 1 { 100 } else { limit - found.len() };
-            let mut positions = self.store.list_by_creation(project, pair, after, wanted + 1).await?;
+            let wanted = if metadata.len() > 1 {
+                100
+            } else {
+                limit - found.len()
+            };
+            let mut positions = self
+                .store
+                .list_by_creation(project, pair, after, wanted + 1)
+                .await?;
             after = (positions.len() > wanted).then(|| positions[wanted - 1]);
             positions.truncate(wanted);
             let ids: Vec<_> = positions.iter().map(|position| position.1).collect();
-            let matches = |session: &Session| metadata.iter().all(|(k, v)| session.labels.metadata.get(k) == Some(v));
-            found.extend(self.store.sessions(project, &ids).await?.into_iter().filter(matches));
+            let matches = |session: &Session| {
+                metadata
+                    .iter()
+                    .all(|(k, v)| session.labels.metadata.get(k) == Some(v))
+            };
+            found.extend(
+                self.store
+                    .sessions(project, &ids)
+                    .await?
+                    .into_iter()
+                    .filter(matches),
+            );
             if found.len() > limit {
                 found.truncate(limit);
-                after = found.last().map(|last| ListCursor(last.state.created_at, last.key.session));
+                after = found
+                    .last()
+                    .map(|last| ListCursor(last.state.created_at, last.key.session));
             }
             if found.len() == limit || after.is_none() {
                 break;
@@ -114,10 +158,17 @@ impl Service {
     }
 
     /// Applies `edit` to the latest labels, again if somebody else's edit lands first.
-    pub async fn relabel(&self, key: SessionKey, edit: impl Fn(&mut Labels) -> Result<()>) -> Result<Session> {
+    pub async fn relabel(
+        &self,
+        key: SessionKey,
+        edit: impl Fn(&mut Labels) -> Result<()>,
+    ) -> Result<Session> {
         loop {
             let mut session = self.session(key).await?;
-            let mut labels = Labels { updated_at: self.now(), ..session.labels.clone() };
+            let mut labels = Labels {
+                updated_at: self.now(),
+                ..session.labels.clone()
+            };
             edit(&mut labels)?;
             if self.store.relabel(&session, &labels).await? == Commit::Done {
                 session.labels = labels;
@@ -134,7 +185,14 @@ impl Service {
             }
             session.state.updated_at = self.now();
             if self.store.hide(&session, self.now() + FIRST_PURGE).await? == Commit::Done {
-                self.ring(&[(Bell::Deleted { project: key.project, session: key.session }, Duration::ZERO)]).await;
+                self.enqueue(&[(
+                    QueueMessage::Deleted {
+                        project: key.project,
+                        session: key.session,
+                    },
+                    Duration::ZERO,
+                )])
+                .await;
                 return Ok(());
             }
         }
@@ -148,7 +206,10 @@ impl Service {
             return Ok(self.store.purge_for_good(key).await?);
         }
         self.store.purge(key).await?;
-        let later = State { purge_at: Some(last_pass), ..tombstone.next() };
+        let later = State {
+            purge_at: Some(last_pass),
+            ..tombstone.next()
+        };
         let _either_way = self.store.change(key, tombstone, &later).commit().await?;
         Ok(())
     }

@@ -12,10 +12,20 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 /// Logs to standard error at the level in `MYELIN_LOG`. Libraries stay silent: theirs can quote requests.
 pub fn init_logs() {
-    let level = std::env::var("MYELIN_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
-    let format = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_target(false);
+    let level = std::env::var("MYELIN_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok())
+        .unwrap_or(Level::INFO);
+    let format = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_span_list(false)
+        .with_target(false);
     let filter = Targets::new().with_target("myelin", level);
-    tracing_subscriber::registry().with(format.with_writer(std::io::stderr)).with(filter).init();
+    tracing_subscriber::registry()
+        .with(format.with_writer(std::io::stderr))
+        .with(filter)
+        .init();
 }
 
 /// Only a deployed stack has metrics.
@@ -24,8 +34,17 @@ static STACK: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("MYELIN_
 /// A name that ends in `Ms` is in milliseconds; any other is a count.
 pub fn metrics(values: &[(&str, u64)]) {
     let Some(stack) = &*STACK else { return };
-    let unit = |name: &str| if name.ends_with("Ms") { "Milliseconds" } else { "Count" };
-    let declared: Vec<_> = values.iter().map(|(name, _)| json!({"Name": name, "Unit": unit(name)})).collect();
+    let unit = |name: &str| {
+        if name.ends_with("Ms") {
+            "Milliseconds"
+        } else {
+            "Count"
+        }
+    };
+    let declared: Vec<_> = values
+        .iter()
+        .map(|(name, _)| json!({"Name": name, "Unit": unit(name)}))
+        .collect();
     let mut line = json!({
         "_aws": {
             "Timestamp": SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
@@ -46,10 +65,18 @@ pub(crate) fn settled(entry: &Entry) {
     let (metric, name, error_type) = match outcome {
         Outcome::Completed(_) => ("TurnsCompleted", "completed", None),
         Outcome::Cancelled => ("TurnsCancelled", "cancelled", None),
-        Outcome::Failed(failure) => ("TurnsFailed", "failed", Some(tracing::field::debug(failure.kind))),
+        Outcome::Failed(failure) => (
+            "TurnsFailed",
+            "failed",
+            Some(tracing::field::debug(failure.kind)),
+        ),
     };
     let usage = usage.unwrap_or_default();
-    metrics(&[(metric, 1), ("InputTokens", usage.input_tokens), ("OutputTokens", usage.output_tokens)]);
+    metrics(&[
+        (metric, 1),
+        ("InputTokens", usage.input_tokens),
+        ("OutputTokens", usage.output_tokens),
+    ]);
     tracing::info!(
         turn_id = %entry.turn,
         outcome = name,

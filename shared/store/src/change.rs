@@ -40,12 +40,33 @@ pub struct Change<'a> {
 pub struct AnswerItem(Item);
 
 impl Store {
-    pub async fn answer_item(&self, key: SessionKey, call_id: &str, answer: &Answer) -> Result<AnswerItem> {
-        self.with_payload(key, Item::new(keys::answer(key, call_id)), answer).await.map(AnswerItem)
+    pub async fn answer_item(
+        &self,
+        key: SessionKey,
+        call_id: &str,
+        answer: &Answer,
+    ) -> Result<AnswerItem> {
+        self.with_payload(key, Item::new(keys::answer(key, call_id)), answer)
+            .await
+            .map(AnswerItem)
     }
-    pub fn change<'a>(&'a self, key: SessionKey, before: &'a State, after: &'a State) -> Change<'a> {
+    pub fn change<'a>(
+        &'a self,
+        key: SessionKey,
+        before: &'a State,
+        after: &'a State,
+    ) -> Change<'a> {
         let state = state::write(key, after).if_version(before.version);
-        Change { store: self, key, before, after, state, entry: None, others: Vec::new(), slot: None }
+        Change {
+            store: self,
+            key,
+            before,
+            after,
+            state,
+            entry: None,
+            others: Vec::new(),
+            slot: None,
+        }
     }
 }
 
@@ -57,25 +78,43 @@ impl<'a> Change<'a> {
 
     /// Also fails if the entry's place is taken, which is what fences a worker that lost its lease.
     pub fn append(self, entry: &'a Entry) -> Self {
-        Self { entry: Some(entry), ..self }
+        Self {
+            entry: Some(entry),
+            ..self
+        }
     }
 
     pub fn unless_cancel_requested(self) -> Self {
-        Self { state: self.state.when("attribute_not_exists(cancel_requested)"), ..self }
+        Self {
+            state: self.state.when("attribute_not_exists(cancel_requested)"),
+            ..self
+        }
     }
 
     pub fn unless_lease_renewed(self) -> Self {
-        Self { state: self.state.when("lease_until = :was").value(":was", number(self.before.lease_until.0)), ..self }
+        Self {
+            state: self
+                .state
+                .when("lease_until = :was")
+                .value(":was", number(self.before.lease_until.0)),
+            ..self
+        }
     }
 
     pub fn take_slot(self, slot: Slot) -> Self {
-        Self { slot: Some(counters::take_slot(self.key.project, slot)), ..self }
+        Self {
+            slot: Some(counters::take_slot(self.key.project, slot)),
+            ..self
+        }
     }
 
     /// Gives back the slot that the turn held before this change, if it held one.
     pub fn release_slot(self) -> Self {
         let shard = self.before.turn.as_ref().and_then(|turn| turn.slot);
-        Self { slot: shard.map(|shard| counters::release_slot(self.key.project, shard)), ..self }
+        Self {
+            slot: shard.map(|shard| counters::release_slot(self.key.project, shard)),
+            ..self
+        }
     }
 
     /// Moves the session to the top of the listing by last write.
@@ -85,7 +124,8 @@ impl<'a> Change<'a> {
     }
 
     pub fn set_first_prompt(self, preview: &str) -> Self {
-        let write = Write::update(keys::config(self.key), ", first_prompt = :text").value(":text", text(preview));
+        let write = Write::update(keys::config(self.key), ", first_prompt = :text")
+            .value(":text", text(preview));
         self.and(write)
     }
 
@@ -116,10 +156,21 @@ impl<'a> Change<'a> {
         let mut writes = vec![self.state];
         if let Some(entry) = self.entry {
             let item = self.store.entry_item(self.key, entry).await?;
-            let was_executing = self.before.turn.as_ref().is_some_and(|turn| turn.phase == Phase::Executing);
+            let was_executing = self
+                .before
+                .turn
+                .as_ref()
+                .is_some_and(|turn| turn.phase == Phase::Executing);
             // This entry is what stops the worker that held the turn, so the purge must know to leave it for last.
             let is_fence = was_executing && entry.epoch > self.before.epoch;
-            writes.push(Write::put(if is_fence { item.with("is_fence", number(1)) } else { item }).if_absent());
+            writes.push(
+                Write::put(if is_fence {
+                    item.with("is_fence", number(1))
+                } else {
+                    item
+                })
+                .if_absent(),
+            );
         }
         writes.extend(self.others);
         // The slot goes last, so that it is blamed only when every other condition holds.

@@ -32,7 +32,10 @@ pub struct Slot {
 
 impl Slot {
     fn of(shard: u32, cap: u32) -> Self {
-        Self { shard, quota: cap / COUNTER_SHARDS + u32::from(shard < cap % COUNTER_SHARDS) }
+        Self {
+            shard,
+            quota: cap / COUNTER_SHARDS + u32::from(shard < cap % COUNTER_SHARDS),
+        }
     }
 
     /// A first guess, made without reading.
@@ -42,7 +45,10 @@ impl Slot {
 
     /// The same shard with no quota, for a turn that must resume even at the cap.
     pub fn regardless(self) -> Self {
-        Self { quota: u32::MAX, ..self }
+        Self {
+            quota: u32::MAX,
+            ..self
+        }
     }
 }
 
@@ -58,12 +64,18 @@ pub(crate) fn release_slot(project: ProjectId, shard: u32) -> Write {
 }
 
 pub(crate) fn count_turn(project: ProjectId, date: Date, model: &str, usage: Usage) -> Write {
-    let key = Key::new(keys::usage(project), format!("{date}#{}#{model}", fastrand::u32(..COUNTER_SHARDS)));
-    Write::update(key, " ADD turns :one, input_tokens :input, cached_tokens :cached, output_tokens :output")
-        .value(":one", number(1))
-        .value(":input", number(usage.input_tokens))
-        .value(":cached", number(usage.cached_input_tokens))
-        .value(":output", number(usage.output_tokens))
+    let key = Key::new(
+        keys::usage(project),
+        format!("{date}#{}#{model}", fastrand::u32(..COUNTER_SHARDS)),
+    );
+    Write::update(
+        key,
+        " ADD turns :one, input_tokens :input, cached_tokens :cached, output_tokens :output",
+    )
+    .value(":one", number(1))
+    .value(":input", number(usage.input_tokens))
+    .value(":cached", number(usage.cached_input_tokens))
+    .value(":output", number(usage.output_tokens))
 }
 
 #[derive(Clone, Debug, Default)]
@@ -80,7 +92,9 @@ pub(crate) struct Windows(Mutex<HashMap<Key, Time>>);
 
 impl Windows {
     fn is_open(&self, key: &Key, now: Time) -> bool {
-        self.0.lock().is_ok_and(|windows| windows.get(key).is_some_and(|&end| end > now))
+        self.0
+            .lock()
+            .is_ok_and(|windows| windows.get(key).is_some_and(|&end| end > now))
     }
 
     fn note(&self, key: &Key, end: Time, now: Time) {
@@ -95,11 +109,18 @@ impl Windows {
 
 impl Store {
     async fn slots_in_use(&self, project: ProjectId) -> Result<Vec<i64>> {
-        let keys: Vec<_> = (0..COUNTER_SHARDS).map(|shard| keys::slots(project, shard)).collect();
+        let keys: Vec<_> = (0..COUNTER_SHARDS)
+            .map(|shard| keys::slots(project, shard))
+            .collect();
         let items = self.table.get_many(keys.clone()).await?;
         Ok(keys
             .iter()
-            .map(|key| items.iter().find(|item| item.pk() == key.pk).map_or(0, |item| item.number("n")))
+            .map(|key| {
+                items
+                    .iter()
+                    .find(|item| item.pk() == key.pk)
+                    .map_or(0, |item| item.number("n"))
+            })
             .collect())
     }
 
@@ -112,32 +133,49 @@ impl Store {
     pub async fn free_slot(&self, project: ProjectId, cap: u32) -> Result<Option<Slot>> {
         let used = self.slots_in_use(project).await?;
         let slots = (0..COUNTER_SHARDS).map(|shard| Slot::of(shard, cap));
-        let free: Vec<_> = slots.filter(|slot| used[slot.shard as usize] < slot.quota.into()).collect();
+        let free: Vec<_> = slots
+            .filter(|slot| used[slot.shard as usize] < slot.quota.into())
+            .collect();
         Ok(fastrand::choice(free).filter(|_| used.iter().sum::<i64>() < cap.into()))
     }
 
     /// Counts one request in a window that opens with its first. `Some` is how long to wait: the window is full.
-    pub async fn charge(&self, project: ProjectId, name: &str, limit: u32, now: Time) -> Result<Option<Duration>> {
+    pub async fn charge(
+        &self,
+        project: ProjectId,
+        name: &str,
+        limit: u32,
+        now: Time,
+    ) -> Result<Option<Duration>> {
         let key = keys::rate(project, name);
         let mut open = self.rate_windows.is_open(&key, now);
         loop {
             let write = if open {
-                let count = Write::update(key.clone(), " ADD n :one").when("window_end > :now AND n < :limit");
+                let count = Write::update(key.clone(), " ADD n :one")
+                    .when("window_end > :now AND n < :limit");
                 count.value(":limit", number(limit))
             } else {
-                Write::update(key.clone(), ", n = :one, window_end = :end, expires = :expires")
-                    .when("(attribute_not_exists(pk) OR window_end <= :now)")
-                    .value(":end", number((now + RATE_WINDOW).0))
-                    .value(":expires", number((now + RATE_WINDOW * 60).seconds()))
+                Write::update(
+                    key.clone(),
+                    ", n = :one, window_end = :end, expires = :expires",
+                )
+                .when("(attribute_not_exists(pk) OR window_end <= :now)")
+                .value(":end", number((now + RATE_WINDOW).0))
+                .value(":expires", number((now + RATE_WINDOW * 60).seconds()))
             };
-            let written = self.table.write(write.value(":one", number(1)).value(":now", number(now.0))).await?;
+            let written = self
+                .table
+                .write(write.value(":one", number(1)).value(":now", number(now.0)))
+                .await?;
             let (Written::Yes(item) | Written::No(item)) = &written;
             let end = Time(item.number("window_end"));
             self.rate_windows.note(&key, end, now);
             open = end > now;
             match written {
                 Written::Yes(_) => return Ok(None),
-                Written::No(item) if open && item.number("n") >= limit.into() => return Ok(Some(end.since(now))),
+                Written::No(item) if open && item.number("n") >= limit.into() => {
+                    return Ok(Some(end.since(now)));
+                }
                 Written::No(_) => {}
             }
         }
@@ -145,16 +183,25 @@ impl Store {
 
     /// Turns and tokens by day and model, both dates included.
     pub async fn usage(&self, project: ProjectId, from: Date, to: Date) -> Result<Vec<DailyUsage>> {
-        let (first, last) = (text(format!("{from}#")), text(format!("{to}$")));
-        let query =
-            Query::partition(keys::usage(project)).within("pk = :pk AND sk BETWEEN :a AND :b", first, Some(last));
+        let first = text(format!("{from}#"));
+        let last = text(format!("{to}$"));
+        let query = Query::partition(keys::usage(project)).within(
+            "pk = :pk AND sk BETWEEN :a AND :b",
+            first,
+            Some(last),
+        );
         let mut days = BTreeMap::<(String, String), DailyUsage>::new();
         let mut items = self.table.query(query);
         while let Some(item) = items.try_next().await? {
             let mut parts = item.sk().splitn(3, '#').map(str::to_owned);
-            let (date, model_id) = (parts.next().unwrap_or_default(), parts.nth(1).unwrap_or_default());
+            let date = parts.next().unwrap_or_default();
+            let model_id = parts.nth(1).unwrap_or_default();
             let day = days.entry((date.clone(), model_id.clone()));
-            let day = day.or_insert(DailyUsage { date, model_id, ..Default::default() });
+            let day = day.or_insert(DailyUsage {
+                date,
+                model_id,
+                ..Default::default()
+            });
             day.turns += item.number("turns") as u64;
             day.usage += Usage {
                 input_tokens: item.number("input_tokens") as u64,
@@ -165,18 +212,30 @@ impl Store {
         Ok(days.into_values().collect())
     }
 
-    pub async fn hold_seat(&self, project: ProjectId, seat: &str, until: Time) -> Result<()> {
-        let item = Item::new(Key::new(keys::streams(project), seat)).expiring(until);
+    pub async fn hold_stream_permit(
+        &self,
+        project: ProjectId,
+        permit: &str,
+        until: Time,
+    ) -> Result<()> {
+        let item = Item::new(Key::new(keys::streams(project), permit)).expiring(until);
         self.table.write(Write::put(item)).await.map(drop)
     }
 
-    pub async fn leave_seat(&self, project: ProjectId, seat: &str) -> Result<()> {
-        self.table.write(Write::delete(Key::new(keys::streams(project), seat))).await.map(drop)
+    pub async fn release_stream_permit(&self, project: ProjectId, permit: &str) -> Result<()> {
+        self.table
+            .write(Write::delete(Key::new(keys::streams(project), permit)))
+            .await
+            .map(drop)
     }
 
-    /// The seats that open streams hold.
-    pub async fn seats(&self, project: ProjectId, now: Time) -> Result<Vec<String>> {
-        let items: Vec<_> = self.table.query(Query::partition(keys::streams(project))).try_collect().await?;
+    /// The permits that open streams hold.
+    pub async fn permits(&self, project: ProjectId, now: Time) -> Result<Vec<String>> {
+        let items: Vec<_> = self
+            .table
+            .query(Query::partition(keys::streams(project)))
+            .try_collect()
+            .await?;
         Ok(items
             .iter()
             .filter(|item| item.number("expires") > now.seconds())

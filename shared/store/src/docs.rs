@@ -139,7 +139,10 @@ impl<Id: FromStr> FromStr for DocCursor<Id> {
     type Err = ();
     fn from_str(text: &str) -> std::result::Result<Self, ()> {
         let (time, id) = text.split_once('#').ok_or(())?;
-        Ok(Self(Time(time.parse().map_err(drop)?), id.parse().map_err(drop)?))
+        Ok(Self(
+            Time(time.parse().map_err(drop)?),
+            id.parse().map_err(drop)?,
+        ))
     }
 }
 
@@ -148,31 +151,43 @@ fn key<D: Doc>(owner: &D::Owner, id: D::Id) -> Key {
 }
 
 pub(crate) fn item<D: Doc>(owner: &D::Owner, doc: &D) -> Item {
-    let mut item = Item::new(key::<D>(owner, doc.id())).with("ord", number(doc.created_at().0)).with_json("d", doc);
+    let mut item = Item::new(key::<D>(owner, doc.id()))
+        .with("ord", number(doc.created_at().0))
+        .with_json("d", doc);
     if let Some(at) = doc.expires_at() {
         item = item.expiring(at);
     }
     if let Some(at) = doc.due_at() {
-        item = item.with("due_shard", text(fastrand::u8(..keys::SHARDS).to_string())).with("due_at", number(at.0));
+        item = item
+            .with("due_shard", text(fastrand::u8(..keys::SHARDS).to_string()))
+            .with("due_at", number(at.0));
     }
     item
 }
 
 impl Store {
     pub async fn put<D: Doc>(&self, owner: D::Owner, doc: &D) -> Result<()> {
-        self.table.write(Write::put(item(&owner, doc))).await.map(drop)
+        self.table
+            .write(Write::put(item(&owner, doc)))
+            .await
+            .map(drop)
     }
 
     /// Writes `new` only where `old` still stands. False if it does not.
     pub async fn replace<D: Doc>(&self, owner: D::Owner, old: &D, new: &D) -> Result<bool> {
         let write = Write::put(item(&owner, new)).when("d IN (:old, :new)");
-        let write =
-            write.value(":old", text(myelin_domain::to_json(old))).value(":new", text(myelin_domain::to_json(new)));
+        let write = write
+            .value(":old", text(myelin_domain::to_json(old)))
+            .value(":new", text(myelin_domain::to_json(new)));
         Ok(matches!(self.table.write(write).await?, Written::Yes(_)))
     }
 
     pub async fn get<D: Doc>(&self, owner: D::Owner, id: D::Id) -> Result<Option<D>> {
-        self.table.get(key::<D>(&owner, id)).await?.map(|item| item.json("d")).transpose()
+        self.table
+            .get(key::<D>(&owner, id))
+            .await?
+            .map(|item| item.json("d"))
+            .transpose()
     }
 
     /// One answer for each of the distinct `ids`, in their order.
@@ -180,20 +195,36 @@ impl Store {
         let keys: Vec<_> = ids.iter().map(|&id| key::<D>(&owner, id)).collect();
         let items = self.table.get_many(keys.clone()).await?;
         keys.iter()
-            .map(|key| items.iter().find(|item| item.sk() == key.sk).map(|item| item.json("d")).transpose())
+            .map(|key| {
+                items
+                    .iter()
+                    .find(|item| item.sk() == key.sk)
+                    .map(|item| item.json("d"))
+                    .transpose()
+            })
             .collect()
     }
 
     pub async fn delete<D: Doc>(&self, owner: D::Owner, id: D::Id) -> Result<()> {
-        self.table.write(Write::delete(key::<D>(&owner, id))).await.map(drop)
+        self.table
+            .write(Write::delete(key::<D>(&owner, id)))
+            .await
+            .map(drop)
     }
 
-    pub async fn list<D: Doc>(&self, owner: D::Owner, after: Option<DocCursor<D::Id>>, count: usize) -> Result<Vec<D>> {
+    pub async fn list<D: Doc>(
+        &self,
+        owner: D::Owner,
+        after: Option<DocCursor<D::Id>>,
+        count: usize,
+    ) -> Result<Vec<D>> {
         let query = Query {
             index: Some(keys::ORDERED_INDEX),
             descending: true,
             page_size: Some(count),
-            after: after.map(|cursor| Item::key(key::<D>(&owner, cursor.1)).with("ord", number(cursor.0.0))),
+            after: after.map(|cursor| {
+                Item::key(key::<D>(&owner, cursor.1)).with("ord", number(cursor.0.0))
+            }),
             ..Query::partition(owner.partition(D::KIND))
         };
         let items: Vec<_> = self.table.query(query).take(count).try_collect().await?;
@@ -202,10 +233,19 @@ impl Store {
 
     /// The configuration that was pushed to this deployment, as TOML.
     pub async fn config_text(&self) -> Result<Option<String>> {
-        Ok(self.table.get(keys::deployment_config()).await?.and_then(|item| item.text("d").map(str::to_owned)))
+        Ok(self
+            .table
+            .get(keys::deployment_config())
+            .await?
+            .and_then(|item| item.text("d").map(str::to_owned)))
     }
 
     pub async fn put_config_text(&self, toml: &str) -> Result<()> {
-        self.table.write(Write::put(Item::new(keys::deployment_config()).with("d", text(toml)))).await.map(drop)
+        self.table
+            .write(Write::put(
+                Item::new(keys::deployment_config()).with("d", text(toml)),
+            ))
+            .await
+            .map(drop)
     }
 }

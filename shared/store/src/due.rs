@@ -22,35 +22,56 @@ fn parse(item: &Item) -> Option<Due> {
     let (project, rest) = item.pk().split_once('#')?;
     let project = project.parse().ok()?;
     Some(match rest.split_once('#') {
-        None => Due::Session(SessionKey { project, session: rest.parse().ok()? }),
-        Some((_, webhook)) => Due::Delivery(project, webhook.parse().ok()?, item.sk().parse().ok()?),
+        None => Due::Session(SessionKey {
+            project,
+            session: rest.parse().ok()?,
+        }),
+        Some((_, webhook)) => {
+            Due::Delivery(project, webhook.parse().ok()?, item.sk().parse().ok()?)
+        }
     })
 }
 
 impl Store {
     pub fn due(&self, by: Time) -> BoxStream<'_, Result<Due>> {
         let shards = (0..keys::SHARDS).map(|shard| {
-            let query =
-                Query::partition(shard.to_string()).within("due_shard = :pk AND due_at <= :a", number(by.0), None);
-            self.table.query(Query { index: Some(keys::DUE_INDEX), ..query })
+            let query = Query::partition(shard.to_string()).within(
+                "due_shard = :pk AND due_at <= :a",
+                number(by.0),
+                None,
+            );
+            self.table.query(Query {
+                index: Some(keys::DUE_INDEX),
+                ..query
+            })
         });
-        futures::stream::select_all(shards).try_filter_map(|item| async move { Ok(parse(&item)) }).boxed()
+        futures::stream::select_all(shards)
+            .try_filter_map(|item| async move { Ok(parse(&item)) })
+            .boxed()
     }
 
     /// Removes all that a hidden session owns but its tombstone and its fences, which hold none of its text: a worker
     /// that was paused could otherwise wake, find its place in the log free, and run a tool again. Safe to repeat.
     pub async fn purge(&self, key: SessionKey) -> Result<()> {
-        self.remove_items(key, |item| item.number("is_fence") == 0).await
+        self.remove_items(key, |item| item.number("is_fence") == 0)
+            .await
     }
 
     /// Removes the rest, once no worker can be left.
     pub async fn purge_for_good(&self, key: SessionKey) -> Result<()> {
         self.remove_items(key, |_| true).await?;
-        self.table.write(Write::delete(keys::state(key)).when("attribute_exists(hidden_since)")).await.map(drop)
+        self.table
+            .write(Write::delete(keys::state(key)).when("attribute_exists(hidden_since)"))
+            .await
+            .map(drop)
     }
 
     async fn remove_items(&self, key: SessionKey, goes: fn(&Item) -> bool) -> Result<()> {
-        let query = Query::partition(keys::session(key)).within("pk = :pk AND sk < :a", text(keys::STATE), None);
+        let query = Query::partition(keys::session(key)).within(
+            "pk = :pk AND sk < :a",
+            text(keys::STATE),
+            None,
+        );
         let mut batches = self
             .table
             .query(query)
@@ -58,8 +79,12 @@ impl Store {
             .map_ok(|item| item.to_key())
             .try_chunks(500);
         while let Some(batch) = batches.next().await {
-            self.table.delete_many(batch.map_err(|error| error.1)?).await?;
+            self.table
+                .delete_many(batch.map_err(|error| error.1)?)
+                .await?;
         }
-        self.objects.delete_prefix(&object_keys::session_prefix(key)).await
+        self.objects
+            .delete_prefix(&object_keys::session_prefix(key))
+            .await
     }
 }

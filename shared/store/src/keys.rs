@@ -7,7 +7,7 @@
 //! | `<project>#METADATA#<hash>` | `<created>#<session>` | the sessions with one metadata pair |
 //! | `<project>#<KIND>`, `<project>#<KIND>#<owner>` | an id | keys, files, skills and the like; `ord` is the creation |
 //! | `<project>#SLOTS#<shard>`, `<project>#RATE#<name>`, `<project>#RECEIPT#<hash>` | `-` | counters, idempotency |
-//! | `<project>#USAGE`, `<project>#STREAMS` | `<date>#<shard>#<model>`, a seat | tokens used, open streams |
+//! | `<project>#USAGE`, `<project>#STREAMS` | `<date>#<shard>#<model>`, a permit | tokens used, open streams |
 //! | `DEPLOYMENT#PROJECT`, `DEPLOYMENT` | a project, `CONFIG` | projects, the configuration |
 //!
 //! `STATE` sorts just after the entries, so one query gives a reader the news and the state together.
@@ -35,7 +35,10 @@ pub(crate) struct Key {
 
 impl Key {
     pub fn new(pk: impl Into<String>, sk: impl Into<String>) -> Self {
-        Self { pk: pk.into(), sk: sk.into() }
+        Self {
+            pk: pk.into(),
+            sk: sk.into(),
+        }
     }
 }
 
@@ -72,7 +75,10 @@ pub(crate) fn listing(project: ProjectId, shard: u8) -> String {
 }
 
 pub(crate) fn metadata_listing(project: ProjectId, name: &str, value: &str) -> String {
-    format!("{project}#METADATA#{}", sha256_hex(format!("{}:{name}{value}", name.len())))
+    format!(
+        "{project}#METADATA#{}",
+        sha256_hex(format!("{}:{name}{value}", name.len()))
+    )
 }
 
 pub(crate) fn listing_position(created_at: Time, session: SessionId) -> String {
@@ -135,7 +141,13 @@ pub mod object_keys {
 /// The table as a `CreateTable` request. A test holds the template to it.
 pub fn table_definition(name: &str) -> Value {
     let schema = |hash: &str, range: &str| json!([{"AttributeName": hash, "KeyType": "HASH"}, {"AttributeName": range, "KeyType": "RANGE"}]);
-    let attributes = [("pk", "S"), ("sk", "S"), ("ord", "N"), ("due_shard", "S"), ("due_at", "N")];
+    let attributes = [
+        ("pk", "S"),
+        ("sk", "S"),
+        ("ord", "N"),
+        ("due_shard", "S"),
+        ("due_at", "N"),
+    ];
     json!({
         "TableName": name,
         "BillingMode": "PAY_PER_REQUEST",

@@ -54,7 +54,11 @@ impl From<std::io::Error> for Error {
 /// Gives the position only: serde's own message can quote a user's text, and errors are logged.
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        Self::Unreadable(format!("{:?} error at byte {}", error.classify(), error.column()))
+        Self::Unreadable(format!(
+            "{:?} error at byte {}",
+            error.classify(),
+            error.column()
+        ))
     }
 }
 
@@ -68,10 +72,21 @@ pub struct Store {
 
 impl Store {
     pub fn new(client: aws_sdk_dynamodb::Client, table: String, objects: Arc<dyn Objects>) -> Self {
-        Self { table: table::Table { client, name: table }, objects, rate_windows: Default::default() }
+        Self {
+            table: table::Table {
+                client,
+                name: table,
+            },
+            objects,
+            rate_windows: Default::default(),
+        }
     }
 
-    pub fn on_aws(config: &aws_config::SdkConfig, table: String, objects: Arc<dyn Objects>) -> Self {
+    pub fn on_aws(
+        config: &aws_config::SdkConfig,
+        table: String,
+        objects: Arc<dyn Objects>,
+    ) -> Self {
         Self::new(aws_sdk_dynamodb::Client::new(config), table, objects)
     }
 }

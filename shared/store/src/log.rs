@@ -37,35 +37,65 @@ pub struct LogPage {
 impl Store {
     pub(crate) async fn entry_item(&self, key: SessionKey, entry: &Entry) -> Result<Item> {
         let item = Item::new(keys::entry(key, entry.seq)).with("lease_epoch", number(entry.epoch));
-        let item =
-            if entry.is_permanent() { item.with("ord", number(entry.seq)) } else { item.expiring(entry.at + DAY) };
+        let item = if entry.is_permanent() {
+            item.with("ord", number(entry.seq))
+        } else {
+            item.expiring(entry.at + DAY)
+        };
         self.with_payload(key, item, entry).await
     }
 
     /// Safe to repeat with the same entry: its own earlier success is known by the epoch.
     pub async fn append(&self, key: SessionKey, entry: &Entry) -> Result<Appended> {
-        Ok(match self.table.write(Write::put(self.entry_item(key, entry).await?).if_absent()).await? {
-            Written::No(theirs) if theirs.number("lease_epoch") != entry.epoch as i64 => Appended::Fenced,
-            _ => Appended::Yes,
-        })
+        Ok(
+            match self
+                .table
+                .write(Write::put(self.entry_item(key, entry).await?).if_absent())
+                .await?
+            {
+                Written::No(theirs) if theirs.number("lease_epoch") != entry.epoch as i64 => {
+                    Appended::Fenced
+                }
+                _ => Appended::Yes,
+            },
+        )
     }
 
     /// Writes the entries of a fork that nobody can see yet.
     pub async fn put_entries(&self, key: SessionKey, entries: &[Entry]) -> Result<()> {
-        let items = futures::future::try_join_all(entries.iter().map(|entry| self.entry_item(key, entry))).await?;
+        let items =
+            futures::future::try_join_all(entries.iter().map(|entry| self.entry_item(key, entry)))
+                .await?;
         self.table.put_many(items).await
     }
 
     pub async fn entry(&self, key: SessionKey, seq: u64) -> Result<Option<Entry>> {
-        let Some(item) = self.table.get(keys::entry(key, seq)).await? else { return Ok(None) };
+        let Some(item) = self.table.get(keys::entry(key, seq)).await? else {
+            return Ok(None);
+        };
         self.payload(key, &item).await.map(Some)
     }
 
     /// Where the next entry goes, when a worker may have appended since `state` was committed.
     pub async fn head(&self, key: SessionKey, state: &State) -> Result<Head> {
-        let (first, last) = (text(keys::entry(key, state.tail + 1).sk), text("E#~"));
-        let query = Query::partition(keys::session(key)).within("pk = :pk AND sk BETWEEN :a AND :b", first, Some(last));
-        match self.table.page(&Query { descending: true, page_size: Some(1), ..query }).await?.0.first() {
+        let first = text(keys::entry(key, state.tail + 1).sk);
+        let last = text("E#~");
+        let query = Query::partition(keys::session(key)).within(
+            "pk = :pk AND sk BETWEEN :a AND :b",
+            first,
+            Some(last),
+        );
+        match self
+            .table
+            .page(&Query {
+                descending: true,
+                page_size: Some(1),
+                ..query
+            })
+            .await?
+            .0
+            .first()
+        {
             Some(item) => Ok(Head::after(&self.payload(key, item).await?)),
             None => Ok(Head::after_permanent(state.tail)),
         }
@@ -74,14 +104,29 @@ impl Store {
     /// Entries from `seq` on, deltas included, and the state: all that a live reader needs, in one call.
     pub async fn read_from(&self, key: SessionKey, seq: u64, page_size: usize) -> Result<LogPage> {
         let first = text(keys::entry(key, seq).sk);
-        let query = Query::partition(keys::session(key)).within("pk = :pk AND sk >= :a", first, None);
-        let (items, next) = self.table.page(&Query { page_size: Some(page_size), ..query }).await?;
-        let mut page = LogPage { entries: Vec::new(), more: next.is_some(), state: None };
+        let query =
+            Query::partition(keys::session(key)).within("pk = :pk AND sk >= :a", first, None);
+        let (items, next) = self
+            .table
+            .page(&Query {
+                page_size: Some(page_size),
+                ..query
+            })
+            .await?;
+        let mut page = LogPage {
+            entries: Vec::new(),
+            more: next.is_some(),
+            state: None,
+        };
         let mut blob_bytes = 0;
         for item in items {
             if item.sk() == keys::STATE {
                 let state = Some(state::decode(&item)?).filter(|state| state.purge_at.is_none());
-                return Ok(LogPage { more: false, state, ..page });
+                return Ok(LogPage {
+                    more: false,
+                    state,
+                    ..page
+                });
             }
             if blob_bytes > 4 * MIB as i64 {
                 return Ok(LogPage { more: true, ..page });
@@ -103,21 +148,42 @@ impl Store {
         if seqs.is_empty() {
             return futures::stream::empty().boxed();
         }
-        let (first, last) = (number(seqs.start()), number(seqs.end()));
-        let query =
-            Query::partition(keys::session(key)).within("pk = :pk AND ord BETWEEN :a AND :b", first, Some(last));
-        let items = self.table.query(Query { index: Some(keys::ORDERED_INDEX), descending, page_size, ..query });
-        items.map_ok(move |item| async move { self.payload(key, &item).await }).try_buffered(BLOBS_AT_ONCE).boxed()
+        let first = number(seqs.start());
+        let last = number(seqs.end());
+        let query = Query::partition(keys::session(key)).within(
+            "pk = :pk AND ord BETWEEN :a AND :b",
+            first,
+            Some(last),
+        );
+        let items = self.table.query(Query {
+            index: Some(keys::ORDERED_INDEX),
+            descending,
+            page_size,
+            ..query
+        });
+        items
+            .map_ok(move |item| async move { self.payload(key, &item).await })
+            .try_buffered(BLOBS_AT_ONCE)
+            .boxed()
     }
 
     pub async fn answer(&self, key: SessionKey, call_id: &str) -> Result<Option<Answer>> {
-        let Some(item) = self.table.get(keys::answer(key, call_id)).await? else { return Ok(None) };
+        let Some(item) = self.table.get(keys::answer(key, call_id)).await? else {
+            return Ok(None);
+        };
         self.payload(key, &item).await.map(Some)
     }
 
     /// Gives a fork that nobody can see yet the files that its history names.
     pub async fn attach_files(&self, key: SessionKey, files: BTreeSet<FileId>) -> Result<()> {
-        self.table.put_many(files.into_iter().map(|file| Item::new(keys::attached(key, file))).collect()).await
+        self.table
+            .put_many(
+                files
+                    .into_iter()
+                    .map(|file| Item::new(keys::attached(key, file)))
+                    .collect(),
+            )
+            .await
     }
 
     /// Whether this session's history names the file.

@@ -47,7 +47,12 @@ pub trait Objects: Send + Sync {
     /// Where exactly `size` bytes can be PUT without a key. A URL that starts with `/` is on the API's own host.
     async fn upload_url(&self, key: &str, size: u64) -> Result<String>;
     /// Where the object can be fetched for a few minutes, or `None` if the API should send the bytes itself.
-    async fn download_url(&self, key: &str, mime_type: &str, disposition: &str) -> Result<Option<String>>;
+    async fn download_url(
+        &self,
+        key: &str,
+        mime_type: &str,
+        disposition: &str,
+    ) -> Result<Option<String>>;
 }
 
 /// The client is built on first use: most requests never touch S3, and building it reads the system's certificates.
@@ -59,24 +64,38 @@ pub struct S3 {
 
 impl S3 {
     pub fn new(config: &aws_config::SdkConfig, bucket: String) -> Self {
-        Self { config: config.clone(), client: Default::default(), bucket }
+        Self {
+            config: config.clone(),
+            client: Default::default(),
+            bucket,
+        }
     }
 
     fn client(&self) -> &Client {
         self.client.get_or_init(|| {
-            let emulated = self.config.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
-            let timeouts =
-                aws_config::timeout::TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(120));
-            let config = aws_sdk_s3::config::Builder::from(&self.config).timeout_config(timeouts.build());
-            // A checksum in a presigned PUT would be that of an empty body.
+            let emulated = self.config.endpoint_url().is_some()
+                || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
+            let timeouts = aws_config::timeout::TimeoutConfig::builder()
+                .operation_attempt_timeout(Duration::from_secs(120));
             let config =
-                config.request_checksum_calculation(aws_sdk_s3::config::RequestChecksumCalculation::WhenRequired);
+                aws_sdk_s3::config::Builder::from(&self.config).timeout_config(timeouts.build());
+            // A checksum in a presigned PUT would be that of an empty body.
+            let config = config.request_checksum_calculation(
+                aws_sdk_s3::config::RequestChecksumCalculation::WhenRequired,
+            );
             Client::from_conf(config.force_path_style(emulated).build())
         })
     }
 
     async fn put_stream(&self, key: &str, body: ByteStream) -> Result<()> {
-        self.client().put_object().bucket(&self.bucket).key(key).body(body).send().await.map_err(Error::unavailable)?;
+        self.client()
+            .put_object()
+            .bucket(&self.bucket)
+            .key(key)
+            .body(body)
+            .send()
+            .await
+            .map_err(Error::unavailable)?;
         Ok(())
     }
 }
@@ -87,7 +106,13 @@ fn found<T, E: std::error::Error + 'static>(
 ) -> Result<Option<T>> {
     match reply {
         Ok(reply) => Ok(Some(reply)),
-        Err(error) if error.raw_response().is_some_and(|raw| raw.status().as_u16() == 404) => Ok(None),
+        Err(error)
+            if error
+                .raw_response()
+                .is_some_and(|raw| raw.status().as_u16() == 404) =>
+        {
+            Ok(None)
+        }
         Err(error) => Err(Error::unavailable(error)),
     }
 }
@@ -99,61 +124,144 @@ impl Objects for S3 {
     }
 
     async fn put_file(&self, key: &str, path: &Path) -> Result<()> {
-        let body = ByteStream::read_from().path(path).buffer_size(CHUNK_BYTES).build().await;
-        self.put_stream(key, body.map_err(Error::unavailable)?).await
+        let body = ByteStream::read_from()
+            .path(path)
+            .buffer_size(CHUNK_BYTES)
+            .build()
+            .await;
+        self.put_stream(key, body.map_err(Error::unavailable)?)
+            .await
     }
 
     async fn get(&self, key: &str) -> Result<Option<Object>> {
-        Ok(found(self.client().get_object().bucket(&self.bucket).key(key).send().await)?.map(|reply| Object {
+        Ok(found(
+            self.client()
+                .get_object()
+                .bucket(&self.bucket)
+                .key(key)
+                .send()
+                .await,
+        )?
+        .map(|reply| Object {
             size: reply.content_length.unwrap_or(0) as u64,
             chunks: ReaderStream::with_capacity(reply.body.into_async_read(), CHUNK_BYTES).boxed(),
         }))
     }
 
     async fn size(&self, key: &str) -> Result<Option<u64>> {
-        let reply = found(self.client().head_object().bucket(&self.bucket).key(key).send().await)?;
+        let reply = found(
+            self.client()
+                .head_object()
+                .bucket(&self.bucket)
+                .key(key)
+                .send()
+                .await,
+        )?;
         Ok(reply.map(|reply| reply.content_length.unwrap_or(0) as u64))
     }
 
     async fn copy(&self, from: &str, to: &str) -> Result<bool> {
         let request = self.client().copy_object().bucket(&self.bucket).key(to);
-        Ok(found(request.copy_source(format!("{}/{from}", self.bucket)).send().await)?.is_some())
+        Ok(found(
+            request
+                .copy_source(format!("{}/{from}", self.bucket))
+                .send()
+                .await,
+        )?
+        .is_some())
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
-        self.client().delete_object().bucket(&self.bucket).key(key).send().await.map_err(Error::unavailable)?;
+        self.client()
+            .delete_object()
+            .bucket(&self.bucket)
+            .key(key)
+            .send()
+            .await
+            .map_err(Error::unavailable)?;
         Ok(())
     }
 
     async fn delete_prefix(&self, prefix: &str) -> Result<()> {
         loop {
-            let listing = self.client().list_objects_v2().bucket(&self.bucket).prefix(prefix).send().await;
-            let objects = listing.map_err(Error::unavailable)?.contents.unwrap_or_default();
+            let listing = self
+                .client()
+                .list_objects_v2()
+                .bucket(&self.bucket)
+                .prefix(prefix)
+                .send()
+                .await;
+            let objects = listing
+                .map_err(Error::unavailable)?
+                .contents
+                .unwrap_or_default();
             if objects.is_empty() {
                 return Ok(());
             }
-            let keys =
-                objects.into_iter().filter_map(|object| ObjectIdentifier::builder().set_key(object.key).build().ok());
-            let delete = Delete::builder().set_objects(Some(keys.collect())).quiet(true).build();
-            let request =
-                self.client().delete_objects().bucket(&self.bucket).delete(delete.map_err(Error::unavailable)?);
-            if let Some(error) = request.send().await.map_err(Error::unavailable)?.errors().first() {
-                return Err(Error::Unavailable(format!("S3 kept an object: {}", error.code().unwrap_or_default())));
+            let keys = objects
+                .into_iter()
+                .filter_map(|object| ObjectIdentifier::builder().set_key(object.key).build().ok());
+            let delete = Delete::builder()
+                .set_objects(Some(keys.collect()))
+                .quiet(true)
+                .build();
+            let request = self
+                .client()
+                .delete_objects()
+                .bucket(&self.bucket)
+                .delete(delete.map_err(Error::unavailable)?);
+            if let Some(error) = request
+                .send()
+                .await
+                .map_err(Error::unavailable)?
+                .errors()
+                .first()
+            {
+                return Err(Error::Unavailable(format!(
+                    "S3 kept an object: {}",
+                    error.code().unwrap_or_default()
+                )));
             }
         }
     }
 
     async fn upload_url(&self, key: &str, size: u64) -> Result<String> {
-        let lifetime = PresigningConfig::expires_in(UPLOAD_URL_LIFETIME).map_err(Error::unavailable)?;
-        let request = self.client().put_object().bucket(&self.bucket).key(key).content_length(size as i64);
-        Ok(request.presigned(lifetime).await.map_err(Error::unavailable)?.uri().to_owned())
+        let lifetime =
+            PresigningConfig::expires_in(UPLOAD_URL_LIFETIME).map_err(Error::unavailable)?;
+        let request = self
+            .client()
+            .put_object()
+            .bucket(&self.bucket)
+            .key(key)
+            .content_length(size as i64);
+        Ok(request
+            .presigned(lifetime)
+            .await
+            .map_err(Error::unavailable)?
+            .uri()
+            .to_owned())
     }
 
     /// Always a URL: API Gateway would mangle binary bytes unless the client's `Accept` header happened to suit it.
-    async fn download_url(&self, key: &str, mime_type: &str, disposition: &str) -> Result<Option<String>> {
-        let lifetime = PresigningConfig::expires_in(DOWNLOAD_URL_LIFETIME).map_err(Error::unavailable)?;
+    async fn download_url(
+        &self,
+        key: &str,
+        mime_type: &str,
+        disposition: &str,
+    ) -> Result<Option<String>> {
+        let lifetime =
+            PresigningConfig::expires_in(DOWNLOAD_URL_LIFETIME).map_err(Error::unavailable)?;
         let request = self.client().get_object().bucket(&self.bucket).key(key);
-        let request = request.response_content_type(mime_type).response_content_disposition(disposition);
-        Ok(Some(request.presigned(lifetime).await.map_err(Error::unavailable)?.uri().to_owned()))
+        let request = request
+            .response_content_type(mime_type)
+            .response_content_disposition(disposition);
+        Ok(Some(
+            request
+                .presigned(lifetime)
+                .await
+                .map_err(Error::unavailable)?
+                .uri()
+                .to_owned(),
+        ))
     }
 }

@@ -12,21 +12,39 @@ use crate::{
 const INLINE_BYTES: usize = 64 * 1024;
 
 impl Store {
-    pub(crate) async fn with_payload(&self, key: SessionKey, item: Item, value: &impl Serialize) -> Result<Item> {
+    pub(crate) async fn with_payload(
+        &self,
+        key: SessionKey,
+        item: Item,
+        value: &impl Serialize,
+    ) -> Result<Item> {
         let json = myelin_domain::to_json(value);
         if json.len() <= INLINE_BYTES {
             return Ok(item.with("d", text(json)));
         }
-        let (name, size) = (uuid::Uuid::new_v4().simple().to_string(), json.len());
-        self.objects.put(&object_keys::blob(key, &name), json.into()).await?;
-        Ok(item.with("blob_name", text(name)).with("blob_bytes", number(size)))
+        let name = uuid::Uuid::new_v4().simple().to_string();
+        let size = json.len();
+        self.objects
+            .put(&object_keys::blob(key, &name), json.into())
+            .await?;
+        Ok(item
+            .with("blob_name", text(name))
+            .with("blob_bytes", number(size)))
     }
 
-    pub(crate) async fn payload<T: DeserializeOwned>(&self, key: SessionKey, item: &Item) -> Result<T> {
-        let Some(name) = item.text("blob_name") else { return item.json("d") };
+    pub(crate) async fn payload<T: DeserializeOwned>(
+        &self,
+        key: SessionKey,
+        item: &Item,
+    ) -> Result<T> {
+        let Some(name) = item.text("blob_name") else {
+            return item.json("d");
+        };
         let object = self.objects.get(&object_keys::blob(key, name)).await?;
         // Only a purge removes blobs, so the caller will find the session gone when it tries again.
-        let object = object.ok_or_else(|| Error::Unavailable("a blob was purged while it was being read".into()))?;
+        let object = object.ok_or_else(|| {
+            Error::Unavailable("a blob was purged while it was being read".into())
+        })?;
         Ok(serde_json::from_slice(&object.into_bytes().await?)?)
     }
 }

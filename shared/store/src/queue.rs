@@ -1,10 +1,10 @@
-//! The doorbells: SQS on AWS, and a channel under `myelin serve`.
+//! The queues: SQS on AWS, and a channel under `myelin serve`.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_sqs::{Client, types::SendMessageBatchRequestEntry};
-use myelin_domain::resource::Bell;
+use myelin_domain::resource::QueueMessage;
 
 use crate::{Error, Result};
 
@@ -13,8 +13,8 @@ pub const MAX_DELAY: Duration = Duration::from_secs(900);
 
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// Rings up to ten bells of one kind, each after its delay.
-    async fn ring(&self, bells: &[(Bell, Duration)]) -> Result<()>;
+    /// Sends up to ten messages of one kind, each after its delay.
+    async fn enqueue(&self, messages: &[(QueueMessage, Duration)]) -> Result<()>;
 }
 
 pub struct Sqs {
@@ -26,30 +26,52 @@ pub struct Sqs {
 
 impl Sqs {
     pub fn new(config: &aws_config::SdkConfig, turns_url: String, webhooks_url: String) -> Self {
-        Self { config: config.clone(), client: Default::default(), turns_url, webhooks_url }
+        Self {
+            config: config.clone(),
+            client: Default::default(),
+            turns_url,
+            webhooks_url,
+        }
     }
 }
 
 #[async_trait]
 impl Queue for Sqs {
-    async fn ring(&self, bells: &[(Bell, Duration)]) -> Result<()> {
-        let url = match bells.first() {
+    async fn enqueue(&self, messages: &[(QueueMessage, Duration)]) -> Result<()> {
+        let url = match messages.first() {
             None => return Ok(()),
-            Some((Bell::Webhook { .. }, _)) => &self.webhooks_url,
+            Some((QueueMessage::Webhook { .. }, _)) => &self.webhooks_url,
             Some(_) => &self.turns_url,
         };
-        let entries = bells.iter().enumerate().filter_map(|(position, (bell, delay))| {
-            (SendMessageBatchRequestEntry::builder().id(position.to_string()))
-                .message_body(myelin_domain::to_json(bell))
-                .delay_seconds(delay.min(&MAX_DELAY).as_secs_f64().ceil() as i32)
-                // On a standard queue a group gives fair queuing, and nothing else.
-                .message_group_id(bell.project().to_string())
-                .build()
-                .ok()
-        });
-        let request = self.client.get_or_init(|| Client::new(&self.config)).send_message_batch().queue_url(url);
-        match request.set_entries(Some(entries.collect())).send().await.map_err(Error::unavailable)?.failed().first() {
-            Some(failed) => Err(Error::Unavailable(format!("SQS refused a message: {}", failed.code()))),
+        let entries = messages
+            .iter()
+            .enumerate()
+            .filter_map(|(position, (message, delay))| {
+                (SendMessageBatchRequestEntry::builder().id(position.to_string()))
+                    .message_body(myelin_domain::to_json(message))
+                    .delay_seconds(delay.min(&MAX_DELAY).as_secs_f64().ceil() as i32)
+                    // On a standard queue a group gives fair queuing, and nothing else.
+                    .message_group_id(message.project().to_string())
+                    .build()
+                    .ok()
+            });
+        let request = self
+            .client
+            .get_or_init(|| Client::new(&self.config))
+            .send_message_batch()
+            .queue_url(url);
+        match request
+            .set_entries(Some(entries.collect()))
+            .send()
+            .await
+            .map_err(Error::unavailable)?
+            .failed()
+            .first()
+        {
+            Some(failed) => Err(Error::Unavailable(format!(
+                "SQS refused a message: {}",
+                failed.code()
+            ))),
             None => Ok(()),
         }
     }

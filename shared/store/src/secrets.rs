@@ -33,19 +33,38 @@ pub struct SecretsManager {
 
 impl SecretsManager {
     pub fn new(config: &aws_config::SdkConfig, admin_id: String, providers_id: String) -> Self {
-        Self { config: config.clone(), admin_id, providers_id, cache: Mutex::default() }
+        Self {
+            config: config.clone(),
+            admin_id,
+            providers_id,
+            cache: Mutex::default(),
+        }
     }
 
-    async fn find<T>(&self, id: &str, pick: impl Fn(&str) -> Result<Option<T>>) -> Result<Option<T>> {
+    async fn find<T>(
+        &self,
+        id: &str,
+        pick: impl Fn(&str) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
         let mut cache = self.cache.lock().await;
-        if let Some((read_at, value)) = cache.get(id).filter(|(read_at, _)| read_at.elapsed() < USUAL_AGE) {
+        if let Some((read_at, value)) = cache
+            .get(id)
+            .filter(|(read_at, _)| read_at.elapsed() < USUAL_AGE)
+        {
             let found = pick(value);
             if matches!(found, Ok(Some(_))) || read_at.elapsed() < AGE_AFTER_MISS {
                 return found;
             }
         }
-        let request = aws_sdk_secretsmanager::Client::new(&self.config).get_secret_value().secret_id(id);
-        let value = request.send().await.map_err(Error::unavailable)?.secret_string.unwrap_or_default();
+        let request = aws_sdk_secretsmanager::Client::new(&self.config)
+            .get_secret_value()
+            .secret_id(id);
+        let value = request
+            .send()
+            .await
+            .map_err(Error::unavailable)?
+            .secret_string
+            .unwrap_or_default();
         let found = pick(&value);
         cache.insert(id.to_owned(), (Instant::now(), value));
         found
@@ -55,15 +74,21 @@ impl SecretsManager {
 #[async_trait]
 impl Secrets for SecretsManager {
     async fn is_admin_key(&self, presented: &str) -> Result<bool> {
-        let matches =
-            |key: &str| Ok((presented.len() >= ADMIN_KEY_CHARS && same_secret(key.trim(), presented)).then_some(()));
+        let matches = |key: &str| {
+            Ok(
+                (presented.len() >= ADMIN_KEY_CHARS && same_secret(key.trim(), presented))
+                    .then_some(()),
+            )
+        };
         Ok(self.find(&self.admin_id, matches).await?.is_some())
     }
 
     async fn named(&self, name: &str) -> Result<Option<String>> {
         let pick = |json: &str| match serde_json::from_str::<HashMap<String, String>>(json) {
             Ok(mut values) => Ok(values.remove(name)),
-            Err(_) => Err(Error::Unreadable("the provider secret must be a JSON object of strings".into())),
+            Err(_) => Err(Error::Unreadable(
+                "the provider secret must be a JSON object of strings".into(),
+            )),
         };
         self.find(&self.providers_id, pick).await
     }

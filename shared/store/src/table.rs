@@ -28,7 +28,10 @@ async fn back_off(attempt: u32, what: &str) -> Result<()> {
     if attempt >= ATTEMPTS {
         return Err(Error::Unavailable(format!("{what}, {ATTEMPTS} times over")));
     }
-    tokio::time::sleep(Duration::from_millis(fastrand::u64(1..=(4 << attempt).min(400)))).await;
+    tokio::time::sleep(Duration::from_millis(fastrand::u64(
+        1..=(4 << attempt).min(400),
+    )))
+    .await;
     Ok(())
 }
 
@@ -44,38 +47,79 @@ pub(crate) struct Query {
 impl Query {
     pub fn partition(pk: impl Into<String>) -> Self {
         let values = vec![(":pk", text(pk))];
-        Self { condition: "pk = :pk", values, index: None, descending: false, page_size: None, after: None }
+        Self {
+            condition: "pk = :pk",
+            values,
+            index: None,
+            descending: false,
+            page_size: None,
+            after: None,
+        }
     }
 
     /// Replaces the key condition with one that also uses `:a` and `:b`.
-    pub fn within(mut self, condition: &'static str, a: AttributeValue, b: Option<AttributeValue>) -> Self {
-        self.values.extend([(":a", a)].into_iter().chain(b.map(|b| (":b", b))));
+    pub fn within(
+        mut self,
+        condition: &'static str,
+        a: AttributeValue,
+        b: Option<AttributeValue>,
+    ) -> Self {
+        self.values
+            .extend([(":a", a)].into_iter().chain(b.map(|b| (":b", b))));
         Self { condition, ..self }
     }
 }
 
 impl Table {
     pub async fn get(&self, key: Key) -> Result<Option<Item>> {
-        let request = self.client.get_item().table_name(&self.name).set_key(Some(Item::key(key).0));
-        let reply = request.consistent_read(true).send().await.map_err(Error::unavailable)?;
+        let request = self
+            .client
+            .get_item()
+            .table_name(&self.name)
+            .set_key(Some(Item::key(key).0));
+        let reply = request
+            .consistent_read(true)
+            .send()
+            .await
+            .map_err(Error::unavailable)?;
         reply.item.map(Item::read).transpose()
     }
 
     /// The items that exist among these, in no order.
     pub async fn get_many(&self, keys: Vec<Key>) -> Result<Vec<Item>> {
         let batches = keys.chunks(100).map(|keys| self.get_batch(keys));
-        Ok(futures::future::try_join_all(batches).await?.into_iter().flatten().collect())
+        Ok(futures::future::try_join_all(batches)
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     async fn get_batch(&self, keys: &[Key]) -> Result<Vec<Item>> {
         let keys = keys.iter().map(|key| Item::key(key.clone()).0).collect();
-        let wanted = KeysAndAttributes::builder().set_keys(Some(keys)).consistent_read(true).build();
-        let (mut wanted, mut items) = (wanted.map_err(Error::unavailable)?, Vec::new());
+        let wanted = KeysAndAttributes::builder()
+            .set_keys(Some(keys))
+            .consistent_read(true)
+            .build();
+        let mut wanted = wanted.map_err(Error::unavailable)?;
+        let mut items = Vec::new();
         for attempt in 1.. {
-            let request = self.client.batch_get_item().request_items(&self.name, wanted);
+            let request = self
+                .client
+                .batch_get_item()
+                .request_items(&self.name, wanted);
             let reply = request.send().await.map_err(Error::unavailable)?;
-            items.extend(reply.responses.into_iter().flatten().flat_map(|(_, items)| items));
-            match reply.unprocessed_keys.and_then(|mut tables| tables.remove(&self.name)) {
+            items.extend(
+                reply
+                    .responses
+                    .into_iter()
+                    .flatten()
+                    .flat_map(|(_, items)| items),
+            );
+            match reply
+                .unprocessed_keys
+                .and_then(|mut tables| tables.remove(&self.name))
+            {
                 Some(rest) if !rest.keys.is_empty() => wanted = rest,
                 _ => break,
             }
@@ -86,7 +130,11 @@ impl Table {
 
     /// One page, and the key that the next starts after.
     pub async fn page(&self, query: &Query) -> Result<(Vec<Item>, Option<Item>)> {
-        let values = query.values.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
+        let values = query
+            .values
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.clone()))
+            .collect();
         let request = (self.client.query().table_name(&self.name))
             .set_index_name(query.index.map(str::to_owned))
             .key_condition_expression(query.condition)
@@ -96,14 +144,21 @@ impl Table {
             .set_limit(query.page_size.map(|size| size.min(10_000) as i32))
             .set_exclusive_start_key(query.after.clone().map(|item| item.0));
         let reply = request.send().await.map_err(Error::unavailable)?;
-        let items = reply.items.into_iter().flatten().map(Item::read).collect::<Result<_>>()?;
+        let items = reply
+            .items
+            .into_iter()
+            .flatten()
+            .map(Item::read)
+            .collect::<Result<_>>()?;
         Ok((items, reply.last_evaluated_key.map(Item)))
     }
 
     /// Every item, fetched a page at a time as the stream is read.
     pub fn query(&self, query: Query) -> BoxStream<'_, Result<Item>> {
         let pages = futures::stream::try_unfold(Some(query), move |query| async move {
-            let Some(query) = query else { return Ok::<_, Error>(None) };
+            let Some(query) = query else {
+                return Ok::<_, Error>(None);
+            };
             let (items, after) = self.page(&query).await?;
             let next = after.is_some().then_some(Query { after, ..query });
             Ok(Some((futures::stream::iter(items).map(Ok), next)))
@@ -113,28 +168,48 @@ impl Table {
 
     pub async fn put_many(&self, items: Vec<Item>) -> Result<()> {
         let put = |item: Item| PutRequest::builder().set_item(Some(item.0)).build();
-        self.write_many(items.into_iter().map(|item| WriteRequest::builder().set_put_request(put(item).ok()).build()))
-            .await
+        self.write_many(items.into_iter().map(|item| {
+            WriteRequest::builder()
+                .set_put_request(put(item).ok())
+                .build()
+        }))
+        .await
     }
 
     pub async fn delete_many(&self, keys: Vec<Key>) -> Result<()> {
-        let delete = |key: Key| DeleteRequest::builder().set_key(Some(Item::key(key).0)).build();
-        self.write_many(
-            keys.into_iter().map(|key| WriteRequest::builder().set_delete_request(delete(key).ok()).build()),
-        )
+        let delete = |key: Key| {
+            DeleteRequest::builder()
+                .set_key(Some(Item::key(key).0))
+                .build()
+        };
+        self.write_many(keys.into_iter().map(|key| {
+            WriteRequest::builder()
+                .set_delete_request(delete(key).ok())
+                .build()
+        }))
         .await
     }
 
     async fn write_many(&self, writes: impl Iterator<Item = WriteRequest>) -> Result<()> {
-        let batches = futures::stream::iter(writes.collect::<Vec<_>>()).chunks(25).map(Ok);
-        batches.try_for_each_concurrent(4, |batch| self.write_batch(batch)).await
+        let batches = futures::stream::iter(writes.collect::<Vec<_>>())
+            .chunks(25)
+            .map(Ok);
+        batches
+            .try_for_each_concurrent(4, |batch| self.write_batch(batch))
+            .await
     }
 
     async fn write_batch(&self, mut batch: Vec<WriteRequest>) -> Result<()> {
         for attempt in 1.. {
-            let request = self.client.batch_write_item().request_items(&self.name, batch);
+            let request = self
+                .client
+                .batch_write_item()
+                .request_items(&self.name, batch);
             let reply = request.send().await.map_err(Error::unavailable)?;
-            batch = reply.unprocessed_items.and_then(|mut tables| tables.remove(&self.name)).unwrap_or_default();
+            batch = reply
+                .unprocessed_items
+                .and_then(|mut tables| tables.remove(&self.name))
+                .unwrap_or_default();
             if batch.is_empty() {
                 break;
             }

@@ -24,7 +24,9 @@ impl dyn Vault {
         let (key, wrapped) = self.new_key(context).await?;
         let key = RandomizedNonceKey::new(&AES_256_GCM, &key).map_err(unreadable)?;
         let mut data = plain.into_bytes();
-        let nonce = key.seal_in_place_append_tag(Aad::from(context), &mut data).map_err(unreadable)?;
+        let nonce = key
+            .seal_in_place_append_tag(Aad::from(context), &mut data)
+            .map_err(unreadable)?;
         Ok(Sealed {
             key: STANDARD.encode(wrapped),
             nonce: STANDARD.encode(nonce.as_ref()),
@@ -36,9 +38,12 @@ impl dyn Vault {
         let decode = |text: &str| STANDARD.decode(text).map_err(unreadable);
         let key = self.unwrap_key(decode(&sealed.key)?, context).await?;
         let key = RandomizedNonceKey::new(&AES_256_GCM, &key).map_err(unreadable)?;
-        let nonce = Nonce::try_assume_unique_for_key(&decode(&sealed.nonce)?).map_err(unreadable)?;
+        let nonce =
+            Nonce::try_assume_unique_for_key(&decode(&sealed.nonce)?).map_err(unreadable)?;
         let mut data = decode(&sealed.data)?;
-        let plain = key.open_in_place(nonce, Aad::from(context), &mut data).map_err(unreadable)?;
+        let plain = key
+            .open_in_place(nonce, Aad::from(context), &mut data)
+            .map_err(unreadable)?;
         String::from_utf8(plain.to_vec()).map_err(unreadable)
     }
 }
@@ -66,16 +71,30 @@ pub struct Kms {
 #[async_trait]
 impl Vault for Kms {
     async fn new_key(&self, context: &str) -> Result<(Vec<u8>, Vec<u8>)> {
-        let request = aws_sdk_kms::Client::new(&self.config).generate_data_key().key_id(&self.key_id);
-        let request = request.key_spec(DataKeySpec::Aes256).encryption_context("resource", context);
+        let request = aws_sdk_kms::Client::new(&self.config)
+            .generate_data_key()
+            .key_id(&self.key_id);
+        let request = request
+            .key_spec(DataKeySpec::Aes256)
+            .encryption_context("resource", context);
         let reply = request.send().await.map_err(Error::unavailable)?;
         let bytes = |blob: Option<Blob>| blob.map(Blob::into_inner).unwrap_or_default();
         Ok((bytes(reply.plaintext), bytes(reply.ciphertext_blob)))
     }
 
     async fn unwrap_key(&self, wrapped: Vec<u8>, context: &str) -> Result<Vec<u8>> {
-        let request = aws_sdk_kms::Client::new(&self.config).decrypt().key_id(&self.key_id);
-        let request = request.ciphertext_blob(Blob::new(wrapped)).encryption_context("resource", context);
-        Ok(request.send().await.map_err(Error::unavailable)?.plaintext.map(Blob::into_inner).unwrap_or_default())
+        let request = aws_sdk_kms::Client::new(&self.config)
+            .decrypt()
+            .key_id(&self.key_id);
+        let request = request
+            .ciphertext_blob(Blob::new(wrapped))
+            .encryption_context("resource", context);
+        Ok(request
+            .send()
+            .await
+            .map_err(Error::unavailable)?
+            .plaintext
+            .map(Blob::into_inner)
+            .unwrap_or_default())
     }
 }

@@ -42,7 +42,12 @@ pub struct User {
 }
 
 pub async fn log_of(observer: &Service, key: SessionKey) -> Vec<Entry> {
-    observer.store.history(key, 1..=u64::MAX, false, None).try_collect().await.unwrap()
+    observer
+        .store
+        .history(key, 1..=u64::MAX, false, None)
+        .try_collect()
+        .await
+        .unwrap()
 }
 
 impl User {
@@ -63,7 +68,8 @@ impl User {
     }
 
     pub async fn live(mut self, turns: usize) -> Vec<Session> {
-        let (mut past, mut current) = (Vec::new(), self.create().await);
+        let mut past = Vec::new();
+        let mut current = self.create().await;
         for _ in 0..turns {
             let turn = self.converse(&current.id).await;
             current.turns.push(turn);
@@ -90,8 +96,13 @@ impl User {
             let _ = timeout(millis(0..60), self.client.once("POST", path, &key, body)).await;
         }
         let post = || self.client.call("POST", path, &key, body);
-        let mut replies = futures::future::join_all((0..1 + usize::from(chance(0.2))).map(|_| post())).await;
-        assert_eq!((replies[0].0, replies.first()), (201, replies.last()), "POST {path}");
+        let mut replies =
+            futures::future::join_all((0..1 + usize::from(chance(0.2))).map(|_| post())).await;
+        assert_eq!(
+            (replies[0].0, replies.first()),
+            (201, replies.last()),
+            "POST {path}"
+        );
         replies.remove(0).1
     }
 
@@ -99,14 +110,33 @@ impl User {
         let tool = json!({"name": "ask", "description": "", "input_schema": {"type": "object"}});
         let approval: &[&str] = if chance(0.3) { &["bash"] } else { &[] };
         let body = json!({"model_id": "scripted", "metadata": {"user": self.name}, "tools": [tool], "require_approval": approval});
-        let id = self.idempotent("", &body).await["id"].as_str().unwrap().to_owned();
-        let listed = self.client.get(&format!("?metadata.user={}&limit=100", self.name)).await;
-        assert!(listed["items"].as_array().unwrap().iter().any(|item| item["id"] == id), "a new session is not listed");
-        Session { id, ..Session::default() }
+        let id = self.idempotent("", &body).await["id"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        let listed = self
+            .client
+            .get(&format!("?metadata.user={}&limit=100", self.name))
+            .await;
+        assert!(
+            listed["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|item| item["id"] == id),
+            "a new session is not listed"
+        );
+        Session {
+            id,
+            ..Session::default()
+        }
     }
 
     fn message(&mut self) -> Value {
-        let mut lines = vec![format!("say some words, {}", "and more ".repeat(fastrand::usize(..8)))];
+        let mut lines = vec![format!(
+            "say some words, {}",
+            "and more ".repeat(fastrand::usize(..8))
+        )];
         for _ in 0..fastrand::usize(..3) {
             lines.push(match fastrand::u8(..6) {
                 0 => "/tool ask {}".to_owned(),
@@ -118,12 +148,17 @@ impl User {
             });
         }
         // One in twenty is too large for an item.
-        lines.push(if chance(0.05) { "x".repeat(70_000) } else { format!("/sleep {}", fastrand::u32(..80)) });
+        lines.push(if chance(0.05) {
+            "x".repeat(70_000)
+        } else {
+            format!("/sleep {}", fastrand::u32(..80))
+        });
         json!({"content": lines.join("\n"), "max_steps": chance(0.1).then(|| fastrand::u32(1..4))})
     }
 
     async fn converse(&mut self, session: &str) -> Turn {
-        let (message, path) = (self.message(), format!("/{session}/messages"));
+        let message = self.message();
+        let path = format!("/{session}/messages");
         let observer = self.observer.clone();
         let project = self.project;
         let watch_slots = async {
@@ -140,13 +175,24 @@ impl User {
         let id = sent["turn_id"].as_str().unwrap().to_owned();
         let token = self
             .client
-            .call("POST", &format!("/{session}/tokens"), "", &json!({"access": "read", "ttl_seconds": 86_400}))
+            .call(
+                "POST",
+                &format!("/{session}/tokens"),
+                "",
+                &json!({"access": "read", "ttl_seconds": 86_400}),
+            )
             .await
             .1;
         let cancel = async {
             if chance(0.2) {
                 sleep(millis(0..1500)).await;
-                assert_eq!(self.client.call("POST", &format!("/{session}/cancel"), "", &Value::Null).await.0, 200);
+                assert_eq!(
+                    self.client
+                        .call("POST", &format!("/{session}/cancel"), "", &Value::Null)
+                        .await
+                        .0,
+                    200
+                );
             }
         };
         let second_reader = self.client.with_key(token["token"].as_str().unwrap());
@@ -163,13 +209,30 @@ impl User {
     }
 
     async fn read(&self, client: &Client, session: &str, id: &str, answers: bool) -> Turn {
-        let mut turn = Turn { id: id.to_owned(), frames: Vec::new(), denied: Vec::new() };
+        let mut turn = Turn {
+            id: id.to_owned(),
+            frames: Vec::new(),
+            denied: Vec::new(),
+        };
         let mut answered = 0;
         while !turn.frames.last().is_some_and(Frame::is_terminal) {
             let is_caught_up = client
-                .read(session, id, &mut turn.frames, if chance(0.5) { fastrand::usize(1..4) } else { usize::MAX })
+                .read(
+                    session,
+                    id,
+                    &mut turn.frames,
+                    if chance(0.5) {
+                        fastrand::usize(1..4)
+                    } else {
+                        usize::MAX
+                    },
+                )
                 .await;
-            let waiting = turn.frames.last().filter(|frame| frame.is("turn.waiting")).cloned();
+            let waiting = turn
+                .frames
+                .last()
+                .filter(|frame| frame.is("turn.waiting"))
+                .cloned();
             match waiting {
                 Some(waiting) if answers && answered < turn.frames.len() => {
                     answered = turn.frames.len();
@@ -184,34 +247,55 @@ impl User {
         }
         // Whoever has seen the end finds the status final and the end listed, with no pause.
         let last = &turn.frames.last().unwrap().event;
-        let (status, listed) = (
-            client.get(&format!("/{session}")).await,
-            client.get(&format!("/{session}/events?order=desc&limit=1")).await,
-        );
-        let expected = [("turn.completed", "COMPLETE"), ("turn.cancelled", "CANCELLED"), ("turn.failed", "FAILED")];
+        let status = client.get(&format!("/{session}")).await;
+        let listed = client
+            .get(&format!("/{session}/events?order=desc&limit=1"))
+            .await;
+        let expected = [
+            ("turn.completed", "COMPLETE"),
+            ("turn.cancelled", "CANCELLED"),
+            ("turn.failed", "FAILED"),
+        ];
         assert!(
-            expected.iter().any(|(kind, word)| last["type"] == *kind && status["status"] == *word),
+            expected
+                .iter()
+                .any(|(kind, word)| last["type"] == *kind && status["status"] == *word),
             "{last} but {}",
             status["status"]
         );
-        assert!(listed["items"][0] == *last, "the log was rewritten, or the end of {id} is not listed");
+        assert!(
+            listed["items"][0] == *last,
+            "the log was rewritten, or the end of {id} is not listed"
+        );
         turn
     }
 
     /// One wait in twenty is left to expire. A 404 means that the turn was cancelled or expired first.
     async fn answer(&self, session: &str, waiting: &Frame, denied: &mut Vec<String>) {
-        for call in waiting.event["calls"].as_array().unwrap().iter().filter(|_| !chance(0.05)) {
+        for call in waiting.event["calls"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|_| !chance(0.05))
+        {
             let approve = chance(0.8);
             let (route, body) = match call["needs"].as_str() {
-                Some("approval") => ("approvals", json!({"call_id": call["call_id"], "approve": approve})),
-                _ => ("tool_results", json!({"call_id": call["call_id"], "content": "answered"})),
+                Some("approval") => (
+                    "approvals",
+                    json!({"call_id": call["call_id"], "approve": approve}),
+                ),
+                _ => (
+                    "tool_results",
+                    json!({"call_id": call["call_id"], "content": "answered"}),
+                ),
             };
-            denied.extend((route == "approvals" && !approve).then(|| call["call_id"].as_str().unwrap().to_owned()));
-            let path = format!("/{session}/{route}");
-            let (first, repeat) = (
-                self.client.call("POST", &path, "", &body).await.0,
-                self.client.call("POST", &path, "", &body).await.0,
+            denied.extend(
+                (route == "approvals" && !approve)
+                    .then(|| call["call_id"].as_str().unwrap().to_owned()),
             );
+            let path = format!("/{session}/{route}");
+            let first = self.client.call("POST", &path, "", &body).await.0;
+            let repeat = self.client.call("POST", &path, "", &body).await.0;
             assert!(
                 matches!((first, repeat), (201, 201) | (404, 404)),
                 "an answer gave {first}, and its repeat {repeat}"
@@ -225,20 +309,39 @@ impl User {
             .turns
             .iter()
             .flat_map(|turn| &turn.frames)
-            .filter(|frame| frame.event.get("delta").or(frame.event.get("parent_call_id")).is_none());
-        let up_to =
-            fastrand::choice(whole.collect::<Vec<_>>()).filter(|_| fastrand::bool()).map(|frame| &frame.event["id"]);
-        let (path, body) = (format!("/{}/fork", source.id), json!({"up_to_event_id": up_to}));
-        let (status, fork) = timeout(millis(0..600), self.client.call("POST", &path, "", &body)).await.ok()?;
+            .filter(|frame| {
+                frame
+                    .event
+                    .get("delta")
+                    .or(frame.event.get("parent_call_id"))
+                    .is_none()
+            });
+        let up_to = fastrand::choice(whole.collect::<Vec<_>>())
+            .filter(|_| fastrand::bool())
+            .map(|frame| &frame.event["id"]);
+        let path = format!("/{}/fork", source.id);
+        let body = json!({"up_to_event_id": up_to});
+        let (status, fork) = timeout(millis(0..600), self.client.call("POST", &path, "", &body))
+            .await
+            .ok()?;
         assert_eq!(status, 201, "{fork}");
-        Some(Session { id: fork["id"].as_str().unwrap().to_owned(), ..Session::default() })
+        Some(Session {
+            id: fork["id"].as_str().unwrap().to_owned(),
+            ..Session::default()
+        })
     }
 
     async fn delete(&self, session: &mut Session) {
         invariants::check_session(&self.world, self.project, &self.client.key, session).await;
         let path = format!("/{}", session.id);
-        assert!(matches!(self.client.call("DELETE", &path, "", &Value::Null).await.0, 204 | 404));
-        assert_eq!(self.client.call("GET", &path, "", &Value::Null).await.0, 404);
+        assert!(matches!(
+            self.client.call("DELETE", &path, "", &Value::Null).await.0,
+            204 | 404
+        ));
+        assert_eq!(
+            self.client.call("GET", &path, "", &Value::Null).await.0,
+            404
+        );
         session.is_deleted = true;
     }
 }

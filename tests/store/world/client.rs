@@ -32,7 +32,9 @@ impl Frame {
     }
 
     pub fn is_terminal(&self) -> bool {
-        ["turn.completed", "turn.cancelled", "turn.failed"].into_iter().any(|kind| self.is(kind))
+        ["turn.completed", "turn.cancelled", "turn.failed"]
+            .into_iter()
+            .any(|kind| self.is(kind))
     }
 }
 
@@ -49,16 +51,33 @@ impl Client {
     }
 
     pub fn with_key(&self, key: &str) -> Self {
-        Self { key: key.to_owned(), ..self.clone() }
+        Self {
+            key: key.to_owned(),
+            ..self.clone()
+        }
     }
 
-    async fn request(&self, method: &str, path: &str, header: (&str, &str), body: &Value) -> Response<Body> {
+    async fn request(
+        &self,
+        method: &str,
+        path: &str,
+        header: (&str, &str),
+        body: &Value,
+    ) -> Response<Body> {
         let request = Request::builder()
             .method(method)
             .uri(format!("/v1/sessions{path}"))
             .header("authorization", format!("Bearer {}", self.key));
-        let request = if header.1.is_empty() { request } else { request.header(header.0, header.1) };
-        let body = if body.is_null() { Body::empty() } else { body.to_string().into() };
+        let request = if header.1.is_empty() {
+            request
+        } else {
+            request.header(header.0, header.1)
+        };
+        let body = if body.is_null() {
+            Body::empty()
+        } else {
+            body.to_string().into()
+        };
         self.instances[fastrand::usize(..self.instances.len())]
             .clone()
             .oneshot(request.body(body).unwrap())
@@ -67,19 +86,35 @@ impl Client {
     }
 
     /// `path` follows `/v1/sessions`.
-    pub async fn once(&self, method: &str, path: &str, idempotency_key: &str, body: &Value) -> (u16, Value) {
-        let response = self.request(method, path, ("idempotency-key", idempotency_key), body).await;
+    pub async fn once(
+        &self,
+        method: &str,
+        path: &str,
+        idempotency_key: &str,
+        body: &Value,
+    ) -> (u16, Value) {
+        let response = self
+            .request(method, path, ("idempotency-key", idempotency_key), body)
+            .await;
         let status = response.status().as_u16();
         assert!(
             status < 500 || (status == 503 && response.headers().contains_key("retry-after")),
             "{method} {path} gave {status}"
         );
-        let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap();
+        let body = axum::body::to_bytes(response.into_body(), usize::MAX)
+            .await
+            .unwrap();
         (status, serde_json::from_slice(&body).unwrap_or_default())
     }
 
     /// Repeats the request for as long as the answer is to try again.
-    pub async fn call(&self, method: &str, path: &str, idempotency_key: &str, body: &Value) -> (u16, Value) {
+    pub async fn call(
+        &self,
+        method: &str,
+        path: &str,
+        idempotency_key: &str,
+        body: &Value,
+    ) -> (u16, Value) {
         loop {
             match self.once(method, path, idempotency_key, body).await {
                 (503 | 429, _) => tokio::time::sleep(millis(100..2000)).await,
@@ -95,11 +130,22 @@ impl Client {
     }
 
     /// Reads on one connection until it closes or has given `most` frames. True if the server said that it has no more.
-    pub async fn read(&self, session: &str, turn: &str, frames: &mut Vec<Frame>, most: usize) -> bool {
-        let (cursor, enough) =
-            (frames.last().map(|frame| frame.id.clone()).unwrap_or_default(), frames.len().saturating_add(most));
+    pub async fn read(
+        &self,
+        session: &str,
+        turn: &str,
+        frames: &mut Vec<Frame>,
+        most: usize,
+    ) -> bool {
+        let cursor = frames
+            .last()
+            .map(|frame| frame.id.clone())
+            .unwrap_or_default();
+        let enough = frames.len().saturating_add(most);
         let path = format!("/{session}/events/stream?turn_id={turn}");
-        let response = self.request("GET", &path, ("last-event-id", &cursor), &Value::Null).await;
+        let response = self
+            .request("GET", &path, ("last-event-id", &cursor), &Value::Null)
+            .await;
         if response.status() == 503 {
             return false;
         }
@@ -109,7 +155,10 @@ impl Client {
             for block in str::from_utf8(&chunk.unwrap()).unwrap().split("\n\n") {
                 let field = |name: &str| block.lines().find_map(|line| line.strip_prefix(name));
                 if let Some((id, data)) = field("id: ").zip(field("data: ")) {
-                    frames.push(Frame { id: id.to_owned(), event: serde_json::from_str(data).unwrap() });
+                    frames.push(Frame {
+                        id: id.to_owned(),
+                        event: serde_json::from_str(data).unwrap(),
+                    });
                 }
                 if let Some(retry) = field("retry: ") {
                     return retry.len() > 4;

@@ -29,7 +29,7 @@ pub enum Sabotage {
     SlotRelease,
 }
 
-/// Probabilities, for each call or bell.
+/// Probabilities, for each call or queue message.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Faults {
     pub refusal: f64,
@@ -39,7 +39,7 @@ pub struct Faults {
     pub index_lag: f64,
     pub death: f64,
     pub pause: f64,
-    pub bell_trouble: f64,
+    pub queue_trouble: f64,
     pub clock_skew_ms: i64,
     pub sabotage: Option<Sabotage>,
 }
@@ -98,7 +98,14 @@ fn action_of(item: &Value) -> &Value {
 
 fn error(kind: &str, mut body: Value) -> Reply {
     body["__type"] = format!("com.amazonaws.dynamodb.v20120810#{kind}").into();
-    (if kind == "InternalServerError" { 500 } else { 400 }, body.to_string())
+    (
+        if kind == "InternalServerError" {
+            500
+        } else {
+            400
+        },
+        body.to_string(),
+    )
 }
 
 impl Network {
@@ -118,12 +125,19 @@ impl Network {
     }
 
     pub fn heal(&self) {
-        let healthy = Faults { sabotage: self.faults().sabotage, ..Faults::default() };
+        let healthy = Faults {
+            sabotage: self.faults().sabotage,
+            ..Faults::default()
+        };
         *self.faults.lock().unwrap() = healthy;
     }
 
     pub fn latency(&self) -> Duration {
-        if self.faults().refusal > 0.0 { millis(1..12) } else { ROUND_TRIP }
+        if self.faults().refusal > 0.0 {
+            millis(1..12)
+        } else {
+            ROUND_TRIP
+        }
     }
 
     pub fn connector(self: &Arc<Self>, life: Life) -> Connector {
@@ -160,11 +174,16 @@ impl Network {
     async fn exchange(&self, life: &Life, operation: &str, mut request: Value) -> Option<Reply> {
         let faults = self.faults();
         self.maybe_die_or_pause(life).await;
-        let (latency, began) = (self.latency(), Instant::now());
+        let latency = self.latency();
+        let began = Instant::now();
         sleep(latency.min(Duration::from_millis(2))).await;
         if self.happens("throttles and 500s", faults.refusal) {
             return Some(error(
-                if fastrand::bool() { "ThrottlingException" } else { "InternalServerError" },
+                if fastrand::bool() {
+                    "ThrottlingException"
+                } else {
+                    "InternalServerError"
+                },
                 json!({}),
             ));
         }
@@ -173,7 +192,9 @@ impl Network {
         let mut until = began + latency;
         let (status, reply) = match operation {
             "GetItem" | "Query" | "BatchGetItem" => self.read(operation, request),
-            "BatchWriteItem" => self.in_part(operation, request, "UnprocessedItems", |tables| &mut tables[TABLE]),
+            "BatchWriteItem" => self.in_part(operation, request, "UnprocessedItems", |tables| {
+                &mut tables[TABLE]
+            }),
             _ => match self.write(operation, &request, &mut until) {
                 Ok(done) => done,
                 Err(conflict) => return Some(conflict),
@@ -186,7 +207,9 @@ impl Network {
     }
 
     fn count(&self, operation: &str, consumed: &Value) {
-        let units = consumed.get(0).unwrap_or(consumed)["CapacityUnits"].as_f64().unwrap_or(1.0);
+        let units = consumed.get(0).unwrap_or(consumed)["CapacityUnits"]
+            .as_f64()
+            .unwrap_or(1.0);
         let mut tally = self.tally.lock().unwrap();
         tally.calls += 1;
         *if operation.contains("Get") || operation == "Query" {
@@ -196,48 +219,84 @@ impl Network {
         } += units;
     }
 
-    fn write(&self, operation: &str, request: &Value, until: &mut Instant) -> Result<(u16, Value), Reply> {
+    fn write(
+        &self,
+        operation: &str,
+        request: &Value,
+        until: &mut Instant,
+    ) -> Result<(u16, Value), Reply> {
         let items = request["TransactItems"].as_array();
-        let keys: Vec<_> = items
-            .map_or(vec![target_of(request)], |items| items.iter().map(|item| target_of(action_of(item))).collect());
+        let keys: Vec<_> = items.map_or(vec![target_of(request)], |items| {
+            items
+                .iter()
+                .map(|item| target_of(action_of(item)))
+                .collect()
+        });
         let mut open = self.open.lock().unwrap();
         open.retain(|transaction| transaction.until > Instant::now());
-        let taken = keys.iter().position(|key| open.iter().any(|transaction| transaction.keys.contains(key)));
+        let taken = keys.iter().position(|key| {
+            open.iter()
+                .any(|transaction| transaction.keys.contains(key))
+        });
         if let Some(taken) = taken.or(chance(self.faults().refusal).then_some(0)) {
             self.happens("conflicts", 1.0);
             let reasons: Vec<_> = (0..keys.len())
                 .map(|i| json!({"Code": if i == taken { "TransactionConflict" } else { "None" }}))
                 .collect();
-            let kind = if items.is_some() { "TransactionCanceledException" } else { "TransactionConflictException" };
+            let kind = if items.is_some() {
+                "TransactionCanceledException"
+            } else {
+                "TransactionConflictException"
+            };
             return Err(error(kind, json!({"CancellationReasons": reasons})));
         }
         if items.is_none() {
             return Ok(self.direct(operation, request));
         }
-        let of_log = keys.iter().filter(|(_, sk)| sk == "STATE" || sk.starts_with("E#")).collect::<Vec<_>>();
+        let of_log = keys
+            .iter()
+            .filter(|(_, sk)| sk == "STATE" || sk.starts_with("E#"))
+            .collect::<Vec<_>>();
         let lagging = fastrand::choice(of_log)
             .filter(|_| self.happens("half transactions", self.faults().half_transaction))
             .map(|key| {
                 *until += millis(20..400);
-                let get = json!({"TableName": TABLE, "Key": {"pk": {"S": key.0}, "sk": {"S": key.1}}});
+                let get =
+                    json!({"TableName": TABLE, "Key": {"pk": {"S": key.0}, "sk": {"S": key.1}}});
                 (key.clone(), self.direct("GetItem", &get).1["Item"].take())
             });
         let done = self.direct(operation, request);
         if done.0 == 200 {
-            open.push(Open { until: *until, keys, lagging });
+            open.push(Open {
+                until: *until,
+                keys,
+                lagging,
+            });
         }
         Ok(done)
     }
 
     fn read(&self, operation: &str, request: Value) -> (u16, Value) {
         if request["IndexName"] == "due" {
-            let (mut stale, now) = (self.stale_index.lock().unwrap(), self.direct(operation, &request).1);
+            let mut stale = self.stale_index.lock().unwrap();
+            let now = self.direct(operation, &request).1;
             let shard = request["ExpressionAttributeValues"][":pk"].to_string();
-            let before = stale.insert(shard, now.clone()).unwrap_or(json!({"Items": []}));
-            return (200, if self.happens("lagging indexes", self.faults().index_lag) { before } else { now });
+            let before = stale
+                .insert(shard, now.clone())
+                .unwrap_or(json!({"Items": []}));
+            return (
+                200,
+                if self.happens("lagging indexes", self.faults().index_lag) {
+                    before
+                } else {
+                    now
+                },
+            );
         }
         let (status, mut reply) = match operation {
-            "BatchGetItem" => self.in_part(operation, request, "UnprocessedKeys", |tables| &mut tables[TABLE]["Keys"]),
+            "BatchGetItem" => self.in_part(operation, request, "UnprocessedKeys", |tables| {
+                &mut tables[TABLE]["Keys"]
+            }),
             _ => self.direct(operation, &request),
         };
         let open = self.open.lock().unwrap();
@@ -252,7 +311,11 @@ impl Network {
                 }
                 !item.is_null()
             };
-            let path = if operation == "Query" { "/Items".to_owned() } else { format!("/Responses/{TABLE}") };
+            let path = if operation == "Query" {
+                "/Items".to_owned()
+            } else {
+                format!("/Responses/{TABLE}")
+            };
             reply
                 .pointer_mut(&path)
                 .and_then(Value::as_array_mut)
@@ -289,11 +352,21 @@ impl Network {
 fn sabotage(kind: Option<Sabotage>, operation: &str, request: &mut Value) {
     match (kind, operation) {
         (Some(Sabotage::Fence), "PutItem") if target_of(request).1.starts_with("E#") => {
-            request.as_object_mut().unwrap().remove("ConditionExpression");
+            request
+                .as_object_mut()
+                .unwrap()
+                .remove("ConditionExpression");
         }
         (Some(Sabotage::SlotRelease), "TransactWriteItems") => {
-            let keeps = |item: &Value| action_of(item)["ExpressionAttributeValues"].get(":less").is_none();
-            request["TransactItems"].as_array_mut().unwrap().retain(keeps);
+            let keeps = |item: &Value| {
+                action_of(item)["ExpressionAttributeValues"]
+                    .get(":less")
+                    .is_none()
+            };
+            request["TransactItems"]
+                .as_array_mut()
+                .unwrap()
+                .retain(keeps);
         }
         _ => {}
     }
@@ -309,15 +382,29 @@ impl fmt::Debug for Connector {
 
 impl HttpConnector for Connector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let (network, life) = (self.0.clone(), self.1.clone());
-        let operation = request.headers().get("x-amz-target").unwrap().rsplit('.').next().unwrap().to_owned();
+        let network = self.0.clone();
+        let life = self.1.clone();
+        let operation = request
+            .headers()
+            .get("x-amz-target")
+            .unwrap()
+            .rsplit('.')
+            .next()
+            .unwrap()
+            .to_owned();
         HttpConnectorFuture::new(async move {
             let body = request.body().bytes().unwrap();
             let reply = match life {
                 Life::Perfect => Some(network.dynamo.call(&operation, body)),
-                _ => network.exchange(&life, &operation, serde_json::from_slice(body).unwrap()).await,
+                _ => {
+                    network
+                        .exchange(&life, &operation, serde_json::from_slice(body).unwrap())
+                        .await
+                }
             };
-            reply.map(response).ok_or_else(|| ConnectorError::timeout("the reply was lost".into()))
+            reply
+                .map(response)
+                .ok_or_else(|| ConnectorError::timeout("the reply was lost".into()))
         })
     }
 }

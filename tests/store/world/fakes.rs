@@ -9,7 +9,9 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 use myelin_domain::{config, id::SessionKey};
-use myelin_sandbox::{Chunks, Ending, Launcher, Opened, Ran, Sandbox, Scan, chunks_of, collect, protocol::WORKSPACE};
+use myelin_sandbox::{
+    Chunks, Ending, Launcher, Opened, Ran, Sandbox, Scan, chunks_of, collect, protocol::WORKSPACE,
+};
 use myelin_store::objects::{Object, Objects};
 
 #[derive(Default)]
@@ -27,12 +29,10 @@ impl Objects for Memory {
     }
 
     async fn get(&self, key: &str) -> myelin_store::Result<Option<Object>> {
-        Ok(self
-            .0
-            .lock()
-            .unwrap()
-            .get(key)
-            .map(|bytes| Object { size: bytes.len() as u64, chunks: chunks_of(bytes.clone()) }))
+        Ok(self.0.lock().unwrap().get(key).map(|bytes| Object {
+            size: bytes.len() as u64,
+            chunks: chunks_of(bytes.clone()),
+        }))
     }
 
     async fn size(&self, key: &str) -> myelin_store::Result<Option<u64>> {
@@ -41,7 +41,11 @@ impl Objects for Memory {
 
     async fn copy(&self, from: &str, to: &str) -> myelin_store::Result<bool> {
         let mut objects = self.0.lock().unwrap();
-        Ok(objects.get(from).cloned().map(|bytes| objects.insert(to.to_owned(), bytes)).is_some())
+        Ok(objects
+            .get(from)
+            .cloned()
+            .map(|bytes| objects.insert(to.to_owned(), bytes))
+            .is_some())
     }
 
     async fn delete(&self, key: &str) -> myelin_store::Result<()> {
@@ -50,7 +54,10 @@ impl Objects for Memory {
     }
 
     async fn delete_prefix(&self, prefix: &str) -> myelin_store::Result<()> {
-        self.0.lock().unwrap().retain(|key, _| !key.starts_with(prefix));
+        self.0
+            .lock()
+            .unwrap()
+            .retain(|key, _| !key.starts_with(prefix));
         Ok(())
     }
 
@@ -58,7 +65,12 @@ impl Objects for Memory {
         unreachable!("the simulation uploads no files")
     }
 
-    async fn download_url(&self, _: &str, _: &str, _: &str) -> myelin_store::Result<Option<String>> {
+    async fn download_url(
+        &self,
+        _: &str,
+        _: &str,
+        _: &str,
+    ) -> myelin_store::Result<Option<String>> {
         Ok(None)
     }
 }
@@ -87,7 +99,10 @@ impl Launcher for Sandboxes {
         _: &config::Sandbox,
     ) -> myelin_sandbox::Result<Opened> {
         Ok(Opened {
-            sandbox: Arc::new(Ledger { everywhere: self.0.clone(), workspace: Mutex::default() }),
+            sandbox: Arc::new(Ledger {
+                everywhere: self.0.clone(),
+                workspace: Mutex::default(),
+            }),
             handle: None,
         })
     }
@@ -101,10 +116,19 @@ impl Launcher for Sandboxes {
 impl Sandbox for Ledger {
     async fn run(&self, command: &str, _: u32) -> myelin_sandbox::Result<Ran> {
         self.everywhere.lock().unwrap().push(command.to_owned());
-        self.workspace.lock().unwrap().push_str(&format!("{command}\n"));
+        self.workspace
+            .lock()
+            .unwrap()
+            .push_str(&format!("{command}\n"));
         // Now and then longer than a lease.
-        tokio::time::sleep(super::millis(0..if super::chance(0.03) { 15_000 } else { 300 })).await;
-        Ok(Ran { output: format!("ran {command}"), ending: Ending::Exit(0) })
+        tokio::time::sleep(super::millis(
+            0..if super::chance(0.03) { 15_000 } else { 300 },
+        ))
+        .await;
+        Ok(Ran {
+            output: format!("ran {command}"),
+            ending: Ending::Exit(0),
+        })
     }
 
     async fn kill(&self) -> myelin_sandbox::Result<()> {
@@ -133,7 +157,11 @@ impl Sandbox for Ledger {
 
     async fn scan(&self, _: bool) -> myelin_sandbox::Result<Scan> {
         let workspace = self.workspace.lock().unwrap();
-        Ok(Scan { fingerprint: workspace.len().to_string(), is_empty: workspace.is_empty(), ..Scan::default() })
+        Ok(Scan {
+            fingerprint: workspace.len().to_string(),
+            is_empty: workspace.is_empty(),
+            ..Scan::default()
+        })
     }
 
     async fn mark(&self, _: &str) -> myelin_sandbox::Result<()> {

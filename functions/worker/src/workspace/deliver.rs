@@ -37,29 +37,54 @@ fn known_outputs(records: &[Record]) -> BTreeMap<String, String> {
 impl Turn<'_> {
     /// If the last turn that used the sandbox ended with no worker to deliver for it, this turn does so in its place.
     pub(super) fn outputs_before_undelivered(&self) -> Option<BTreeMap<String, String>> {
-        let ready_at = self.records().iter().rposition(|record| matches!(record.body, Body::SandboxReady { .. }))?;
+        let ready_at = self
+            .records()
+            .iter()
+            .rposition(|record| matches!(record.body, Body::SandboxReady { .. }))?;
         let since = &self.records()[ready_at..];
-        since.iter().any(|record| record.body == Body::OutputsLeft).then(|| known_outputs(since))
+        since
+            .iter()
+            .any(|record| record.body == Body::OutputsLeft)
+            .then(|| known_outputs(since))
     }
     pub(super) async fn deliver(&mut self) -> Result<(), Halt> {
-        let Some(sandbox) = self.workspace.as_ref().map(|workspace| workspace.sandbox.clone()) else { return Ok(()) };
+        let Some(sandbox) = self
+            .workspace
+            .as_ref()
+            .map(|workspace| workspace.sandbox.clone())
+        else {
+            return Ok(());
+        };
         let known = known_outputs(self.turn_records());
-        let mut count = self.turn_records().iter().filter(|record| matches!(record.body, Body::File { .. })).count();
+        let mut count = self
+            .turn_records()
+            .iter()
+            .filter(|record| matches!(record.body, Body::File { .. }))
+            .count();
         let outputs = match sandbox.scan(true).await {
             Ok(scan) => scan.outputs,
             Err(error) => return self.not_delivered("The outputs", error.into()),
         };
         let mut batch = Vec::new();
-        for (path, output) in outputs.into_iter().filter(|(path, output)| known.get(path) != Some(&output.stamp)) {
+        for (path, output) in outputs
+            .into_iter()
+            .filter(|(path, output)| known.get(path) != Some(&output.stamp))
+        {
             count += 1;
             if count > DELIVERED_FILES {
-                let why = format!("a turn delivers at most {DELIVERED_FILES} files; put more in an archive");
+                let why = format!(
+                    "a turn delivers at most {DELIVERED_FILES} files; put more in an archive"
+                );
                 self.not_delivered("Some outputs", Trouble::Sandbox(why))?;
                 break;
             }
             match self.upload(&*sandbox, &path, output.bytes).await {
                 Ok(file) => {
-                    self.add(Body::File { file: file.to_ref(), path, stamp: output.stamp });
+                    self.add(Body::File {
+                        file: file.to_ref(),
+                        path,
+                        stamp: output.stamp,
+                    });
                     batch.push(file);
                 }
                 Err(trouble) => self.not_delivered(&clip(&path, 500), trouble)?,
@@ -68,26 +93,44 @@ impl Turn<'_> {
                 self.commit(|_| {}, &std::mem::take(&mut batch)).await?;
             }
         }
-        if batch.is_empty() { Ok(()) } else { self.commit(|_| {}, &batch).await }
+        if batch.is_empty() {
+            Ok(())
+        } else {
+            self.commit(|_| {}, &batch).await
+        }
     }
 
     fn not_delivered(&mut self, what: &str, trouble: Trouble) -> Result<(), Halt> {
         match trouble {
             Trouble::Halt(halt) => return Err(halt),
-            Trouble::Sandbox(why) => {
-                self.warn(WarningCode::FileNotDelivered, format!("{what} could not be delivered: {why}."))
-            }
+            Trouble::Sandbox(why) => self.warn(
+                WarningCode::FileNotDelivered,
+                format!("{what} could not be delivered: {why}."),
+            ),
         }
         Ok(())
     }
 
     async fn upload(&self, sandbox: &dyn Sandbox, path: &str, bytes: u64) -> Result<File, Trouble> {
         if bytes > FILE_BYTES {
-            return Err(Trouble::Sandbox(format!("it is larger than {} MiB", FILE_BYTES / MIB as u64)));
+            return Err(Trouble::Sandbox(format!(
+                "it is larger than {} MiB",
+                FILE_BYTES / MIB as u64
+            )));
         }
-        let (service, key, id) = (&self.journal.service, self.journal.key, FileId::random());
-        let (spooled, size_bytes) = spool(sandbox.read(&format!("{OUTPUTS}/{path}")).await?, FILE_BYTES).await?;
-        service.store.objects.put_file(&object_keys::file(key.project, id), &spooled).await?;
+        let service = &self.journal.service;
+        let key = self.journal.key;
+        let id = FileId::random();
+        let (spooled, size_bytes) = spool(
+            sandbox.read(&format!("{OUTPUTS}/{path}")).await?,
+            FILE_BYTES,
+        )
+        .await?;
+        service
+            .store
+            .objects
+            .put_file(&object_keys::file(key.project, id), &spooled)
+            .await?;
         let filename = myelin_domain::text::fit_file_name(&file_name(path), "");
         Ok(File {
             id,

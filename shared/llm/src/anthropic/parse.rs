@@ -42,24 +42,35 @@ pub(crate) struct Parser {
 
 impl crate::reply::Parser for Parser {
     fn feed(&mut self, data: &str, reply: &mut Reply, sink: &mut Sink) -> Result<bool, Error> {
-        let event: Event =
-            serde_json::from_str(data).map_err(|_| Error::broken("sent an event that cannot be read"))?;
+        let event: Event = serde_json::from_str(data)
+            .map_err(|_| Error::broken("sent an event that cannot be read"))?;
         let delta = event.delta.unwrap_or_default();
         match event.r#type.as_str() {
             "message_start" => self.note_usage(&event.message.unwrap_or_default()["usage"], reply),
             "content_block_start" => {
                 reply.count(data.len());
-                self.start(event.index, &event.content_block.unwrap_or_default(), reply, sink);
+                self.start(
+                    event.index,
+                    &event.content_block.unwrap_or_default(),
+                    reply,
+                    sink,
+                );
             }
             "content_block_delta" => {
-                let Some((position, signature)) = self.open.get_mut(&event.index) else { return Ok(false) };
+                let Some((position, signature)) = self.open.get_mut(&event.index) else {
+                    return Ok(false);
+                };
                 if let Some(part) = delta.signature {
                     reply.count(part.len());
                     signature.push_str(&part);
                 }
                 reply.extend(
                     *position,
-                    &delta.text.or(delta.thinking).or(delta.partial_json).unwrap_or_default(),
+                    &delta
+                        .text
+                        .or(delta.thinking)
+                        .or(delta.partial_json)
+                        .unwrap_or_default(),
                     sink,
                 );
             }
@@ -74,7 +85,9 @@ impl crate::reply::Parser for Parser {
                 self.note_usage(&event.usage.unwrap_or_default(), reply);
                 reply.stop = match delta.stop_reason.as_deref() {
                     None => reply.stop,
-                    Some("max_tokens" | "model_context_window_exceeded") => Some(StopReason::MaxOutputTokens),
+                    Some("max_tokens" | "model_context_window_exceeded") => {
+                        Some(StopReason::MaxOutputTokens)
+                    }
                     Some("refusal") => Some(StopReason::Refusal),
                     Some(_) => Some(StopReason::EndTurn),
                 };
@@ -91,13 +104,36 @@ impl Parser {
     fn start(&mut self, index: u64, block: &Value, reply: &mut Reply, sink: &mut Sink) {
         let field = |name: &str| block[name].as_str().unwrap_or_default().to_owned();
         let (empty, first) = match block["type"].as_str() {
-            Some("text") => (Block::Text { text: String::new() }, field("text")),
-            Some("thinking") => (Block::Thinking { text: String::new(), signature: None }, field("thinking")),
-            Some("redacted_thinking") => (Block::RedactedThinking { data: field("data") }, String::new()),
+            Some("text") => (
+                Block::Text {
+                    text: String::new(),
+                },
+                field("text"),
+            ),
+            Some("thinking") => (
+                Block::Thinking {
+                    text: String::new(),
+                    signature: None,
+                },
+                field("thinking"),
+            ),
+            Some("redacted_thinking") => (
+                Block::RedactedThinking {
+                    data: field("data"),
+                },
+                String::new(),
+            ),
             Some("tool_use") => {
-                let whole = block["input"].as_object().filter(|input| !input.is_empty()).map(myelin_domain::to_json);
+                let whole = block["input"]
+                    .as_object()
+                    .filter(|input| !input.is_empty())
+                    .map(myelin_domain::to_json);
                 (
-                    Block::Call(Call { id: field("id"), name: field("name"), arguments: String::new() }),
+                    Block::Call(Call {
+                        id: field("id"),
+                        name: field("name"),
+                        arguments: String::new(),
+                    }),
                     whole.unwrap_or_default(),
                 )
             }
@@ -109,11 +145,20 @@ impl Parser {
     }
 
     fn note_usage(&mut self, usage: &Value, reply: &mut Reply) {
-        let names = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"];
+        let names = [
+            "input_tokens",
+            "cache_creation_input_tokens",
+            "cache_read_input_tokens",
+            "output_tokens",
+        ];
         for (count, name) in self.tokens.iter_mut().zip(names) {
             *count = usage[name].as_u64().unwrap_or(*count).min(u32::MAX.into());
         }
         let [uncached, written, read, output_tokens] = self.tokens;
-        reply.usage = Usage { input_tokens: uncached + written + read, cached_input_tokens: read, output_tokens };
+        reply.usage = Usage {
+            input_tokens: uncached + written + read,
+            cached_input_tokens: read,
+            output_tokens,
+        };
     }
 }

@@ -58,30 +58,46 @@ impl crate::reply::Parser for Parser {
         if data.trim() == "[DONE]" {
             return Ok(true);
         }
-        let chunk: Chunk = serde_json::from_str(data).map_err(|_| Error::broken("sent a chunk that cannot be read"))?;
+        let chunk: Chunk = serde_json::from_str(data)
+            .map_err(|_| Error::broken("sent a chunk that cannot be read"))?;
         if let Some(error) = chunk.error {
             return Err(Error::from_event(&error));
         }
         if let Some(usage) = chunk.usage {
-            let count = |value: &Value| value.as_u64().map_or(0, |count| count.min(u32::MAX.into()));
-            let cached =
-                count(&usage["prompt_tokens_details"]["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"]));
-            let (input_tokens, output_tokens) = (count(&usage["prompt_tokens"]), count(&usage["completion_tokens"]));
-            reply.usage = Usage { input_tokens, cached_input_tokens: cached, output_tokens };
+            let count =
+                |value: &Value| value.as_u64().map_or(0, |count| count.min(u32::MAX.into()));
+            let cached = count(&usage["prompt_tokens_details"]["cached_tokens"])
+                .max(count(&usage["prompt_cache_hit_tokens"]));
+            let input_tokens = count(&usage["prompt_tokens"]);
+            let output_tokens = count(&usage["completion_tokens"]);
+            reply.usage = Usage {
+                input_tokens,
+                cached_input_tokens: cached,
+                output_tokens,
+            };
         }
-        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(false) };
+        let Some(choice) = chunk.choices.into_iter().flatten().next() else {
+            return Ok(false);
+        };
         let delta = choice.delta.unwrap_or_default();
         let filled = |text: Option<String>| text.filter(|text| !text.is_empty());
         if let Some(fragment) = filled(delta.reasoning_content).or(filled(delta.reasoning)) {
-            let block = *self
-                .thinking
-                .get_or_insert_with(|| reply.open(Block::Thinking { text: String::new(), signature: None }));
+            let block = *self.thinking.get_or_insert_with(|| {
+                reply.open(Block::Thinking {
+                    text: String::new(),
+                    signature: None,
+                })
+            });
             reply.extend(block, &fragment, sink);
         }
         let refusal = filled(delta.refusal);
         self.refused |= refusal.is_some();
         if let Some(fragment) = filled(delta.content).or(refusal) {
-            let block = *self.text.get_or_insert_with(|| reply.open(Block::Text { text: String::new() }));
+            let block = *self.text.get_or_insert_with(|| {
+                reply.open(Block::Text {
+                    text: String::new(),
+                })
+            });
             reply.extend(block, &fragment, sink);
         }
         for fragment in delta.tool_calls.into_iter().flatten().take(1000) {
@@ -94,7 +110,11 @@ impl crate::reply::Parser for Parser {
             Some("error" | "abort" | "insufficient_system_resource") => {
                 return Err(Error::broken("gave up on its reply"));
             }
-            Some(_) => Some(if self.refused { StopReason::Refusal } else { StopReason::EndTurn }),
+            Some(_) => Some(if self.refused {
+                StopReason::Refusal
+            } else {
+                StopReason::EndTurn
+            }),
         };
         Ok(false)
     }
@@ -103,7 +123,8 @@ impl crate::reply::Parser for Parser {
 impl Parser {
     /// Servers number calls by index, by id, by both or by neither, and some repeat the id, the name or a whole call.
     fn add_to_call(&mut self, fragment: Fragment, reply: &mut Reply) {
-        let (id, function) = (fragment.id.unwrap_or_default(), fragment.function.unwrap_or_default());
+        let id = fragment.id.unwrap_or_default();
+        let function = fragment.function.unwrap_or_default();
         let name = function.name.unwrap_or_default();
         let arguments = match function.arguments {
             Some(Value::String(text)) => text,
@@ -112,12 +133,17 @@ impl Parser {
         reply.count(id.len() + name.len() + arguments.len());
 
         let continued = self.calls.iter().rev().find(|&&(index, block)| {
-            let Block::Call(call) = &reply.blocks[block] else { return false };
+            let Block::Call(call) = &reply.blocks[block] else {
+                return false;
+            };
             let same_index = fragment.index.is_none() || fragment.index == index;
             let same_id = !id.is_empty() && id == call.id;
             // A fragment without a name cannot open a call, whatever id it carries.
             if same_index {
-                same_id || id.is_empty() || call.id.is_empty() || (name.is_empty() && index.is_some())
+                same_id
+                    || id.is_empty()
+                    || call.id.is_empty()
+                    || (name.is_empty() && index.is_some())
             } else {
                 same_id && name.is_empty()
             }
@@ -129,7 +155,11 @@ impl Parser {
                 && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
             let is_known = name.is_empty() || !id.is_empty() || fragment.index.is_some();
             let same_name = name.is_empty() || call.name.is_empty() || name == call.name;
-            if is_whole && is_known && same_name && (arguments.is_empty() || arguments == call.arguments) {
+            if is_whole
+                && is_known
+                && same_name
+                && (arguments.is_empty() || arguments == call.arguments)
+            {
                 return;
             }
             if is_whole && name.is_empty() && call.arguments == "{}" {
@@ -145,6 +175,13 @@ impl Parser {
                 return;
             }
         }
-        self.calls.push((fragment.index, reply.open(Block::Call(Call { id, name, arguments }))));
+        self.calls.push((
+            fragment.index,
+            reply.open(Block::Call(Call {
+                id,
+                name,
+                arguments,
+            })),
+        ));
     }
 }

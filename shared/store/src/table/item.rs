@@ -24,7 +24,9 @@ pub(crate) struct Item(pub HashMap<String, AttributeValue>);
 
 impl Item {
     pub fn key(key: Key) -> Self {
-        Self::default().with("pk", text(key.pk)).with("sk", text(key.sk))
+        Self::default()
+            .with("pk", text(key.pk))
+            .with("sk", text(key.sk))
     }
 
     pub fn new(key: Key) -> Self {
@@ -36,7 +38,9 @@ impl Item {
         let item = Self(attributes);
         match item.number("fv") {
             ..=FORMAT_VERSION => Ok(item),
-            newer => Err(Error::Unreadable(format!("it has format {newer}, so it needs a newer Myelin"))),
+            newer => Err(Error::Unreadable(format!(
+                "it has format {newer}, so it needs a newer Myelin"
+            ))),
         }
     }
 
@@ -60,7 +64,10 @@ impl Item {
 
     /// Zero when absent.
     pub fn number(&self, name: &str) -> i64 {
-        self.0.get(name).and_then(|value| value.as_n().ok()?.parse().ok()).unwrap_or(0)
+        self.0
+            .get(name)
+            .and_then(|value| value.as_n().ok()?.parse().ok())
+            .unwrap_or(0)
     }
 
     pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {

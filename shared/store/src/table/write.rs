@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use aws_sdk_dynamodb::{
     operation::transact_write_items::TransactWriteItemsError,
     types::{
-        AttributeValue, ConditionCheck, Delete, Put, ReturnValue, ReturnValuesOnConditionCheckFailure::AllOld,
-        TransactWriteItem, Update,
+        AttributeValue, ConditionCheck, Delete, Put, ReturnValue,
+        ReturnValuesOnConditionCheckFailure::AllOld, TransactWriteItem, Update,
     },
 };
 
@@ -37,7 +37,12 @@ pub(crate) enum Written {
 
 impl Write {
     fn new(action: Action, item: Item) -> Self {
-        Self { action, item, condition: None, values: None }
+        Self {
+            action,
+            item,
+            condition: None,
+            values: None,
+        }
     }
 
     pub fn put(item: Item) -> Self {
@@ -46,8 +51,11 @@ impl Write {
 
     /// `expression` continues a `SET` clause: it is empty or starts with a comma, before any other clause.
     pub fn update(key: Key, expression: &str) -> Self {
-        Self::new(Action::Update(format!("SET fv = :fv{expression}")), Item::key(key))
-            .value(":fv", number(FORMAT_VERSION))
+        Self::new(
+            Action::Update(format!("SET fv = :fv{expression}")),
+            Item::key(key),
+        )
+        .value(":fv", number(FORMAT_VERSION))
     }
 
     pub fn delete(key: Key) -> Self {
@@ -59,7 +67,10 @@ impl Write {
     }
 
     pub fn when(mut self, condition: &str) -> Self {
-        let earlier = self.condition.map(|earlier| earlier + " AND ").unwrap_or_default();
+        let earlier = self
+            .condition
+            .map(|earlier| earlier + " AND ")
+            .unwrap_or_default();
         self.condition = Some(earlier + condition);
         self
     }
@@ -73,7 +84,9 @@ impl Write {
     }
 
     pub fn value(mut self, name: &str, value: AttributeValue) -> Self {
-        self.values.get_or_insert_default().insert(name.to_owned(), value);
+        self.values
+            .get_or_insert_default()
+            .insert(name.to_owned(), value);
         self
     }
 }
@@ -90,9 +103,16 @@ macro_rules! conditional {
 macro_rules! send {
     ($request:expr, $error:ident) => {{
         use aws_sdk_dynamodb::Error as Service;
-        match $request.return_values_on_condition_check_failure(AllOld).send().await.map_err(Service::from) {
+        match $request
+            .return_values_on_condition_check_failure(AllOld)
+            .send()
+            .await
+            .map_err(Service::from)
+        {
             Ok(reply) => Some(Written::Yes(Item(reply.attributes.unwrap_or_default()))),
-            Err(Service::ConditionalCheckFailedException(no)) => Some(Written::No(Item(no.item.unwrap_or_default()))),
+            Err(Service::ConditionalCheckFailedException(no)) => {
+                Some(Written::No(Item(no.item.unwrap_or_default())))
+            }
             Err(Service::TransactionConflictException(_)) => None,
             Err($error) => return Err(Error::unavailable($error)),
         }
@@ -106,11 +126,23 @@ impl Table {
         loop {
             let item = Some(write.item.0.clone());
             let written = match &write.action {
-                Action::Put => send!(conditional!(self.client.put_item(), self, write).set_item(item), error),
-                Action::Delete => send!(conditional!(self.client.delete_item(), self, write).set_key(item), error),
+                Action::Put => send!(
+                    conditional!(self.client.put_item(), self, write).set_item(item),
+                    error
+                ),
+                Action::Delete => send!(
+                    conditional!(self.client.delete_item(), self, write).set_key(item),
+                    error
+                ),
                 Action::Update(expression) => {
-                    let request = conditional!(self.client.update_item(), self, write).set_key(item);
-                    send!(request.update_expression(expression).return_values(ReturnValue::AllNew), error)
+                    let request =
+                        conditional!(self.client.update_item(), self, write).set_key(item);
+                    send!(
+                        request
+                            .update_expression(expression)
+                            .return_values(ReturnValue::AllNew),
+                        error
+                    )
                 }
                 Action::Check => unreachable!("a check belongs in a transaction"),
             };
@@ -123,41 +155,72 @@ impl Table {
     }
 
     fn transact_item(&self, write: Write) -> TransactWriteItem {
-        let (item, to) = (Some(write.item.0), TransactWriteItem::builder());
+        let item = Some(write.item.0);
+        let to = TransactWriteItem::builder();
         match write.action {
-            Action::Put => to.set_put(conditional!(Put::builder(), self, write).set_item(item).build().ok()),
-            Action::Delete => to.set_delete(conditional!(Delete::builder(), self, write).set_key(item).build().ok()),
+            Action::Put => to.set_put(
+                conditional!(Put::builder(), self, write)
+                    .set_item(item)
+                    .build()
+                    .ok(),
+            ),
+            Action::Delete => to.set_delete(
+                conditional!(Delete::builder(), self, write)
+                    .set_key(item)
+                    .build()
+                    .ok(),
+            ),
             Action::Update(expression) => {
                 let update = conditional!(Update::builder(), self, write).set_key(item);
                 to.set_update(update.update_expression(expression).build().ok())
             }
-            Action::Check => {
-                to.set_condition_check(conditional!(ConditionCheck::builder(), self, write).set_key(item).build().ok())
-            }
+            Action::Check => to.set_condition_check(
+                conditional!(ConditionCheck::builder(), self, write)
+                    .set_key(item)
+                    .build()
+                    .ok(),
+            ),
         }
         .build()
     }
 
     /// Commits all or nothing. `Some` gives the position of the first write whose condition failed.
     pub async fn transact(&self, writes: Vec<Write>) -> Result<Option<usize>> {
-        let items: Vec<_> = writes.into_iter().map(|write| self.transact_item(write)).collect();
+        let items: Vec<_> = writes
+            .into_iter()
+            .map(|write| self.transact_item(write))
+            .collect();
         // One token for all attempts: repeating one that committed unseen then succeeds, and changes nothing.
         let request = (self.client.transact_write_items())
             .set_transact_items(Some(items))
             .client_request_token(uuid::Uuid::new_v4().to_string());
         let mut attempt = 0;
         loop {
-            let Err(error) = request.clone().send().await else { return Ok(None) };
-            let Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) = error.as_service_error()
+            let Err(error) = request.clone().send().await else {
+                return Ok(None);
+            };
+            let Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) =
+                error.as_service_error()
             else {
                 return Err(Error::unavailable(error));
             };
-            let codes: Vec<_> =
-                cancelled.cancellation_reasons().iter().map(|why| why.code().unwrap_or("None")).collect();
-            if let Some(failed) = codes.iter().position(|code| *code == "ConditionalCheckFailed") {
+            let codes: Vec<_> = cancelled
+                .cancellation_reasons()
+                .iter()
+                .map(|why| why.code().unwrap_or("None"))
+                .collect();
+            if let Some(failed) = codes
+                .iter()
+                .position(|code| *code == "ConditionalCheckFailed")
+            {
                 return Ok(Some(failed));
             }
-            let passing = ["None", "TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"];
+            let passing = [
+                "None",
+                "TransactionConflict",
+                "ThrottlingError",
+                "ProvisionedThroughputExceeded",
+            ];
             if !codes.iter().all(|code| passing.contains(code)) {
                 return Err(Error::unavailable(error));
             }
