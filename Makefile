@@ -66,7 +66,7 @@ check: debug sandbox python ## The quick loop: rustfmt, clippy, the Rust tests a
 	@scripts/install.sh rustfmt-and-clippy jq
 	cargo fmt --all --check
 	cargo clippy $(EVERYTHING) -- -D warnings
-	cargo test --workspace --locked
+	MYELIN_SIM_TURNS=50 cargo test --workspace --locked
 	$(PYTEST) --env serve -n $(WORKERS) $(CORE) $(ARGS)
 
 test: lint debug sandbox localstack-python ## Lint, then run the Rust tests and the suite on `myelin serve` and LocalStack

@@ -149,14 +149,10 @@ impl Chat {
     ) -> Result<Option<Vec<PendingCall>>> {
         match event.kind {
             Kind::File { file } => {
-                tokio::fs::create_dir_all(&self.output).await?;
-                let path = transfer::download(
-                    &self.api,
-                    &file.id.to_string(),
-                    &file.filename,
-                    &self.output,
-                )
-                .await?;
+                let folder = transfer::folder_for(&self.output, &file.path)?;
+                let path =
+                    transfer::download(&self.api, &file.id.to_string(), &file.filename, &folder)
+                        .await?;
                 eprintln!("saved {}", safe(&path.to_string_lossy()));
             }
             Kind::ToolCall {

@@ -1,8 +1,6 @@
 //! What each command does.
 
-use std::path::Path;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::CommandFactory;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -13,7 +11,9 @@ use crate::{
         Cli, Command, Common, Config, Files, Keys, McpServers, ProjectSettings, Projects, Sessions,
         Skills, Webhooks,
     },
-    chat, events,
+    chat,
+    config_file::read_config,
+    events,
     exit::{Code, fail},
     openapi,
     output::{Printer, print, safe},
@@ -49,11 +49,12 @@ pub async fn run(cli: Cli) -> Result<()> {
             let days = [("from", from), ("to", to)]
                 .into_iter()
                 .filter_map(|(name, day)| Some((name.to_owned(), day?)));
-            let rows = Api::for_project()?
-                .list(&["usage"], &days.collect::<Vec<_>>(), 0)
-                .await?;
+            let request = Api::for_project()?
+                .request(Method::GET, &["usage"])
+                .query(&days.collect::<Vec<_>>());
+            let rows = serde_json::from_value(Api::json(request).await?["items"].take())?;
             out.many(
-                rows,
+                (rows, false),
                 &[
                     "date",
                     "model_id",
@@ -268,14 +269,6 @@ async fn keys(api: &Api, project: Option<String>, command: Keys, out: Printer) -
             out.one(&json!({"deleted": id}))
         }
     }
-}
-
-pub fn read_config(file: &Path) -> Result<(String, myelin_domain::config::Config)> {
-    let text = std::fs::read_to_string(file)
-        .with_context(|| format!("{} cannot be read as UTF-8 text", file.display()))?;
-    let config = myelin_domain::config::Config::parse(&text)
-        .with_context(|| format!("{} is not a valid configuration", file.display()))?;
-    Ok((text, config))
 }
 
 async fn config(command: Config, out: Printer) -> Result<()> {

@@ -4,6 +4,7 @@ mod api;
 mod args;
 mod chat;
 mod commands;
+mod config_file;
 mod events;
 mod exit;
 mod openapi;

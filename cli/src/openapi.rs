@@ -50,6 +50,32 @@ fn name_page_items(schemas: &mut BTreeMap<String, RefOr<Schema>>) {
     }
 }
 
+/// A type that has `Settings` flattened into it comes out as an `allOf`, which cannot refuse unknown
+/// fields and which client generators handle badly. Each becomes one object.
+fn inline_settings(schemas: &mut BTreeMap<String, RefOr<Schema>>) {
+    let Some(RefOr::T(Schema::Object(settings))) = schemas.remove("Settings") else {
+        return;
+    };
+    for (name, schema) in schemas {
+        let RefOr::T(Schema::AllOf(all_of)) = schema else {
+            continue;
+        };
+        let mut whole = settings.clone();
+        if !name.ends_with("In") {
+            // A reply has every setting, and may gain more.
+            whole.required = whole.properties.keys().cloned().collect();
+            whole.additional_properties = None;
+        }
+        for part in std::mem::take(&mut all_of.items) {
+            if let RefOr::T(Schema::Object(own)) = part {
+                whole.properties.extend(own.properties);
+                whole.required.extend(own.required);
+            }
+        }
+        *schema = whole.into();
+    }
+}
+
 pub fn document() -> utoipa::openapi::OpenApi {
     let mut document = routes().into_openapi();
     document
@@ -60,6 +86,7 @@ pub fn document() -> utoipa::openapi::OpenApi {
             SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
         );
     name_page_items(&mut document.components.get_or_insert_default().schemas);
+    inline_settings(&mut document.components.get_or_insert_default().schemas);
     let error = ResponseBuilder::new()
         .description("An error")
         .content(

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use axum::{Router, response::Redirect, routing::get, serve::ListenerExt};
 use myelin_domain::{
     config::seconds,
+    logged::Logged,
     resource::QueueMessage,
     sha256,
     tenant::{Project, Scope},
@@ -20,12 +21,11 @@ use myelin_local::{
     dynamo::{self, Dynamo},
 };
 use myelin_sandbox::{Launcher, Local};
-use myelin_service::{Parts, Service};
-use myelin_store::{Deployment, Store, secrets::ADMIN_KEY_CHARS, vault::FixedKey};
-use myelin_sweeper::{Sweep, sweep};
+use myelin_service::{Parts, Service, Sweep};
+use myelin_store::{Store, secrets::ADMIN_KEY_CHARS, vault::FixedKey};
 use myelin_worker::Worker;
 use tokio::{
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     signal::unix::{SignalKind, signal},
     sync::mpsc,
 };
@@ -79,7 +79,7 @@ pub async fn run(args: args::Serve) -> Result<()> {
         }),
         clock: Clock::system(),
         config: Some(config.clone()),
-        hints: !args.polled,
+        signals: !args.polled,
     });
     let origin = banner::origin(listener.local_addr()?);
     let (key, is_first_start) = first_key(&service, &folder).await?;
@@ -103,7 +103,7 @@ pub async fn run(args: args::Serve) -> Result<()> {
     let worker = Arc::new(Worker {
         service: service.clone(),
         launcher: launcher.clone(),
-        llm: Default::default(),
+        provider: Arc::new(myelin_llm::Client::default()),
     });
     let turns = TaskTracker::new();
     tokio::spawn(consume_queue(inbox, worker, turns.clone()));
@@ -112,7 +112,7 @@ pub async fn run(args: args::Serve) -> Result<()> {
         seconds(config.limits.sweep_seconds),
     ));
     tokio::spawn(keep_expiring(dynamo, disk.clone()));
-    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+    let listener = listener.tap_io(send_at_once);
     let stopping = service.stopping.clone().cancelled_owned();
     let http = tokio::spawn(
         axum::serve(listener, router(&service, disk))
@@ -125,14 +125,15 @@ pub async fn run(args: args::Serve) -> Result<()> {
         Some(launcher) => launcher.inventory().await,
         None => Err("it is turned off in the configuration".to_owned()),
     };
-    let _set_only_here = service.sandbox_problem.set(sandbox.clone().err());
-    let _nobody_may_be_reading = print(banner::text(
+    service.set_sandbox_problem(sandbox.clone().err());
+    print(banner::text(
         &config,
         &server,
         &folder.join(SERVER_FILE),
         sandbox.err(),
         is_first_start,
-    ));
+    ))
+    .or_log("the start-up banner was not printed");
 
     tokio::select! {
         _ = terminate.recv() => {}
@@ -140,17 +141,23 @@ pub async fn run(args: args::Serve) -> Result<()> {
     }
     service.stopping.cancel();
     turns.close();
-    let _the_next_start_takes_over = tokio::join!(
+    let (turns_stopped, _streams_closed) = tokio::join!(
         tokio::time::timeout(STOP_PATIENCE, turns.wait()),
         tokio::time::timeout(Duration::from_secs(2), http)
     );
+    turns_stopped.or_log("some turns did not stop in time; the next start takes them over");
     Ok(())
 }
 
+fn send_at_once(socket: &mut TcpStream) {
+    socket
+        .set_nodelay(true)
+        .or_log("a connection will buffer small writes");
+}
+
 fn router(service: &Arc<Service>, disk: Arc<Disk>) -> Router {
-    let api = Router::from(crate::openapi::routes())
-        .merge(myelin_jobs::routes())
-        .with_state(service.clone());
+    let api = myelin_http::router(crate::openapi::routes(), service.clone())
+        .merge(myelin_jobs::routes().with_state(service.clone()));
     let home = get(async || Redirect::temporary("console/"));
     myelin_http::finish(
         api.merge(myelin_console::routes(None))
@@ -166,7 +173,7 @@ async fn first_key(service: &Service, folder: &DataFolder) -> Result<(String, bo
         return Ok((earlier.key, false));
     }
     let project = Project::new("default".to_owned(), service.now());
-    service.store.put(Deployment, &project).await?;
+    service.create_project(&project).await?;
     Ok((
         service
             .create_key(project.id, Some("first".to_owned()), Scope::ALL.to_vec())
@@ -208,7 +215,10 @@ async fn consume_queue(
 async fn keep_sweeping(service: Arc<Service>, interval: Duration) {
     let mut kind = Sweep::AfterRestart;
     loop {
-        if let Err(error) = sweep(&service, std::mem::replace(&mut kind, Sweep::Routine)).await {
+        if let Err(error) = service
+            .sweep(std::mem::replace(&mut kind, Sweep::Routine))
+            .await
+        {
             tracing::error!(%error, "a sweep failed");
         }
         tokio::time::sleep(interval).await;
@@ -242,9 +252,5 @@ pub async fn dynamodb(args: args::Dynamodb) -> Result<()> {
     let dynamo = Arc::new(Dynamo::open(Some(&folder.join("myelin.db")))?);
     let listener = TcpListener::bind(("127.0.0.1", args.port)).await?;
     print(format!("http://{}", listener.local_addr()?))?;
-    Ok(axum::serve(
-        listener.tap_io(|socket| drop(socket.set_nodelay(true))),
-        dynamo.router(secret),
-    )
-    .await?)
+    Ok(axum::serve(listener.tap_io(send_at_once), dynamo.router(secret)).await?)
 }

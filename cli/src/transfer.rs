@@ -80,7 +80,45 @@ pub async fn upload(api: &Api, path: &Path) -> Result<Value> {
         .await
 }
 
-/// Saves to `to`, or in it if it is a folder. A name that the agent chose never replaces a file, nor hides as a dot file.
+/// One part of a path that the agent chose. It cannot lead elsewhere, nor hide as a dot file.
+fn visible_name(part: &str) -> String {
+    let name = file_name(part);
+    name.strip_prefix('.')
+        .map_or(name.clone(), |rest| format!("_{rest}"))
+}
+
+fn numbered(name: &str, copy: u32) -> String {
+    fit_file_name(
+        name,
+        &if copy == 1 {
+            String::new()
+        } else {
+            format!(" ({copy})")
+        },
+    )
+}
+
+/// Makes the folders below `root` that a delivered file's path names. It goes through no link, and
+/// numbers a folder whose name a link or a file has.
+pub fn folder_for(root: &Path, path: &str) -> Result<PathBuf> {
+    let cannot = |folder: &Path| format!("{} cannot be made", folder.display());
+    let mut folder = root.to_owned();
+    std::fs::create_dir_all(root).with_context(|| cannot(root))?;
+    let parents = path.rsplit_once('/').map_or("", |(parents, _)| parents);
+    for part in parents.split('/').filter(|part| !part.is_empty()) {
+        let name = visible_name(part);
+        let is_usable =
+            |path: &PathBuf| path.symlink_metadata().map_or(true, |found| found.is_dir());
+        let usable = (1..)
+            .map(|copy| folder.join(numbered(&name, copy)))
+            .find(is_usable);
+        folder = usable.with_context(|| cannot(&folder))?;
+        std::fs::create_dir_all(&folder).with_context(|| cannot(&folder))?;
+    }
+    Ok(folder)
+}
+
+/// Saves to `to`, or in it if it is a folder. A name that the agent chose never replaces a file.
 pub async fn download(api: &Api, id: &str, name: &str, to: &Path) -> Result<PathBuf> {
     let mut response = Api::send(api.request(Method::GET, &["files", id, "content"])).await?;
     let folder = if to.is_dir() {
@@ -106,20 +144,10 @@ pub async fn download(api: &Api, id: &str, name: &str, to: &Path) -> Result<Path
         partial.persist(to)?;
         return Ok(to.to_owned());
     }
-    let name = file_name(name);
-    let name = name
-        .strip_prefix('.')
-        .map_or(name.clone(), |rest| format!("_{rest}"));
+    let name = visible_name(name);
     let mut copy = 1;
     loop {
-        let path = folder.join(fit_file_name(
-            &name,
-            &if copy == 1 {
-                String::new()
-            } else {
-                format!(" ({copy})")
-            },
-        ));
+        let path = folder.join(numbered(&name, copy));
         match partial.persist_noclobber(&path) {
             Err(taken) if taken.error.kind() == std::io::ErrorKind::AlreadyExists => {
                 (partial, copy) = (taken.path, copy + 1)

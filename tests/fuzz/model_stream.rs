@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use myelin_domain::{config::Api, log::Block};
+use myelin_domain::{config::Api, content::Block};
 use myelin_llm::{Reply, read_reply};
 
 /// Pieces of both wire formats, which bytes from 0x80 up stand for, so that the fuzzer gets past the JSON parser.

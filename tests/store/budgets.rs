@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use crate::world::{
     World,
     client::Client,
-    dynamo::{Faults, ROUND_TRIP, Tally},
+    dynamo::{Faults, Life, ROUND_TRIP, Tally},
 };
 
 async fn session(config: &str) -> (Arc<World>, Client, String) {
@@ -113,7 +113,7 @@ async fn five_round_trips_lie_between_a_send_and_the_model() {
             .once("POST", &format!("/{id}/messages"), "", &Value::Null)
             .await;
     }
-    let observer = world.process(crate::world::dynamo::Life::Perfect);
+    let observer = world.process(Life::Perfect);
     let key = observer
         .authenticate(&client.key)
         .await
@@ -123,8 +123,8 @@ async fn five_round_trips_lie_between_a_send_and_the_model() {
     let began = observer.now();
     send(&client, &id, "a b c\n/sleep 1").await;
     sleep(Duration::from_secs(1)).await;
-    let first_delta = observer
-        .store
+    let first_delta = world
+        .store(Life::Perfect)
         .read_from(key, 1, 10)
         .await
         .unwrap()
@@ -165,6 +165,25 @@ async fn compaction_keeps_a_long_sessions_reads_level() {
         reads
             .iter()
             .all(|units| *units <= 2.0 * reads[first_compaction - 2]),
+        "{reads:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_reads_no_more_for_the_sub_agents_before_it() {
+    let (world, client, id) = session("").await;
+    let delegating = "/tool task {\"prompt\": \"Count.\"}\n".repeat(20);
+    let mut reads = Vec::new();
+    for _ in 0..8 {
+        cost(&world, &client, &id, &delegating, 0, false).await;
+        reads.push(
+            cost(&world, &client, &id, "hello", 0, false)
+                .await
+                .read_units,
+        );
+    }
+    assert!(
+        reads.iter().all(|units| *units <= 1.2 * reads[0]),
         "{reads:?}"
     );
 }

@@ -44,8 +44,7 @@ async fn two_hundred_sends_a_second_all_succeed() {
     );
     assert_eq!(
         world
-            .process(Life::Perfect)
-            .store
+            .store(Life::Perfect)
             .running_turns(project.id)
             .await
             .unwrap(),

@@ -73,12 +73,12 @@ async fn a_lost_worker_cannot_append_even_after_its_session_was_purged() {
     sleep(Duration::from_secs(1)).await;
 
     assert_eq!(
-        service.store.entry(key, 1).await.unwrap(),
+        world.store(Life::Perfect).entry(key, 1).await.unwrap(),
         None,
         "the message was not purged"
     );
     assert_eq!(
-        service.store.append(key, &next).await.unwrap(),
+        world.store(Life::Perfect).append(key, &next).await.unwrap(),
         Appended::Fenced
     );
 }

@@ -3,15 +3,17 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
-use myelin_agent::transcript::{self, Scope};
+use myelin_agent::{Images, transcript};
 use myelin_domain::{
     config::Api,
+    content::{Block, Call},
     id::{SessionId, TurnId},
-    log::{Block, Body, Call, Cursor, Prompt, Record, ToolResult, close_open_calls},
+    log::{Body, Cursor, Record},
     session::merge_metadata,
+    testing,
     text::{clip, file_name, fit_file_name},
     time::Time,
-    turn::{StopReason, Usage},
+    turn::StopReason,
 };
 use myelin_llm::{Error, Message, Reply, read_reply};
 use myelin_store::ListCursor;
@@ -25,8 +27,8 @@ pub fn assert_valid_prompt(messages: &[Message]) {
         let answered: Vec<_> = match message {
             Message::Results(results) => results
                 .iter()
-                .inspect(|result| assert!(!result.content.trim().is_empty()))
-                .map(|result| &result.call_id)
+                .inspect(|result| assert!(!result.text.trim().is_empty()))
+                .map(|result| result.call_id)
                 .collect(),
             _ => Vec::new(),
         };
@@ -53,56 +55,30 @@ pub fn assert_valid_prompt(messages: &[Message]) {
             }
         }
     }
-    assert!(unanswered.is_empty() && matches!(messages.first(), None | Some(Message::User(_))));
+    assert!(
+        unanswered.is_empty()
+            && matches!(
+                messages.first(),
+                None | Some(Message::User(_) | Message::Note(_))
+            )
+    );
 }
 
 fn any_record() -> impl Strategy<Value = Record> {
-    let block = |block| Body::Block {
-        block,
-        streamed: 0,
-        partial: false,
-        hidden: false,
-    };
     let body = prop_oneof![
-        Just(prompt()),
-        Just(Body::Reply {
-            model: "m".into(),
-            usage: Usage::default(),
-            stop: None
-        }),
-        "[ a\n]{0,2}".prop_map(move |text| block(Block::Text { text })),
-        Just(block(Block::Thinking {
-            text: "t".into(),
-            signature: None
-        })),
-        "[a-d]".prop_map(move |id| block(Block::Call(Call {
-            id,
-            name: "bash".into(),
-            arguments: "{".into()
-        }))),
-        ("[a-d]", "[ a]?").prop_map(|(call_id, content)| Body::ToolResult(ToolResult {
-            call_id,
-            content,
-            is_error: false,
-            image: None
-        })),
+        Just(testing::prompt("p")),
+        Just(testing::reply()),
+        "[ a\n]{0,2}".prop_map(|text| testing::text(&text)),
+        Just(testing::thinking("t")),
+        ("[a-d]", "bash|task").prop_map(|(id, name)| testing::call(&id, &name)),
+        "[a-d]".prop_map(|id| testing::started(&id)),
+        ("[a-d]", "[ a]?").prop_map(|(id, text)| testing::result(&id, &text)),
         Just(Body::Notice { text: "n".into() }),
-        Just(Body::Compacted {
-            summary: "s".into(),
-            usage: Usage::default()
-        }),
+        Just(testing::compacted("s")),
+        Just(testing::refused()),
     ];
-    (proptest::option::weighted(0.2, Just("child")), body)
-        .prop_map(|(parent, body)| Record::under(parent, body))
-}
-
-fn prompt() -> Body {
-    Body::Prompt(Prompt {
-        content: "p".into(),
-        files: vec![],
-        skills: vec![],
-        budget: Default::default(),
-    })
+    let parent = proptest::option::weighted(0.2, Just("a"));
+    (parent, body).prop_map(|(parent, body)| Record::under(parent, body))
 }
 
 fn sse(events: impl IntoIterator<Item = Value>, ending: &str) -> Vec<u8> {
@@ -213,11 +189,20 @@ proptest! {
 
     #[test]
     fn any_records_at_all_make_a_valid_prompt(records in collection::vec(any_record(), 0..40)) {
-        let mut records = [vec![Record::new(prompt())], records].concat();
-        assert_valid_prompt(&transcript::messages(&records, Scope::default()));
-        assert_valid_prompt(&transcript::messages(&records, Scope { parent: Some("child"), task: Some("t"), depth: 1 }));
-        records.extend(close_open_calls(&records));
-        prop_assert!(close_open_calls(&records).is_empty());
+        let mut fold = testing::fold([testing::prompt("p"), testing::reply(), testing::call("a", "task"), testing::started("a")]);
+        for record in &records {
+            fold.apply(record);
+            for conversation in [None, Some("a")].into_iter().filter_map(|parent| fold.conversation_under(parent)) {
+                assert_valid_prompt(&transcript::messages(conversation, &Images::default()));
+            }
+        }
+        for withheld in fold.conversation.omissions() {
+            let mut conversation = fold.conversation.clone();
+            conversation.withhold(&withheld);
+            assert_valid_prompt(&transcript::messages(&conversation, &Images::default()));
+        }
+        fold.loose_ends().iter().for_each(|record| fold.apply(record));
+        prop_assert!(fold.loose_ends().is_empty());
     }
 
     #[test]

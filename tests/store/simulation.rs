@@ -4,23 +4,36 @@
 //! clients' choices; ids stay random.
 
 mod invariants;
+mod nothing_lost;
+mod seen;
 mod user;
 
 use std::{collections::BTreeMap, panic::catch_unwind, time::Duration};
 
-use myelin_domain::{
-    id::WebhookId,
-    resource::{Webhook, WebhookEvent},
-};
+use myelin_domain::resource::{Webhook, WebhookEvent};
 
+use self::user::Habits;
 use crate::world::{
     World,
-    dynamo::{Faults, Life, Sabotage},
+    dynamo::{Faults, Life},
+    sabotage::Sabotage,
 };
 
+/// Enough for every kind of event and fault to come up.
+const USUAL_TURNS: u64 = 200;
 const USERS: usize = 5;
 const TURNS_EACH: usize = 5;
 const CAP: u32 = 3;
+/// The window is never filled: the provider says when a prompt is too long.
+const CONFIG: &str = "
+[[models]]
+id = 'scripted'
+api = 'scripted'
+context_window = 20_000_000
+
+[limits]
+wait_seconds = 120
+";
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -35,7 +48,8 @@ fn faults(sabotage: Option<Sabotage>) -> Faults {
         half_transaction: up_to(0.6),
         index_lag: up_to(0.5),
         death: up_to(0.006),
-        pause: if sabotage.is_some() {
+        model_trouble: up_to(0.15),
+        pause: if sabotage == Some(Sabotage::Fence) {
             0.02
         } else {
             up_to(0.008)
@@ -43,6 +57,28 @@ fn faults(sabotage: Option<Sabotage>) -> Faults {
         queue_trouble: up_to(0.15),
         clock_skew_ms: fastrand::i64(0..3000),
         sabotage,
+    }
+}
+
+/// A missing safeguard shows sooner to users who lean on it.
+fn habits(sabotage: Option<Sabotage>) -> Habits {
+    let usual = Habits {
+        cancels: 0.2,
+        forks_early: 0.15,
+        attaches: 0.3,
+    };
+    match sabotage {
+        Some(Sabotage::OwedOutputs) => Habits {
+            cancels: 1.0,
+            forks_early: 0.0,
+            ..usual
+        },
+        Some(Sabotage::ForkedInputs) => Habits {
+            cancels: 0.0,
+            forks_early: 1.0,
+            attaches: 0.9,
+        },
+        Some(Sabotage::Fence | Sabotage::SlotRelease) | None => usual,
     }
 }
 
@@ -55,53 +91,35 @@ fn run(seed: u64, sabotage: Option<Sabotage>) -> BTreeMap<String, usize> {
         .build()
         .unwrap();
     runtime.block_on(async {
-        let hand_offs = if fastrand::bool() {
+        let hands_off = fastrand::bool() || sabotage == Some(Sabotage::OwedOutputs);
+        let hand_offs = if hands_off {
             "handoff_after_seconds = 0"
         } else {
             ""
         };
-        let world = World::new(
-            faults(sabotage),
-            &format!("[limits]\nwait_seconds = 120\n{hand_offs}"),
-        );
+        let world = World::new(faults(sabotage), &format!("{CONFIG}{hand_offs}"));
         let (project, client) = world.project(CAP).await;
         let observer = world.process(Life::Perfect);
 
         // The guard refuses this address, so each attempt is recorded and nothing is dialled.
-        let id = WebhookId::random();
         let url = "http://127.0.0.1:9/".to_owned();
-        let secret = observer
-            .vault
-            .seal(
-                &myelin_service::secret_context(project.id, id),
-                "whsec_c2VjcmV0".into(),
-            )
-            .await
-            .unwrap();
         let events = vec![
             WebhookEvent::Completed,
             WebhookEvent::Cancelled,
             WebhookEvent::Failed,
             WebhookEvent::Waiting,
         ];
-        observer
-            .store
-            .put(
-                project.id,
-                &Webhook {
-                    id,
-                    url,
-                    events,
-                    secret,
-                    created_at: observer.now(),
-                },
-            )
+        let id = observer
+            .create_webhook(project.id, url, events)
             .await
-            .unwrap();
+            .unwrap()
+            .0
+            .id;
 
         tokio::spawn(world.clone().sweep_every_minute());
         let users = (0..USERS).map(|number| {
-            user::User::new(number, client.clone(), &world, project.id).live(TURNS_EACH)
+            user::User::new(number, client.clone(), &world, project.id, habits(sabotage))
+                .live(TURNS_EACH)
         });
         let lives = tokio::time::timeout(
             Duration::from_secs(3 * 3600),
@@ -113,10 +131,9 @@ fn run(seed: u64, sabotage: Option<Sabotage>) -> BTreeMap<String, usize> {
         // Long enough for every paused worker to wake, and for the last pass of every purge.
         world.network.heal();
         tokio::time::sleep(Duration::from_secs(100)).await;
-        invariants::check_webhooks(&observer, (project.id, id), &lives).await;
+        invariants::check_webhooks(&world, (project.id, id), &lives).await;
         observer
-            .store
-            .delete::<Webhook>(project.id, id)
+            .remove::<Webhook>(project.id, "webhook", &id.to_string())
             .await
             .unwrap();
         tokio::time::sleep(Duration::from_secs(38 * 60)).await;
@@ -137,14 +154,11 @@ fn run(seed: u64, sabotage: Option<Sabotage>) -> BTreeMap<String, usize> {
 
 #[test]
 fn no_turn_is_lost_stuck_or_run_twice() {
-    let (first, mut totals) = (
-        setting("MYELIN_SIM_SEED", 1),
-        BTreeMap::<String, usize>::new(),
-    );
+    let first = setting("MYELIN_SIM_SEED", 1);
+    let mut totals = BTreeMap::<String, usize>::new();
+    let turns = setting("MYELIN_SIM_TURNS", USUAL_TURNS);
     let mut failed = Vec::new();
-    for seed in
-        first..first + setting("MYELIN_SIM_TURNS", 200).div_ceil((USERS * TURNS_EACH) as u64)
-    {
+    for seed in first..first + turns.div_ceil((USERS * TURNS_EACH) as u64) {
         let counts = catch_unwind(|| run(seed, None))
             .inspect_err(|_| failed.push(seed))
             .unwrap_or_default();
@@ -157,25 +171,32 @@ fn no_turn_is_lost_stuck_or_run_twice() {
         failed.is_empty(),
         "the simulation failed with MYELIN_SIM_SEED in {failed:?}"
     );
-    if std::env::var_os("MYELIN_SIM_SEED").is_none() {
+    if turns >= USUAL_TURNS {
         for name in [
             "turn.completed",
             "turn.cancelled",
             "turn.retrying",
             "turn.waiting",
+            "turn.failed: model_rejected",
+            "turn.warning: text_withheld",
+            "context.compacted",
+            "agent.file",
+            "attachments",
+            "sub-agents' calls",
+            "snapshots",
             "deaths",
             "pauses",
             "conflicts",
             "lost replies",
         ] {
-            assert!(totals[name] > 0, "the run had no {name}");
+            assert!(totals.get(name) > Some(&0), "the run had no {name}");
         }
     }
 }
 
 /// Damage spreads, so a run may trip over something else first.
 fn is_noticed(sabotage: Sabotage, complaint: &str) -> bool {
-    let mut panics = (1..=20).filter_map(|seed| catch_unwind(|| run(seed, Some(sabotage))).err());
+    let mut panics = (1..=40).filter_map(|seed| catch_unwind(|| run(seed, Some(sabotage))).err());
     panics.any(|panic| {
         panic
             .downcast_ref::<String>()
@@ -191,4 +212,20 @@ fn it_notices_when_the_fence_is_removed() {
 #[test]
 fn it_notices_when_slots_are_not_released() {
     assert!(is_noticed(Sabotage::SlotRelease, "a slot leaked"));
+}
+
+#[test]
+fn it_notices_when_a_cancel_during_a_hand_off_forgets_the_outputs() {
+    assert!(is_noticed(
+        Sabotage::OwedOutputs,
+        "neither delivered nor warned about"
+    ));
+}
+
+#[test]
+fn it_notices_when_a_fork_loses_its_attachment() {
+    assert!(is_noticed(
+        Sabotage::ForkedInputs,
+        "neither placed nor warned about"
+    ));
 }

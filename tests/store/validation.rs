@@ -13,9 +13,8 @@ use myelin_local::{
     Disk, EnvSecrets, LocalQueue,
     dynamo::{Dynamo, TABLE},
 };
-use myelin_service::{Parts, Service};
+use myelin_service::{Parts, Service, Sweep};
 use myelin_store::{Deployment, Store, vault::FixedKey};
-use myelin_sweeper::{Sweep, sweep};
 use myelin_worker::Worker;
 use serde_json::{Value, json};
 
@@ -36,12 +35,10 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
     ));
     let objects = Arc::new(Disk::open(folder.path().to_owned(), "secret").unwrap());
     let (messages, mut inbox) = tokio::sync::mpsc::unbounded_channel();
+    let dynamo = aws_sdk_dynamodb::Client::from_conf(config.build());
+    let store = Store::new(dynamo.clone(), TABLE.to_owned(), objects.clone());
     let service = Service::new(Parts {
-        store: Store::new(
-            aws_sdk_dynamodb::Client::from_conf(config.build()),
-            TABLE.to_owned(),
-            objects,
-        ),
+        store: Store::new(dynamo, TABLE.to_owned(), objects),
         queue: Arc::new(LocalQueue(messages)),
         vault: Arc::new(FixedKey([7; 32])),
         secrets: Arc::new(EnvSecrets {
@@ -49,20 +46,27 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
         }),
         clock: Clock::system(),
         config: Some(Config::default()),
-        hints: false,
+        signals: false,
     });
     let project = Project {
         monthly_token_limit: Some(1 << 30),
         ..Project::new("test".into(), service.now())
     };
-    service.store.put(Deployment, &project).await.unwrap();
-    assert!(
-        service
-            .store
-            .replace(Deployment, &project, &project)
-            .await
-            .unwrap()
-    );
+    store.put(Deployment, &project).await.unwrap();
+    for name in ["first", "second"] {
+        let rename = |project| Project {
+            name: name.into(),
+            ..project
+        };
+        assert_eq!(
+            service
+                .update_project(&project.id.to_string(), rename)
+                .await
+                .unwrap()
+                .name,
+            name
+        );
+    }
     let client = Client::new(
         vec![service.clone()],
         service
@@ -74,7 +78,7 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
     let worker = Worker {
         service: service.clone(),
         launcher: None,
-        llm: Default::default(),
+        provider: Arc::new(myelin_llm::Client::default()),
     };
     let mut work = async || {
         while let Ok(message @ (QueueMessage::Turn { .. } | QueueMessage::Deleted { .. })) =
@@ -135,19 +139,15 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
     let state = service.state(key).await.unwrap();
     let later = service.now() + Duration::from_secs(9);
     assert!(
-        service
-            .store
+        store
             .heartbeat(key, state.epoch, later)
             .await
             .unwrap()
             .is_some()
     );
-    assert!(service.store.request_cancel(key, &state).await.unwrap());
-    service.store.mark_watched(key, later).await.unwrap();
-    assert_eq!(
-        service.store.head(key, &state).await.unwrap().prev,
-        state.tail
-    );
+    assert!(store.request_cancel(key, &state).await.unwrap());
+    store.mark_watched(key, later).await.unwrap();
+    assert_eq!(store.head(key, &state).await.unwrap().prev, state.tail);
 
     expect(
         200,
@@ -159,7 +159,7 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
     expect(201, "POST", format!("/{id}/fork"), json!({})).await;
     expect(204, "DELETE", format!("/{id}"), Value::Null).await;
     work().await;
-    sweep(&service, Sweep::AfterRestart).await.unwrap();
+    service.sweep(Sweep::AfterRestart).await.unwrap();
     assert_eq!(
         client.get("?metadata.c=d").await["items"]
             .as_array()
@@ -168,8 +168,7 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
         1
     );
     assert_eq!(
-        service
-            .store
+        store
             .list_by_last_write(project.id, Some(5))
             .await
             .unwrap()

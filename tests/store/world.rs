@@ -1,9 +1,13 @@
 //! A whole deployment on one thread and a virtual clock: the real store, routes, worker and sweeper, each invocation
 //! a process of its own with its own clock, and faults wherever AWS has them.
 
+pub mod chance;
 pub mod client;
 pub mod dynamo;
-mod fakes;
+pub mod model;
+mod objects;
+pub mod sabotage;
+pub mod sandbox;
 
 use std::{
     panic::AssertUnwindSafe,
@@ -21,32 +25,24 @@ use myelin_domain::{
     time::{Clock, Time},
 };
 use myelin_local::{EnvSecrets, dynamo::TABLE};
-use myelin_service::{Parts, Service};
-use myelin_store::{Deployment, Store, queue::Queue, vault::FixedKey};
-use myelin_sweeper::{Sweep, sweep};
+use myelin_service::{Parts, Service, Sweep};
+use myelin_store::{Store, queue::Queue, vault::FixedKey};
 use myelin_worker::Worker;
 use tokio::time::{Instant, sleep};
 
 use self::{
+    chance::{chance, millis},
     client::Client,
     dynamo::{Faults, Life, Network},
 };
 
 pub struct World {
     pub network: Arc<Network>,
-    pub objects: Arc<fakes::Memory>,
-    pub sandboxes: Arc<fakes::Sandboxes>,
+    pub objects: Arc<objects::Memory>,
+    pub sandboxes: Arc<sandbox::Sandboxes>,
     pub panics: Mutex<usize>,
     config: Config,
     began: Instant,
-}
-
-pub fn chance(probability: f64) -> bool {
-    fastrand::f64() < probability
-}
-
-pub fn millis(range: std::ops::Range<u64>) -> Duration {
-    Duration::from_millis(fastrand::u64(range))
 }
 
 impl World {
@@ -61,19 +57,22 @@ impl World {
         })
     }
 
+    /// With `Life::Perfect`, the test's own view of what is stored.
+    pub fn store(&self, life: Life) -> Store {
+        let retries = RetryConfig::standard()
+            .with_max_attempts(4)
+            .with_initial_backoff(Duration::from_millis(40));
+        let retries = retries.with_use_static_exponential_base(true);
+        let client = myelin_local::dynamo::client(self.network.connector(life), retries);
+        Store::new(client, TABLE.to_owned(), self.objects.clone())
+    }
+
     pub fn process(self: &Arc<Self>, life: Life) -> Arc<Service> {
         let skew = self.network.faults().clock_skew_ms;
         let start = Time(1_800_000_000_000_000 + 1000 * fastrand::i64(-skew..=skew));
         let began = self.began;
-        let retries = RetryConfig::standard()
-            .with_max_attempts(4)
-            .with_initial_backoff(Duration::from_millis(40));
-        let client = myelin_local::dynamo::client(
-            self.network.connector(life),
-            retries.with_use_static_exponential_base(true),
-        );
         let service = Service::new(Parts {
-            store: Store::new(client, TABLE.to_owned(), self.objects.clone()),
+            store: self.store(life),
             queue: Arc::new(FaultyQueue(self.clone())),
             vault: Arc::new(FixedKey([7; 32])),
             secrets: Arc::new(EnvSecrets {
@@ -81,9 +80,9 @@ impl World {
             }),
             clock: Clock(Arc::new(move || start + began.elapsed())),
             config: Some(self.config.clone()),
-            hints: false,
+            signals: false,
         });
-        service.sandbox_problem.set(None).unwrap();
+        service.set_sandbox_problem(None);
         service
     }
 
@@ -95,7 +94,7 @@ impl World {
             max_open_streams: 1 << 30,
             ..Project::new("test".into(), service.now())
         };
-        service.store.put(Deployment, &project).await.unwrap();
+        service.create_project(&project).await.unwrap();
         let (_, key) = service
             .create_key(project.id, None, Scope::ALL.to_vec())
             .await
@@ -109,7 +108,7 @@ impl World {
     pub async fn sweep_every_minute(self: Arc<Self>) {
         loop {
             sleep(Duration::from_secs(60)).await;
-            self.invoke(async |service| drop(sweep(&service, Sweep::Routine).await))
+            self.invoke(async |service| drop(service.sweep(Sweep::Routine).await))
                 .await;
         }
     }
@@ -127,13 +126,14 @@ impl World {
     /// A queue message whose invocation fails or dies is not delivered again: SQS would take a quarter of an hour.
     async fn deliver(self: Arc<Self>, message: QueueMessage) {
         let launcher = self.sandboxes.clone();
+        let provider = Arc::new(model::Troubled::new(self.network.faults().model_trouble));
         let invocation = self.invoke(async move |service| match message {
             QueueMessage::Webhook { .. } => drop(myelin_webhooks::handle(&service, message).await),
             _ => drop(
                 Worker {
                     service,
                     launcher: Some(launcher),
-                    llm: Default::default(),
+                    provider,
                 }
                 .handle(message, None)
                 .await,

@@ -41,6 +41,7 @@ def test_a_file_is_uploaded_read_and_deleted(api):
         "mime_type": "application/x-sample",
         "size_bytes": len(content),
         "session_id": None,
+        "path": None,
         "created_at": 0,
     }
     path = f"/v1/files/{file['id']}"

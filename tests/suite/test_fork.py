@@ -37,7 +37,7 @@ def worked(api, model, model_id=CHAT):
 
 
 def content(events):
-    return [{key: value for key, value in event.items() if key not in ("id", "turn_id")} for event in events]
+    return [{key: value for key, value in event.items() if key not in ("id", "turn_id", "usage")} for event in events]
 
 
 def test_a_fork_has_the_same_history_under_new_ids(api, model):

@@ -159,6 +159,7 @@ def test_tokens_written_to_anthropics_cache_count_as_input(api, model):
     model.reply(
         messages_event("message_start", message={"role": "assistant", "content": [], "usage": counts}),
         messages_event("an_event_of_the_future"),
+        messages_event("content_block_start", index=0, content_block={"type": "text", "text": "Hi."}),
         messages_event("message_delta", delta={"stop_reason": "end_turn"}, usage={"output_tokens": 7}),
         messages_event("message_stop"),
     )

@@ -139,6 +139,43 @@ def test_stored_data_reads_the_same_and_goes_on_working(fixture, source, facts, 
     assert skill == facts["skill"]["content"].strip()
 
 
+@every_fixture
+def test_a_fork_of_a_stored_session_remembers_all_that_it_did(fixture, facts, server, config, model):
+    server.start(config)
+    forks = {name: session for name, session in facts["sessions"].items() if name not in ("mcp", "waiting")}
+    with Client(server.url, facts["key"]) as api:
+        # Its webhook still points at a port of the recording.
+        for webhook in api.items("/v1/webhooks"):
+            ok(api.delete(f"/v1/webhooks/{webhook['id']}"), 204)
+        for session in forks.values():
+            source = f"/v1/sessions/{session['id']}"
+            session["id"] = ok(api.post(f"{source}/fork", json={}), 201)["id"]
+            ok(api.delete(source), 204)
+        with Client(server.url, facts["running"]["key"]) as other:
+            other.finish(facts["running"]["id"])
+        check_sessions(api, model, forks)
+
+
+@every_fixture
+def test_a_stored_project_can_be_patched(fixture, facts, server, config):
+    server.start(config)
+    with server.admin() as admin:
+        for project in admin.items("/v1/admin/projects"):
+            for name in ("Renamed", "Renamed again"):
+                patched = ok(admin.patch(f"/v1/admin/projects/{project['id']}", json={"name": name}))
+                assert patched == project | {"name": name}
+
+
+@every_fixture
+def test_a_stored_session_keeps_its_settings_when_it_is_relabelled(fixture, facts, server, config):
+    server.start(config)
+    with Client(server.url, facts["key"]) as api:
+        session = facts["sessions"]["conversation"]["id"]
+        before = api.session(session)
+        ok(api.patch(f"/v1/sessions/{session}", json={"title": "New"}))
+        assert api.session(session) | {"updated_at": None} == before | {"title": "New", "updated_at": None}
+
+
 def test_the_format_that_this_version_writes_has_a_fixture(serve, config):
     server = serve(config)
     server.stop()

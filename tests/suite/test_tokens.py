@@ -52,7 +52,7 @@ def test_a_chat_token_makes_presigned_uploads_for_its_own_session(api):
 
 def test_a_chat_token_answers_tools_and_cancels_but_approves_only_if_made_to(api, agent):
     asked, guarded = tool("lookup"), bash("true")
-    agent.api = page_of(api, agent.id, "chat")
+    agent.api = page_of(api, agent.id, "chat", tools=["lookup"])
     agent.turn(asked, guarded)
     agent.answer(asked, "Ada")
     approval = {"call_id": guarded.id, "approve": True}

@@ -33,7 +33,8 @@ def test_sales_are_totalled_and_the_workspace_survives_a_restart(deploy, config,
     assert "/workspace/inputs/sales.csv" in model.requests[0].texts("user")[-1]
     assert turn.types[-2:] == ["agent.file", "turn.completed"]
     summary = turn.events[-2]["file"]
-    assert summary == {"id": summary["id"], "filename": "summary.csv", "mime_type": "text/csv", "size_bytes": 17}
+    described = {"filename": "summary.csv", "path": "summary.csv", "mime_type": "text/csv", "size_bytes": 17}
+    assert summary == {"id": summary["id"], **described}
     assert api.download(summary["id"]) == b"north,30\nsouth,5\n"
 
     own.kill_worker()
@@ -119,9 +120,7 @@ def test_work_done_before_a_cancel_is_kept(agent, api):
     assert agent.shell("cat outputs/draft") == "half"
 
 
-def test_outputs_of_a_turn_that_ended_with_no_worker_come_with_the_next_to_use_the_sandbox(
-    deploy, config, new_project, model
-):
+def test_outputs_of_a_turn_that_ended_with_no_worker_come_with_the_next(deploy, config, new_project, model):
     own = deploy(config)
     api = new_project(own)
     agent = Agent(api, model)
@@ -133,9 +132,9 @@ def test_outputs_of_a_turn_that_ended_with_no_worker_come_with_the_next_to_use_t
     own.kill_worker()
     api.cancel(agent.id)
     assert api.settled(agent.id)["status"] == "CANCELLED"
-    assert delivered(api, agent.finish()) == {}
-    api.assert_usable(agent.id)
-    assert delivered(api, agent.turn(bash("true"))) == {"draft": b"half\n"}
+    cancelled = agent.finish()
+    assert (delivered(api, cancelled), warnings(cancelled)) == ({}, ["file_not_delivered"])
+    assert delivered(api, api.run_turn(agent.id)) == {"draft": b"half\n"}
     assert delivered(api, agent.turn(bash("true"))) == {}
 
 

@@ -112,7 +112,7 @@ impl Renderer {
             Kind::File { file } => {
                 format!(
                     "delivered {} ({} bytes, {})",
-                    safe(&file.filename),
+                    safe(&file.path),
                     file.size_bytes,
                     file.id
                 )

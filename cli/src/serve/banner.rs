@@ -1,7 +1,6 @@
 //! What `myelin serve` says when it starts.
 
 use std::{
-    fmt::Write,
     io::IsTerminal,
     net::{Ipv4Addr, SocketAddr},
     path::Path,
@@ -64,8 +63,7 @@ pub fn text(
         let program = std::env::current_exe()
             .map_or("myelin".to_owned(), |path| quoted(&path.to_string_lossy()));
         let session = quoted(&serde_json::json!({"model_id": config.default_model()}).to_string());
-        let _ = write!(
-            text,
+        text += &format!(
             "\nIn another terminal:\n\n  export MYELIN_API={}\n  export MYELIN_KEY={}\n  {program} chat \"Hello\"\n  \
              curl -s \"$MYELIN_API/sessions\" -H \"Authorization: Bearer $MYELIN_KEY\" -d {session}\n",
             server.api, server.key

@@ -10,7 +10,7 @@ use url::Url;
 use crate::{
     api::{client_for, variable},
     args::{ModelApi, Serve},
-    commands::read_config,
+    config_file::read_config,
 };
 
 /// Sent to the server at `--model-url`, if set.

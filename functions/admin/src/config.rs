@@ -21,7 +21,7 @@ pub(crate) struct ConfigText {
 )]
 pub(crate) async fn get_config(service: App, _: Admin) -> Result<Json<ConfigText>> {
     Ok(Json(ConfigText {
-        toml: service.store.config_text().await?.unwrap_or_default(),
+        toml: service.pushed_config().await?,
     }))
 }
 

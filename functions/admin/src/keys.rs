@@ -12,8 +12,6 @@ use myelin_http::{Admin, App, Page, PageParams, Paging, Path, Result, Valid};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::projects::project;
-
 #[derive(Deserialize, Validate, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct KeyIn {
@@ -68,7 +66,7 @@ pub(crate) async fn create_key(
     });
     let scopes = scopes.collect();
     let (key, text) = service
-        .create_key(project(&service, &id).await?.id, body.name, scopes)
+        .create_key(service.project(&id).await?.id, body.name, scopes)
         .await?;
     Ok((
         StatusCode::CREATED,
@@ -90,7 +88,7 @@ pub(crate) async fn list_keys(
     Path(id): Path<String>,
     page: Paging,
 ) -> Result<Paging> {
-    page.docs::<Key, _>(&service, project(&service, &id).await?.id, KeyOut::from)
+    page.docs::<Key, _>(&service, service.project(&id).await?.id, KeyOut::from)
         .await
 }
 
@@ -108,8 +106,7 @@ pub(crate) async fn delete_key(
     Path((id, key_id)): Path<(String, String)>,
 ) -> Result<StatusCode> {
     service
-        .remove::<Key>(project(&service, &id).await?.id, "key", &key_id)
+        .delete_key(service.project(&id).await?.id, &key_id)
         .await?;
-    service.forget_principals();
     Ok(StatusCode::NO_CONTENT)
 }

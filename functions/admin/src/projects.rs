@@ -3,13 +3,12 @@
 use axum::{Json, http::StatusCode};
 use garde::Validate;
 use ipnet::IpNet;
-use myelin_domain::{id::ProjectId, limits::NAME_CHARS, tenant::Project};
+use myelin_domain::{id::ProjectId, limits::NAME_CHARS, rules, tenant::Project};
 use myelin_http::{
-    Admin, App, Page, PageParams, Paging, Path, Result, Valid, rules,
+    Admin, App, Page, PageParams, Paging, Path, Result, Valid,
     usage::{Days, DaysParams, UsageOut, UsageRow},
 };
-use myelin_service::{Error, Service};
-use myelin_store::{Deployment, DocCursor};
+use myelin_service::{Deployment, DocCursor, Error};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -60,10 +59,6 @@ impl ProjectIn {
     }
 }
 
-pub(crate) async fn project(service: &Service, id: &str) -> Result<Project> {
-    Ok(service.require(Deployment, "project", id).await?)
-}
-
 /// Create a project
 #[utoipa::path(
     post, path = "/v1/admin/projects", tag = "admin", request_body = ProjectIn,
@@ -78,7 +73,7 @@ pub(crate) async fn create_project(
         return Err(Error::invalid("name", "is required").into());
     }
     let project = body.applied_to(Project::new(String::new(), service.now()));
-    service.store.put(Deployment, &project).await?;
+    service.create_project(&project).await?;
     Ok((StatusCode::CREATED, Json(project)))
 }
 
@@ -102,7 +97,7 @@ pub(crate) async fn get_project(
     _: Admin,
     Path(id): Path<String>,
 ) -> Result<Json<Project>> {
-    project(&service, &id).await.map(Json)
+    Ok(Json(service.project(&id).await?))
 }
 
 /// Update a project
@@ -117,14 +112,11 @@ pub(crate) async fn update_project(
     Path(id): Path<String>,
     Valid(body): Valid<ProjectIn>,
 ) -> Result<Json<Project>> {
-    loop {
-        let old = project(&service, &id).await?;
-        let new = body.clone().applied_to(old.clone());
-        if service.store.replace(Deployment, &old, &new).await? {
-            service.forget_principals();
-            return Ok(Json(new));
-        }
-    }
+    Ok(Json(
+        service
+            .update_project(&id, |old| body.clone().applied_to(old))
+            .await?,
+    ))
 }
 
 /// Get a project's usage
@@ -139,8 +131,7 @@ pub(crate) async fn get_project_usage(
     days: Days,
 ) -> Result<Json<UsageOut>> {
     Ok(Json(
-        days.usage(&service, project(&service, &id).await?.id)
-            .await?,
+        days.usage(&service, service.project(&id).await?.id).await?,
     ))
 }
 
@@ -163,7 +154,6 @@ pub(crate) async fn list_usage(
     mut page: Paging,
 ) -> Result<Paging> {
     let projects = service
-        .store
         .list::<Project>(Deployment, page.after()?, page.limit + 1)
         .await?;
     let usages = futures::future::try_join_all(

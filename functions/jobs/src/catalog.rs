@@ -49,8 +49,21 @@ const fn optional(name: &'static str, rule: Rule, description: &'static str) -> 
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum JobName {
+    AgentChat,
+    ListAgentSessions,
+    GetAgentSession,
+    RenameAgentSession,
+    TagAgentSession,
+    DeleteAgentSession,
+    ForkAgentSession,
+    CancelAgentTurn,
+}
+
 pub(crate) struct Job {
-    pub name: &'static str,
+    pub name: JobName,
     description: &'static str,
     arguments: &'static [Argument],
     /// The scope and the rate of the same operation on `/v1`.
@@ -69,7 +82,7 @@ const TITLE: Rule = Rule::Text { max: TITLE_CHARS };
 
 static JOBS: [Job; 8] = [
     Job {
-        name: "agent_chat",
+        name: JobName::AgentChat,
         description: "Run one turn of a conversation. Without session_id, a session is created.",
         arguments: &[
             required(
@@ -82,7 +95,7 @@ static JOBS: [Job; 8] = [
         authorize: authorize::<op::SendMessage>,
     },
     Job {
-        name: "list_agent_sessions",
+        name: JobName::ListAgentSessions,
         description: "List sessions, the last written to first.",
         arguments: &[
             optional(
@@ -95,7 +108,7 @@ static JOBS: [Job; 8] = [
         authorize: authorize::<op::ListSessions>,
     },
     Job {
-        name: "get_agent_session",
+        name: JobName::GetAgentSession,
         description: "Read a session's summary, its messages and their display blocks.",
         arguments: &[
             SESSION,
@@ -109,13 +122,13 @@ static JOBS: [Job; 8] = [
         authorize: authorize::<op::ReadSession>,
     },
     Job {
-        name: "rename_agent_session",
+        name: JobName::RenameAgentSession,
         description: "Set a session's title.",
         arguments: &[SESSION, required("title", TITLE, "The new title.")],
         authorize: authorize::<op::UpdateSession>,
     },
     Job {
-        name: "tag_agent_session",
+        name: JobName::TagAgentSession,
         description: "Set or clear a session's tag.",
         arguments: &[
             SESSION,
@@ -128,13 +141,13 @@ static JOBS: [Job; 8] = [
         authorize: authorize::<op::UpdateSession>,
     },
     Job {
-        name: "delete_agent_session",
+        name: JobName::DeleteAgentSession,
         description: "Delete a session and its sub-agents' records for good.",
         arguments: &[SESSION],
         authorize: authorize::<op::DeleteSession>,
     },
     Job {
-        name: "fork_agent_session",
+        name: JobName::ForkAgentSession,
         description: "Create a new session from a session's history.",
         arguments: &[
             SESSION,
@@ -148,7 +161,7 @@ static JOBS: [Job; 8] = [
         authorize: authorize::<op::ForkSession>,
     },
     Job {
-        name: "cancel_agent_turn",
+        name: JobName::CancelAgentTurn,
         description: "Interrupt a session's current turn.",
         arguments: &[SESSION],
         authorize: authorize::<op::Cancel>,
@@ -224,11 +237,12 @@ pub(crate) fn exact_uuid(text: &str) -> Option<Uuid> {
 
 impl Job {
     pub fn named(name: &str) -> Option<&'static Job> {
+        let name: JobName = name.parse().ok()?;
         JOBS.iter().find(|job| job.name == name)
     }
 
     pub fn validate(&self, given: Map<String, Value>) -> std::result::Result<Arguments, Refusal> {
-        if self.name == "agent_chat" && given.contains_key("agent_depth") {
+        if self.name == JobName::AgentChat && given.contains_key("agent_depth") {
             return Err(Refusal::invalid(
                 "System-owned arguments cannot be supplied by callers: agent_depth",
             ));
@@ -301,8 +315,19 @@ pub(crate) fn describe() -> Value {
     let output = json!({
         "title": "JobResponse",
         "type": "object",
-        "properties": {"answer": {"default": ""}, "success": {"type": "boolean", "default": true}, "metadata": {"type": "object"}},
+        "properties": {
+            "answer": {"default": ""},
+            "success": {"type": "boolean", "default": true},
+            "metadata": {"type": "object"},
+        },
     });
-    let item = |job: &Job| json!({"name": job.name, "description": job.description, "input_schema": job.input_schema(), "output_schema": output});
+    let item = |job: &Job| {
+        json!({
+            "name": job.name.to_string(),
+            "description": job.description,
+            "input_schema": job.input_schema(),
+            "output_schema": output,
+        })
+    };
     json!({"items": JOBS.iter().map(item).collect::<Vec<_>>(), "total": JOBS.len()})
 }

@@ -4,14 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use axum::response::Response;
 use myelin_domain::{
-    id::SessionKey,
-    log::Entry,
-    session::{Metadata, Setup},
-    turn::Budget,
+    id::SessionKey, log::Entry, logged::Logged, session::Metadata, settings::Settings, turn::Budget,
 };
 use myelin_http::{op, sse};
 use myelin_service::{
-    Error, Follower, Message, NewSession, Next, Principal, Result, Service, StreamPermit,
+    Closed, Error, Follow, Follower, Message, Principal, Result, Service, StreamPermit,
 };
 use serde_json::json;
 use tokio::{sync::mpsc, time::Instant};
@@ -19,10 +16,8 @@ use tracing::Instrument;
 
 use crate::{
     catalog::{Arguments, authorize},
-    envelope::{JobResponse, Refusal},
-    finished,
+    envelope::{JobResponse, Mode, Refusal},
     frames::Frames,
-    long_reply,
     manage::session_key,
 };
 
@@ -32,7 +27,7 @@ struct Chat {
     key: SessionKey,
     message: Message,
     deadline: Instant,
-    streamed: bool,
+    mode: Mode,
     resumed: bool,
     /// Whether the message is stored; `None` if the store failed while taking it.
     accepted: Option<bool>,
@@ -44,7 +39,7 @@ pub(crate) async fn run(
     principal: Principal,
     arguments: Arguments,
     deadline: Instant,
-    streamed: bool,
+    mode: Mode,
 ) -> std::result::Result<Response, Refusal> {
     let content = arguments
         .text("message")
@@ -52,10 +47,9 @@ pub(crate) async fn run(
         .trim()
         .to_owned();
     if content.is_empty() {
-        return Ok(finished(
-            JobResponse::failure("ValueError: Agent message must not be empty"),
-            streamed,
-        ));
+        return Ok(mode.finished(JobResponse::failure(
+            "ValueError: Agent message must not be empty",
+        )));
     }
     let message = Message {
         content,
@@ -68,16 +62,10 @@ pub(crate) async fn run(
     // The first try comes before the reply's headers, so that a limit can still be a 429.
     let (key, first) = match begin(&service, &principal, given, &message).await {
         Err(Error::SessionNotFound) => {
-            return Ok(finished(
-                JobResponse::not_found(given.unwrap_or_default()),
-                streamed,
-            ));
+            return Ok(mode.finished(JobResponse::not_found(given.unwrap_or_default())));
         }
         Err(error @ Error::UnknownModel(_)) => {
-            return Ok(finished(
-                JobResponse::failure(format!("ValueError: {error}")),
-                streamed,
-            ));
+            return Ok(mode.finished(JobResponse::failure(format!("ValueError: {error}"))));
         }
         begun => begun?,
     };
@@ -92,20 +80,23 @@ pub(crate) async fn run(
         key,
         message,
         deadline,
-        streamed,
+        mode,
         resumed,
         accepted,
         out,
     };
     tokio::spawn(chat.see_through(first, permit).in_current_span());
-    let (content_type, filler) = long_reply(streamed);
     let body = async_stream::stream! {
-        yield filler.to_owned();
-        while let Some(chunk) = tokio::time::timeout(sse::KEEP_ALIVE, chunks.recv()).await.unwrap_or_else(|_| Some(filler.to_owned())) {
-            yield chunk;
+        yield mode.filler().to_owned();
+        loop {
+            match tokio::time::timeout(sse::KEEP_ALIVE, chunks.recv()).await {
+                Ok(Some(chunk)) => yield chunk,
+                Ok(None) => return,
+                Err(_) => yield mode.filler().to_owned(),
+            }
         }
     };
-    Ok(sse::respond(content_type, body))
+    Ok(sse::respond(mode.content_type(), body))
 }
 
 /// The session, and the turn's first entry unless another turn is ahead of it.
@@ -123,25 +114,19 @@ async fn begin(
         };
     }
     authorize::<op::CreateSession>(service, principal.clone()).await?;
-    let model_id = service.config().await?.default_model().to_owned();
-    let setup = Setup {
-        thinking_enabled: true,
-        ..Setup::default()
-    };
-    let new = NewSession {
-        model_id,
-        setup,
-        mcp_servers: Vec::new(),
-        metadata: Metadata::new(),
-    };
-    let (session, _) = service
-        .create_session(&principal.project, new, None)
+    let settings = Settings::for_model(service.config().await?.default_model());
+    let session = service
+        .create_session(principal, &settings, Metadata::new(), None)
         .await?;
     let sent = service
         .send(principal, session.key, Some(session.state), message, None)
         .await;
     if sent.is_err() {
-        let _refused_if_the_turn_did_start = service.delete_session(session.key).await;
+        // This is refused if the turn did start.
+        service
+            .delete_session(session.key)
+            .await
+            .or_log("a session whose first message failed was kept");
     }
     Ok((session.key, Some(sent?)))
 }
@@ -156,14 +141,10 @@ impl Chat {
                 Refusal::from(error).detail.as_str().unwrap_or_default(),
             ),
         };
-        let _the_client_may_have_left = self
-            .out
-            .send(if self.streamed {
-                result.frame()
-            } else {
-                myelin_domain::to_json(&result)
-            })
-            .await;
+        self.out
+            .send(self.mode.last_chunk(&result))
+            .await
+            .or_log("a client left before its result");
     }
 
     async fn converse(
@@ -178,13 +159,21 @@ impl Chat {
                 Err(gave_up) => return Ok(gave_up),
             },
         };
-        let mut follower = self
-            .service
-            .follow(self.key, first.seq + 1, Some(permit))
-            .await?;
-        let result = self.follow(&mut follower, &first).await;
+        let mut follower = self.follow_after(first.seq, Some(permit)).await?;
+        let result = self.relay(&mut follower, &first).await;
         follower.close().await;
         result
+    }
+
+    async fn follow_after(&self, seq: u64, permit: Option<StreamPermit>) -> Result<Follower> {
+        let follow = Follow {
+            key: self.key,
+            seq: seq + 1,
+            after: None,
+            permit,
+            deadline: self.deadline,
+        };
+        self.service.follow(follow).await
     }
 
     fn is_out_of_time(&self) -> bool {
@@ -195,12 +184,14 @@ impl Chat {
         while !self.is_out_of_time() {
             let state = self.service.state(self.key).await?;
             if state.is_active() {
-                let mut ahead = self.service.follow(self.key, state.tail + 1, None).await?;
-                while matches!(ahead.next(self.deadline).await?, Next::Entries(entries) if !entries.iter().any(|entry| entry.settles()))
-                {
-                    if self.is_out_of_time() {
-                        break;
+                let mut ahead = self.follow_after(state.tail, None).await?;
+                let closed = loop {
+                    if let Some(closed) = ahead.next(self.deadline).await.closed {
+                        break closed;
                     }
+                };
+                if let Closed::Failed(error) = closed {
+                    return Err(error);
                 }
                 continue;
             }
@@ -235,36 +226,44 @@ impl Chat {
         )))
     }
 
-    async fn follow(&self, follower: &mut Follower, first: &Entry) -> Result<JobResponse> {
-        let mut frames = Frames::new(self.key.session.0, first.at, self.resumed, self.streamed);
-        let mut result = None;
-        loop {
-            let chunk = frames.take();
-            if !chunk.is_empty() {
-                let _the_client_may_have_left =
-                    tokio::time::timeout_at(self.deadline, self.out.send(chunk)).await;
-            }
+    /// Passes the turn's frames on, and gives its result.
+    async fn relay(&self, follower: &mut Follower, first: &Entry) -> Result<JobResponse> {
+        let mut frames = Frames::new(self.key.session.0, first.at, self.resumed, self.mode);
+        self.pass_on(frames.take()).await;
+        while !self.out.is_closed() {
+            let batch = follower.next(self.deadline).await;
+            let result = batch
+                .updates
+                .into_iter()
+                .find_map(|update| frames.add(update));
+            self.pass_on(frames.take()).await;
             if let Some(result) = result {
                 return Ok(result);
             }
-            if self.is_out_of_time() || self.out.is_closed() {
-                return Ok(self.unfinished(
-                    "TimeoutError",
-                    "The call ran out of time before the turn ended.",
-                ));
-            }
-            match follower.next(self.deadline).await? {
-                Next::Entries(entries) => {
-                    result = entries.iter().find_map(|entry| frames.add(entry))
+            match batch.closed {
+                None => {}
+                Some(Closed::Idle) => {
+                    let why = "The turn is waiting for the client: answer it on /v1, or cancel it.";
+                    return Ok(self.unfinished("RuntimeError", why));
                 }
-                Next::Idle => {
-                    return Ok(self.unfinished(
-                        "RuntimeError",
-                        "The turn is waiting for the client: answer it on /v1, or cancel it.",
-                    ));
-                }
-                Next::Quiet => {}
+                Some(Closed::SessionDeleted) => return Err(Error::SessionNotFound),
+                Some(Closed::Failed(error)) => return Err(error),
+                Some(Closed::OutOfTime | Closed::TurnEnded) => break,
             }
+        }
+        Ok(self.unfinished(
+            "TimeoutError",
+            "The call ran out of time before the turn ended.",
+        ))
+    }
+
+    async fn pass_on(&self, frames: String) {
+        if !frames.is_empty() {
+            let patience = self.deadline.duration_since(Instant::now());
+            self.out
+                .send_timeout(frames, patience)
+                .await
+                .or_log("a client stopped reading its turn");
         }
     }
 

@@ -41,7 +41,7 @@ impl JobResponse {
         Self::failure(format!("KeyError: 'Agent session not found: {session}'"))
     }
 
-    pub fn frame(&self) -> String {
+    fn frame(&self) -> String {
         #[derive(Serialize)]
         struct Frame<'a> {
             kind: &'a str,
@@ -58,6 +58,48 @@ impl JobResponse {
             },
         );
         out
+    }
+}
+
+/// Whether a call came to `/jobs/{name}` or to `/jobs/{name}/events`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Plain,
+    Streamed,
+}
+
+impl Mode {
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Mode::Plain => "application/json",
+            Mode::Streamed => sse::EVENT_STREAM,
+        }
+    }
+
+    /// What keeps a long reply alive. JSON may begin with any number of spaces.
+    pub fn filler(self) -> &'static str {
+        match self {
+            Mode::Plain => " ",
+            Mode::Streamed => sse::COMMENT,
+        }
+    }
+
+    /// The end of a long reply.
+    pub fn last_chunk(self, result: &JobResponse) -> String {
+        match self {
+            Mode::Plain => myelin_domain::to_json(result),
+            Mode::Streamed => result.frame(),
+        }
+    }
+
+    /// The reply to a job that is already over.
+    pub fn finished(self, result: JobResponse) -> Response {
+        match self {
+            Mode::Plain => Json(result).into_response(),
+            Mode::Streamed => {
+                sse::respond(sse::EVENT_STREAM, futures::stream::iter([result.frame()]))
+            }
+        }
     }
 }
 

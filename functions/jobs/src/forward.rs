@@ -18,8 +18,7 @@ use url::Url;
 
 use crate::{
     catalog::{Job, authorize},
-    envelope::{JobResponse, Refusal},
-    finished, long_reply,
+    envelope::{JobResponse, Mode, Refusal},
 };
 
 const SILENCE: Duration = Duration::from_secs(60);
@@ -156,9 +155,10 @@ fn failure(why: &str) -> JobResponse {
 }
 
 /// Passes a reply on as it comes, keeps it alive where that cannot split a frame or the JSON, and ends it in time.
-fn relay(response: reqwest::Response, deadline: Instant, streamed: bool) -> Response {
+fn relay(response: reqwest::Response, deadline: Instant, mode: Mode) -> Response {
     let mut chunks = response.bytes_stream();
-    let (content_type, filler) = long_reply(streamed);
+    let filler = mode.filler();
+    let streamed = mode == Mode::Streamed;
     let body = async_stream::stream! {
         yield Bytes::from(filler);
         let mut is_between = true;
@@ -175,10 +175,12 @@ fn relay(response: reqwest::Response, deadline: Instant, streamed: bool) -> Resp
                 Err(_) => {}
             }
         };
-        yield Bytes::from(if streamed { format!("\n\n{}", failure(why).frame()) } else { myelin_domain::to_json(&failure(why)) });
+        // The blank line ends any frame that was cut.
+        let separator = if streamed { "\n\n" } else { "" };
+        yield Bytes::from(separator.to_owned() + &mode.last_chunk(&failure(why)));
     };
     (
-        [(header::CONTENT_TYPE, content_type)],
+        [(header::CONTENT_TYPE, mode.content_type())],
         Body::from_stream(body.map(Ok::<_, Infallible>)),
     )
         .into_response()
@@ -192,7 +194,7 @@ pub(crate) async fn catalog(
     authorize::<op::ListSessions>(service, principal).await?;
     send(request(service, target, Method::GET, "/jobs").await?)
         .await
-        .map(|response| relay(response, Instant::now() + SILENCE, false))
+        .map(|response| relay(response, Instant::now() + SILENCE, Mode::Plain))
 }
 
 /// A job that we know needs the scope that it needs here. Any other may write, for all we know.
@@ -203,7 +205,7 @@ pub(crate) async fn job(
     name: &str,
     arguments: Map<String, Value>,
     deadline: Instant,
-    streamed: bool,
+    mode: Mode,
 ) -> Result<Response, Refusal> {
     match Job::named(name) {
         Some(job) => (job.authorize)(service, principal).await?,
@@ -212,7 +214,14 @@ pub(crate) async fn job(
     if !is_plain_name(name) {
         return Err(Refusal::new(StatusCode::NOT_FOUND, "Unknown job"));
     }
-    let path = format!("/jobs/{name}{}", if streamed { "/events" } else { "" });
+    let path = format!(
+        "/jobs/{name}{}",
+        if mode == Mode::Streamed {
+            "/events"
+        } else {
+            ""
+        }
+    );
     let sent = send(
         request(service, target, Method::POST, &path)
             .await?
@@ -220,10 +229,9 @@ pub(crate) async fn job(
     )
     .await;
     match sent {
-        Err(refusal) if streamed => Ok(finished(
-            failure(refusal.detail.as_str().unwrap_or_default()),
-            true,
-        )),
-        sent => Ok(relay(sent?, deadline, streamed)),
+        Err(refusal) if mode == Mode::Streamed => {
+            Ok(mode.finished(failure(refusal.detail.as_str().unwrap_or_default())))
+        }
+        sent => Ok(relay(sent?, deadline, mode)),
     }
 }

@@ -5,8 +5,10 @@ mod chat;
 mod envelope;
 mod forward;
 mod frames;
-mod history;
 mod manage;
+mod message;
+mod result;
+mod transcript;
 
 use std::sync::Arc;
 
@@ -17,26 +19,26 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{any, get, post},
 };
-use myelin_http::{App, Deadline, Params, Path, bearer, sse};
+use myelin_http::{App, Deadline, Params, Path, bearer};
 use myelin_service::{Error, Principal, Service};
 use serde_json::json;
 
 use crate::{
-    catalog::Job,
-    envelope::{Envelope, JobResponse, Refusal},
+    catalog::{Job, JobName},
+    envelope::{Envelope, JobResponse, Mode, Refusal},
 };
 
 pub fn routes() -> Router<Arc<Service>> {
-    let run = |streamed: bool| {
+    let run = |mode: Mode| {
         post(move |service, name, deadline, request| {
-            run_job(service, name, deadline, request, streamed)
+            run_job(service, name, deadline, request, mode)
         })
     };
     Router::new()
         .route("/health", get(health))
         .route("/jobs", get(list_jobs))
-        .route("/jobs/{name}", run(false))
-        .route("/jobs/{name}/events", run(true))
+        .route("/jobs/{name}", run(Mode::Plain))
+        .route("/jobs/{name}/events", run(Mode::Streamed))
         .method_not_allowed_fallback(async || {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed")
         })
@@ -75,7 +77,7 @@ async fn run_job(
     Path(name): Path<String>,
     deadline: Result<Deadline, myelin_http::ApiError>,
     request: Request,
-    streamed: bool,
+    mode: Mode,
 ) -> Result<Response, Refusal> {
     let principal = authenticate(&service, request.headers()).await?;
     let Deadline(deadline) = deadline?;
@@ -88,36 +90,29 @@ async fn run_job(
             &name,
             envelope.arguments,
             deadline,
-            streamed,
+            mode,
         )
         .await;
     }
     let job = Job::named(&name).ok_or(Refusal::new(StatusCode::NOT_FOUND, "Unknown job"))?;
     (job.authorize)(&service, principal.clone()).await?;
     let arguments = job.validate(envelope.arguments)?;
-    if job.name == "agent_chat" {
-        return chat::run(service.0, principal, arguments, deadline, streamed).await;
-    }
-    Ok(finished(
-        manage::run(&service, &principal, job.name, &arguments).await?,
-        streamed,
-    ))
-}
-
-/// A long reply's content type, and what keeps it alive meanwhile. JSON may begin with any number of spaces.
-fn long_reply(streamed: bool) -> (&'static str, &'static str) {
-    if streamed {
-        (sse::EVENT_STREAM, sse::COMMENT)
-    } else {
-        ("application/json", " ")
-    }
-}
-
-/// The reply to a job that is already over.
-fn finished(result: JobResponse, streamed: bool) -> Response {
-    if streamed {
-        sse::respond(sse::EVENT_STREAM, futures::stream::iter([result.frame()]))
-    } else {
-        Json(result).into_response()
-    }
+    let jobs = manage::Jobs {
+        service: &service,
+        principal: &principal,
+        arguments: &arguments,
+    };
+    let result = match job.name {
+        JobName::AgentChat => {
+            return chat::run(service.0, principal, arguments, deadline, mode).await;
+        }
+        JobName::ListAgentSessions => jobs.list().await,
+        JobName::GetAgentSession => jobs.get().await,
+        JobName::RenameAgentSession => jobs.rename().await,
+        JobName::TagAgentSession => jobs.tag().await,
+        JobName::DeleteAgentSession => jobs.delete().await,
+        JobName::ForkAgentSession => jobs.fork().await,
+        JobName::CancelAgentTurn => jobs.cancel().await,
+    };
+    Ok(mode.finished(result?))
 }

@@ -1,13 +1,12 @@
 //! The seven jobs that manage sessions.
 
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use myelin_domain::{
     id::{EventId, SessionId, SessionKey},
     limits::{TAG_CHARS, TITLE_CHARS},
     session::Labels,
 };
-use myelin_service::{Error, Fork, Principal, Result, Service};
-use myelin_store::Session;
+use myelin_service::{Error, Fork, Principal, Result, Service, Session};
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
@@ -15,7 +14,7 @@ use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 use crate::{
     catalog::{Arguments, exact_uuid},
     envelope::JobResponse,
-    history,
+    transcript,
 };
 
 pub(crate) fn session_key(principal: &Principal, id: &str) -> Result<SessionKey> {
@@ -38,106 +37,208 @@ fn summary(session: &Session, transcript_bytes: Option<usize>) -> Value {
     })
 }
 
-pub(crate) async fn run(
-    service: &Service,
-    principal: &Principal,
-    job: &str,
-    arguments: &Arguments,
-) -> Result<JobResponse> {
-    let offset = arguments.count("offset").unwrap_or(0);
-    let limit = arguments.count("limit");
-    let Some(id) = arguments.text("session_id") else {
-        return list(service, principal, offset, limit).await;
-    };
-    let not_running =
-        || JobResponse::failure(format!("KeyError: 'Agent session is not running: {id}'"));
-    let done = async {
-        let session = service.session(session_key(principal, id)?).await?;
-        match job {
-            "get_agent_session" => {
-                let page = history::read(service, &session, offset, limit).await?;
-                let answer = [
-                    ("info", summary(&session, page.whole_bytes)),
-                    ("messages", page.messages.into()),
-                    ("blocks", page.blocks.into()),
-                ];
-                return Ok(JobResponse::answer(Value::from_iter(answer)));
-            }
-            "fork_agent_session" => return fork(service, principal, &session, arguments).await,
-            "rename_agent_session" => match arguments.text("title").unwrap_or_default().trim() {
-                "" => return Ok(JobResponse::failure("ValueError: title must be non-empty")),
-                title => {
-                    relabel(service, &session, |labels| {
-                        labels.title = Some(title.to_owned())
-                    })
-                    .await?
-                }
-            },
-            "tag_agent_session" => match arguments.text("tag").map(clean_tag) {
-                Some(tag) if tag.is_empty() => {
-                    return Ok(JobResponse::failure(
-                        "ValueError: tag must be non-empty (use None to clear)",
-                    ));
-                }
-                Some(tag) if tag.chars().count() > TAG_CHARS => {
-                    return Ok(JobResponse::failure(format!(
-                        "ValueError: tag must be at most {TAG_CHARS} characters once normalised"
-                    )));
-                }
-                tag => relabel(service, &session, |labels| labels.tag.clone_from(&tag)).await?,
-            },
-            "delete_agent_session" => service.delete_session(session.key).await?,
-            _ if session.state.turn.is_none() => return Ok(not_running()),
-            _ => drop(service.cancel(session.key, session.state).await?),
-        }
-        Ok(JobResponse::answer(json!({"session_id": id})))
-    };
-    match (done.await, job) {
-        (Err(Error::SessionNotFound), "cancel_agent_turn") => Ok(not_running()),
-        (Err(Error::SessionNotFound), "fork_agent_session") => Ok(JobResponse::failure(format!(
-            "FileNotFoundError: Session {id} not found"
-        ))),
-        (Err(Error::SessionNotFound), _) => Ok(JobResponse::not_found(id)),
-        (Err(Error::SessionRunning), _) => Ok(JobResponse::failure(
-            "RuntimeError: Cannot delete a running Agent session",
-        )),
-        (other, _) => other,
+pub(crate) struct Jobs<'a> {
+    pub service: &'a Service,
+    pub principal: &'a Principal,
+    pub arguments: &'a Arguments,
+}
+
+fn value_error(problem: impl std::fmt::Display) -> Result<JobResponse> {
+    Ok(JobResponse::failure(format!("ValueError: {problem}")))
+}
+
+impl Jobs<'_> {
+    fn id(&self) -> &str {
+        self.arguments.text("session_id").unwrap_or_default()
     }
-}
 
-async fn relabel(service: &Service, session: &Session, edit: impl Fn(&mut Labels)) -> Result<()> {
-    let infallible = |labels: &mut Labels| {
-        edit(labels);
-        Ok(())
-    };
-    service.relabel(session.key, infallible).await.map(drop)
-}
+    fn offset(&self) -> usize {
+        self.arguments.count("offset").unwrap_or(0)
+    }
 
-async fn list(
-    service: &Service,
-    principal: &Principal,
-    offset: usize,
-    limit: Option<usize>,
-) -> Result<JobResponse> {
-    let project = principal.project.id;
-    let ids = service
-        .store
-        .list_by_last_write(project, limit.map(|limit| offset.saturating_add(limit)))
-        .await?;
-    let batches = futures::stream::iter(ids.into_iter().skip(offset))
-        .chunks(50)
-        .map(async |ids| {
-            let sessions = service.store.sessions(project, &ids).await?;
-            Ok::<Vec<_>, Error>(
-                sessions
-                    .iter()
-                    .map(|session| summary(session, None))
-                    .collect(),
+    fn done(&self) -> Result<JobResponse> {
+        Ok(JobResponse::answer(json!({"session_id": self.id()})))
+    }
+
+    /// Runs `job` on the session. Each job has its own words for one that does not exist.
+    async fn on_session(
+        &self,
+        missing: JobResponse,
+        job: impl AsyncFnOnce(Session) -> Result<JobResponse>,
+    ) -> Result<JobResponse> {
+        let run = async {
+            let session = self
+                .service
+                .session(session_key(self.principal, self.id())?)
+                .await?;
+            job(session).await
+        };
+        match run.await {
+            Err(Error::SessionNotFound) => Ok(missing),
+            other => other,
+        }
+    }
+
+    async fn relabel(&self, session: &Session, edit: impl Fn(&mut Labels)) -> Result<JobResponse> {
+        let infallible = |labels: &mut Labels| {
+            edit(labels);
+            Ok(())
+        };
+        self.service.relabel(session.key, infallible).await?;
+        self.done()
+    }
+
+    pub async fn list(&self) -> Result<JobResponse> {
+        let project = self.principal.project.id;
+        let limit = self.arguments.count("limit");
+        let mut batches = self
+            .service
+            .sessions_by_last_write(project, self.offset(), limit)
+            .await?;
+        let mut summaries = Vec::new();
+        while let Some(sessions) = batches.try_next().await? {
+            summaries.extend(sessions.iter().map(|session| summary(session, None)));
+        }
+        Ok(JobResponse::answer(summaries.into()))
+    }
+
+    pub async fn get(&self) -> Result<JobResponse> {
+        let get = async |session: Session| {
+            let page = transcript::read(
+                self.service,
+                &session,
+                self.offset(),
+                self.arguments.count("limit"),
             )
-        });
-    Ok(JobResponse::answer(
-        batches.buffered(4).try_concat().await?.into(),
-    ))
+            .await?;
+            let mut answer = json!({"info": summary(&session, page.whole_bytes)});
+            // One at a time, so that a long history is never held twice.
+            answer["messages"] = page
+                .messages
+                .into_iter()
+                .map(|message| json!(message))
+                .collect();
+            answer["blocks"] = page.blocks.into_iter().map(|block| json!(block)).collect();
+            if !page.files.is_empty() {
+                answer["files"] = json!(page.files);
+            }
+            Ok(JobResponse::answer(answer))
+        };
+        self.on_session(JobResponse::not_found(self.id()), get)
+            .await
+    }
+
+    pub async fn rename(&self) -> Result<JobResponse> {
+        let rename = async |session: Session| match self
+            .arguments
+            .text("title")
+            .unwrap_or_default()
+            .trim()
+        {
+            "" => value_error("title must be non-empty"),
+            title => {
+                self.relabel(&session, |labels| labels.title = Some(title.to_owned()))
+                    .await
+            }
+        };
+        self.on_session(JobResponse::not_found(self.id()), rename)
+            .await
+    }
+
+    pub async fn tag(&self) -> Result<JobResponse> {
+        let tag = async |session: Session| match self.arguments.text("tag").map(clean_tag) {
+            Some(tag) if tag.is_empty() => value_error("tag must be non-empty (use None to clear)"),
+            Some(tag) if tag.chars().count() > TAG_CHARS => value_error(format!(
+                "tag must be at most {TAG_CHARS} characters once normalised"
+            )),
+            tag => {
+                self.relabel(&session, |labels| labels.tag.clone_from(&tag))
+                    .await
+            }
+        };
+        self.on_session(JobResponse::not_found(self.id()), tag)
+            .await
+    }
+
+    pub async fn delete(&self) -> Result<JobResponse> {
+        let delete = async |session: Session| match self.service.delete_session(session.key).await {
+            Ok(()) => self.done(),
+            Err(Error::SessionRunning) => Ok(JobResponse::failure(
+                "RuntimeError: Cannot delete a running Agent session",
+            )),
+            Err(error) => Err(error),
+        };
+        self.on_session(JobResponse::not_found(self.id()), delete)
+            .await
+    }
+
+    pub async fn cancel(&self) -> Result<JobResponse> {
+        let id = self.id();
+        let not_running =
+            || JobResponse::failure(format!("KeyError: 'Agent session is not running: {id}'"));
+        let cancel = async |session: Session| {
+            if session.state.turn.is_none() {
+                return Ok(not_running());
+            }
+            self.service.cancel(session.key, session.state).await?;
+            self.done()
+        };
+        self.on_session(not_running(), cancel).await
+    }
+
+    pub async fn fork(&self) -> Result<JobResponse> {
+        let missing = JobResponse::failure(format!(
+            "FileNotFoundError: Session {} not found",
+            self.id()
+        ));
+        self.on_session(missing, async |source| self.fork_of(&source).await)
+            .await
+    }
+
+    async fn fork_of(&self, source: &Session) -> Result<JobResponse> {
+        let id = source.key.session.0;
+        if source.state.latest_turn == 0 {
+            return value_error(format!("Session {id} has no messages to fork"));
+        }
+        let message = self.arguments.text("up_to_message_id");
+        let no_such_message = || {
+            value_error(format!(
+                "Message {} not found in session {id}",
+                message.unwrap_or_default()
+            ))
+        };
+        let up_to = match message.map(exact_uuid) {
+            Some(None) => return no_such_message(),
+            given => given.flatten().map(EventId),
+        };
+        let base = source.title().unwrap_or("Forked session").chars();
+        let base: String = base.take(TITLE_CHARS - " (fork)".len()).collect();
+        let given = self
+            .arguments
+            .text("title")
+            .map(str::trim)
+            .filter(|title| !title.is_empty());
+        let title = Some(given.map_or(format!("{base} (fork)"), str::to_owned));
+        match self
+            .service
+            .fork(
+                &self.principal.project,
+                source,
+                Fork {
+                    up_to,
+                    model_id: None,
+                    title,
+                },
+            )
+            .await
+        {
+            Ok((fork, _)) => Ok(JobResponse::answer(
+                json!({"session_id": fork.key.session.0}),
+            )),
+            Err(Error::Missing(..)) => no_such_message(),
+            Err(error) => Err(error),
+        }
+    }
 }
 
 /// Removes what cannot be seen, which normalising can bring back, and the other way round.
@@ -156,58 +257,4 @@ fn clean_tag(tag: &str) -> String {
         }
     }
     tag.trim().to_owned()
-}
-
-async fn fork(
-    service: &Service,
-    principal: &Principal,
-    source: &Session,
-    arguments: &Arguments,
-) -> Result<JobResponse> {
-    let id = source.key.session.0;
-    let message = arguments.text("up_to_message_id");
-    let no_such_message = || {
-        JobResponse::failure(format!(
-            "ValueError: Message {} not found in session {id}",
-            message.unwrap_or_default()
-        ))
-    };
-    if source.state.latest_turn == 0 {
-        return Ok(JobResponse::failure(format!(
-            "ValueError: Session {id} has no messages to fork"
-        )));
-    }
-    let up_to = match message.map(exact_uuid) {
-        Some(None) => return Ok(no_such_message()),
-        given => given.flatten().map(EventId),
-    };
-    let base: String = source
-        .title()
-        .unwrap_or("Forked session")
-        .chars()
-        .take(TITLE_CHARS - " (fork)".len())
-        .collect();
-    let title = arguments
-        .text("title")
-        .map(str::trim)
-        .filter(|title| !title.is_empty())
-        .map_or(format!("{base} (fork)"), str::to_owned);
-    match service
-        .fork(
-            &principal.project,
-            source,
-            Fork {
-                up_to,
-                model_id: None,
-                title: Some(title),
-            },
-        )
-        .await
-    {
-        Ok((fork, _)) => Ok(JobResponse::answer(
-            json!({"session_id": fork.key.session.0}),
-        )),
-        Err(Error::Missing(..)) => Ok(no_such_message()),
-        Err(error) => Err(error),
-    }
 }

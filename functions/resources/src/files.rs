@@ -6,70 +6,17 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use myelin_domain::{
-    id::FileId,
-    resource::{Delivered, File},
-    text::file_name,
-};
+use myelin_domain::resource::{Delivered, File};
 use myelin_http::{App, Caller, Page, PageParams, Paging, Params, Path, Result, op};
-use myelin_service::{Error, Principal, Service, mime_type_of};
-use myelin_store::object_keys;
+use myelin_service::{Download, Principal};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::multipart::UploadForm;
-
-const FILENAME_CHARS: usize = 255;
 
 /// A file's bytes, for the document.
 #[derive(utoipa::ToSchema)]
 #[schema(value_type = String, format = Binary)]
 struct Content(#[expect(dead_code, reason = "only its schema is used")] Vec<u8>);
-
-/// The name decides the type where it can: clients often declare a wrong one, or none.
-pub(crate) fn new_file(
-    service: &Service,
-    caller: &Principal,
-    name: &str,
-    declared_type: Option<&str>,
-    size_bytes: u64,
-) -> Result<File> {
-    let filename = file_name(name);
-    if filename.chars().count() > FILENAME_CHARS {
-        return Err(Error::invalid(
-            "filename",
-            format!("must be at most {FILENAME_CHARS} characters"),
-        )
-        .into());
-    }
-    let declared = declared_type
-        .and_then(|text| text.split(';').next())
-        .filter(|text| text.len() < 128 && text.is_ascii());
-    let guessed = mime_type_of(&filename);
-    let mime_type = declared
-        .filter(|_| guessed == "application/octet-stream")
-        .map_or(guessed, str::to_owned);
-    let session_id = caller.token.as_ref().map(|token| token.session);
-    Ok(File {
-        id: FileId::random(),
-        filename,
-        mime_type,
-        size_bytes,
-        session_id,
-        created_at: service.now(),
-    })
-}
-
-/// A token outlasts its session by a while, and must not go on storing files for it.
-pub(crate) async fn require_own_session(service: &Service, caller: &Principal) -> Result<()> {
-    if let Some(token) = &caller.token {
-        service.state(caller.session(token.session)?).await?;
-    }
-    Ok(())
-}
-
-async fn visible(service: &Service, caller: &Principal, id: String) -> Result<File> {
-    Ok(service.require_files(caller, &[id]).await?.remove(0))
-}
 
 /// Upload a file
 ///
@@ -83,23 +30,14 @@ pub(crate) async fn upload_file(
     caller: Caller<op::UploadFile>,
     UploadForm { file: spooled }: UploadForm,
 ) -> Result<(StatusCode, Json<File>)> {
-    let file = new_file(
-        &service,
-        &caller,
-        &spooled.name,
-        spooled.declared_type.as_deref(),
-        spooled.size,
-    )?;
-    require_own_session(&service, &caller).await?;
-    service
-        .store
-        .objects
-        .put_file(
-            &object_keys::file(caller.project.id, file.id),
+    let file = service
+        .create_file(
+            &caller,
+            &spooled.name,
+            spooled.declared_type.as_deref(),
             &spooled.path,
         )
         .await?;
-    service.store.put(caller.project.id, &file).await?;
     Ok((StatusCode::CREATED, Json(file)))
 }
 
@@ -115,7 +53,7 @@ pub(crate) async fn list_files(
     params: Params,
     page: Paging,
 ) -> Result<Paging> {
-    require_own_session(&service, &caller).await?;
+    service.require_own_session(&caller).await?;
     match params
         .parse("session_id", "a session's id")?
         .or(caller.token.as_ref().map(|token| token.session))
@@ -145,7 +83,7 @@ pub(crate) async fn get_file(
     caller: Caller<op::ReadFiles>,
     Path(id): Path<String>,
 ) -> Result<Json<File>> {
-    visible(&service, &caller, id).await.map(Json)
+    Ok(Json(service.file(&caller, id).await?))
 }
 
 /// Download a file
@@ -162,9 +100,7 @@ pub(crate) async fn download_file(
     caller: Caller<op::DownloadFile>,
     Path(id): Path<String>,
 ) -> Result<Response> {
-    let file = visible(&service, &caller, id).await?;
-    let objects = &service.store.objects;
-    let key = object_keys::file(caller.project.id, file.id);
+    let file = service.file(&caller, id).await?;
     // Always an attachment: a page that the agent wrote must not run on this origin.
     let plain: String = file
         .filename
@@ -181,16 +117,15 @@ pub(crate) async fn download_file(
         "attachment; filename=\"{plain}\"; filename*=UTF-8''{}",
         utf8_percent_encode(&file.filename, NON_ALPHANUMERIC)
     );
-    if let Some(url) = objects
-        .download_url(&key, &file.mime_type, &disposition)
+    let object = match service
+        .download(caller.project.id, &file, &disposition)
         .await?
     {
-        return Ok((StatusCode::FOUND, [(header::LOCATION, url)]).into_response());
-    }
-    let object = objects
-        .get(&key)
-        .await?
-        .ok_or_else(|| Error::missing("file", file.id))?;
+        Download::Url(url) => {
+            return Ok((StatusCode::FOUND, [(header::LOCATION, url)]).into_response());
+        }
+        Download::Bytes(object) => object,
+    };
     let headers = [
         (header::CONTENT_TYPE, file.mime_type),
         (header::CONTENT_LENGTH, object.size.to_string()),
@@ -210,20 +145,6 @@ pub(crate) async fn delete_file(
     caller: Caller<op::DeleteFile>,
     Path(id): Path<String>,
 ) -> Result<StatusCode> {
-    let file = visible(&service, &caller, id).await?;
-    let project = caller.project.id;
-    // The record goes last, so that a delete that fails half way can be repeated.
-    service
-        .store
-        .objects
-        .delete(&object_keys::file(project, file.id))
-        .await?;
-    if let Some(session) = file.session_id {
-        service
-            .store
-            .delete::<Delivered>(Principal::session(&caller, session)?, file.id)
-            .await?;
-    }
-    service.store.delete::<File>(project, file.id).await?;
+    service.delete_file(&caller, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

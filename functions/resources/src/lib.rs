@@ -7,12 +7,11 @@ mod multipart;
 mod skill_package;
 mod skills;
 mod uploads;
+mod urls;
 mod webhooks;
 
 use axum::extract::DefaultBodyLimit;
 use myelin_http::Routes;
-use myelin_outbound::Guard;
-use myelin_service::{Error, Principal, Service};
 use utoipa_axum::routes;
 
 pub fn routes() -> Routes {
@@ -40,20 +39,4 @@ pub fn routes() -> Routes {
         .routes(routes!(webhooks::get_webhook, webhooks::delete_webhook))
         .routes(routes!(webhooks::list_deliveries))
         .layer(DefaultBodyLimit::max(multipart::BODY_BYTES))
-}
-
-/// Refuses early what a URL itself gives away. The address that a name leads to is checked each time it is dialled.
-async fn check_url(service: &Service, caller: &Principal, url: &str) -> myelin_service::Result<()> {
-    let guard = Guard::new(
-        service
-            .config()
-            .await?
-            .outbound_allow
-            .iter()
-            .chain(&caller.project.outbound_allow),
-    );
-    guard
-        .check_url(url)
-        .map(drop)
-        .map_err(|refusal| Error::invalid("url", refusal.to_string()))
 }

@@ -1,5 +1,5 @@
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let service = myelin_service::lambda::start().await?;
-    myelin_http::run(myelin_resources::routes().with_state(service).into()).await
+    myelin_http::run(myelin_http::router(myelin_resources::routes(), service)).await
 }

@@ -7,12 +7,15 @@ use axum::{
     http::{HeaderName, HeaderValue, StatusCode},
 };
 use garde::Validate;
-use myelin_domain::{id::McpServerId, limits::NAME_CHARS, resource::McpServer, time::Time};
-use myelin_http::{
-    App, Caller, Page, PageParams, Paging, Path, Result, Valid, op,
+use myelin_domain::{
+    id::McpServerId,
+    limits::NAME_CHARS,
+    resource::McpServer,
     rules::{self, check},
+    time::Time,
 };
-use myelin_service::secret_context;
+use myelin_http::{App, Caller, Page, PageParams, Paging, Path, Result, Valid, op};
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -106,32 +109,11 @@ pub(crate) async fn create_mcp_server(
     caller: Caller<op::CreateMcpServer>,
     Valid(body): Valid<McpServerIn>,
 ) -> Result<(StatusCode, Json<McpServerOut>)> {
-    crate::check_url(&service, &caller, &body.url).await?;
-    let id = McpServerId::random();
-    let project = caller.project.id;
-    let headers = match body.headers.is_empty() {
-        true => None,
-        false => Some(
-            service
-                .vault
-                .seal(
-                    &secret_context(project, id),
-                    myelin_domain::to_json(&body.headers),
-                )
-                .await?,
-        ),
-    };
+    crate::urls::check_url(&service, &caller, &body.url).await?;
     let name = body.name.trim().to_owned();
-    let header_names = body.headers.into_keys().collect();
-    let server = McpServer {
-        id,
-        name,
-        url: body.url,
-        header_names,
-        headers,
-        created_at: service.now(),
-    };
-    service.store.put(project, &server).await?;
+    let server = service
+        .create_mcp_server(caller.project.id, name, body.url, body.headers)
+        .await?;
     Ok((StatusCode::CREATED, Json(show(server))))
 }
 

@@ -24,7 +24,6 @@ pub(crate) struct Spooled {
     pub name: String,
     pub declared_type: Option<String>,
     pub path: tempfile::TempPath,
-    pub size: u64,
 }
 
 fn too_large() -> Error {
@@ -57,7 +56,12 @@ impl<S: Send + Sync> FromRequest<S> for UploadForm {
         let mut file = None;
         while let Some(mut field) = form.next_field().await.map_err(broken)? {
             if field.name() != Some("file") {
-                continue;
+                let name = field.name().unwrap_or("body");
+                return Err(Error::invalid(
+                    name,
+                    "is not a field of this form, which takes only `file`",
+                )
+                .into());
             }
             if file.is_some() {
                 return Err(Error::invalid(
@@ -83,7 +87,6 @@ impl<S: Send + Sync> FromRequest<S> for UploadForm {
                 name,
                 declared_type,
                 path,
-                size,
             });
         }
         Ok(Self {

@@ -1,10 +1,9 @@
 //! Skills in the Agent Skills format.
 
 use axum::{Json, http::StatusCode};
-use myelin_domain::{id::SkillId, resource::Skill};
+use myelin_domain::resource::Skill;
 use myelin_http::{App, Caller, Page, PageParams, Paging, Path, Result, op};
 use myelin_service::Error;
-use myelin_store::object_keys;
 
 use crate::{multipart::UploadForm, skill_package};
 
@@ -25,21 +24,14 @@ pub(crate) async fn create_skill(
         .await
         .map_err(std::io::Error::other)?;
     let package = read.map_err(|problem| Error::invalid("file", problem))?;
-    let skill = Skill {
-        id: SkillId::random(),
-        name: package.name,
-        description: package.description,
-        created_at: service.now(),
-    };
-    service
-        .store
-        .objects
-        .put(
-            &object_keys::skill(caller.project.id, skill.id),
-            package.archive.into(),
+    let skill = service
+        .create_skill(
+            caller.project.id,
+            package.name,
+            package.description,
+            package.archive,
         )
         .await?;
-    service.store.put(caller.project.id, &skill).await?;
     Ok((StatusCode::CREATED, Json(skill)))
 }
 
@@ -82,15 +74,6 @@ pub(crate) async fn delete_skill(
     caller: Caller<op::DeleteSkill>,
     Path(id): Path<String>,
 ) -> Result<StatusCode> {
-    let skill: Skill = service.require(caller.project.id, "skill", &id).await?;
-    service
-        .store
-        .objects
-        .delete(&object_keys::skill(caller.project.id, skill.id))
-        .await?;
-    service
-        .store
-        .delete::<Skill>(caller.project.id, skill.id)
-        .await?;
+    service.delete_skill(caller.project.id, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,16 +1,13 @@
 //! Webhooks, and their recent deliveries.
 
 use axum::{Json, http::StatusCode};
-use base64::{Engine, engine::general_purpose::STANDARD};
 use garde::Validate;
 use myelin_domain::{
     id::{DeliveryId, EventId, SessionId, WebhookId},
-    limits::PROJECT_WEBHOOKS,
     resource::{Attempt, Delivery, DeliveryStatus, Webhook, WebhookEvent},
     time::Time,
 };
 use myelin_http::{App, Caller, Page, PageParams, Paging, Path, Result, Valid, op};
-use myelin_service::{Error, secret_context};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -74,10 +71,7 @@ pub(crate) async fn create_webhook(
     caller: Caller<op::CreateWebhook>,
     Valid(body): Valid<WebhookIn>,
 ) -> Result<(StatusCode, Json<WebhookOut>)> {
-    crate::check_url(&service, &caller, &body.url).await?;
-    let id = WebhookId::random();
-    let project = caller.project.id;
-    let secret = format!("whsec_{}", STANDARD.encode(myelin_domain::random_secret()));
+    crate::urls::check_url(&service, &caller, &body.url).await?;
     let events = ALL_EVENTS
         .into_iter()
         .filter(|event| {
@@ -86,33 +80,9 @@ pub(crate) async fn create_webhook(
                 .is_none_or(|asked| asked.contains(event))
         })
         .collect();
-    let sealed = service
-        .vault
-        .seal(&secret_context(project, id), secret.clone())
+    let (webhook, secret) = service
+        .create_webhook(caller.project.id, body.url, events)
         .await?;
-    let webhook = Webhook {
-        id,
-        url: body.url,
-        events,
-        secret: sealed,
-        created_at: service.now(),
-    };
-    // Counted after the write, so that requests that race cannot pass the limit together.
-    service.store.put(project, &webhook).await?;
-    if service
-        .store
-        .list::<Webhook>(project, None, PROJECT_WEBHOOKS + 1)
-        .await?
-        .len()
-        > PROJECT_WEBHOOKS
-    {
-        service.store.delete::<Webhook>(project, id).await?;
-        return Err(Error::Conflict(
-            "too_many_webhooks",
-            format!("A project has at most {PROJECT_WEBHOOKS} webhooks. Delete one first."),
-        )
-        .into());
-    }
     Ok((
         StatusCode::CREATED,
         Json(WebhookOut {

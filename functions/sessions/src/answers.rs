@@ -50,9 +50,7 @@ async fn answer(
     call_id: String,
     answer: Answer,
 ) -> Answered {
-    let resumed = service
-        .answer(&caller.project, key, &call_id, &answer)
-        .await?;
+    let resumed = service.answer(caller, key, &call_id, &answer).await?;
     Ok((StatusCode::CREATED, Json(AnswerOut { call_id, resumed })))
 }
 

@@ -1,104 +1,65 @@
 //! Making a session: new, or as a fork.
 
-use axum::{Json, http::StatusCode};
+use axum::{Json, extract::Request, http::StatusCode};
 use garde::Validate;
 use myelin_domain::{
-    limits::{METADATA_PAIRS, SESSION_MCP_SERVERS, SESSION_TOOLS, TEXT_CHARS, TITLE_CHARS},
-    session::{BUILT_IN_TOOLS, MCP_TOOL_PREFIX, Metadata, Setup, ToolSpec},
-    tenant::Scope,
-    text::is_plain_name,
+    limits::{METADATA_PAIRS, TITLE_CHARS},
+    rules,
+    session::Metadata,
+    settings::Settings,
 };
-use myelin_http::{
-    App, Caller, IdempotencyKey, Path, Result, Valid, op,
-    rules::{self, check},
-};
-use myelin_service::{Error, Fork, NewSession};
-use serde::{Deserialize, Serialize};
+use myelin_http::{App, Caller, IdempotencyKey, Path, Result, Valid, op, read_object, validated};
+use myelin_service::{Error, Fork};
+use serde::Deserialize;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::view::SessionOut;
 
-#[derive(Serialize, Deserialize, Validate, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(ToSchema)]
 pub(crate) struct SessionIn {
-    /// One of `GET /v1/models`.
-    #[garde(skip)]
-    model_id: String,
-    #[serde(default = "yes")]
-    #[garde(skip)]
-    #[schema(default = true)]
-    thinking_enabled: bool,
-    /// Appended to Myelin's own system prompt.
-    #[garde(length(chars, max = TEXT_CHARS))]
-    #[schema(max_length = 100_000)]
-    instruction: Option<String>,
-    #[serde(default)]
-    #[garde(custom(rules::distinct(SESSION_MCP_SERVERS)))]
-    #[schema(max_items = 10)]
-    mcp_servers: Vec<String>,
+    #[serde(flatten)]
+    settings: Settings,
+    #[serde(flatten)]
+    #[schema(inline)]
+    labels: LabelsIn,
+}
+
+#[derive(Deserialize, Validate, ToSchema)]
+struct LabelsIn {
     /// Up to 16 pairs; keys of 1 to 64 characters, values of up to 512.
     #[serde(default)]
-    #[garde(custom(|pairs: &Metadata, _| rules::metadata(pairs.iter().map(|(key, value)| (key, Some(value))), METADATA_PAIRS)))]
+    #[garde(custom(within_limits))]
     #[schema(value_type = HashMap<String, String>)]
     metadata: Metadata,
-    /// Tools that the client runs. The turn waits for their results.
-    #[serde(default)]
-    #[garde(custom(client_tools))]
-    #[schema(max_items = 64)]
-    tools: Vec<ToolSpec>,
-    /// Built-in tools, `mcp__<server>__<tool>`, or `mcp__<server>` for all of a server's.
-    #[serde(default)]
-    #[garde(custom(rules::distinct(SESSION_TOOLS)), inner(custom(can_be_approved)))]
-    #[schema(max_items = 64)]
-    require_approval: Vec<String>,
 }
 
-fn yes() -> bool {
-    true
+fn within_limits(metadata: &Metadata, _: &()) -> garde::Result {
+    rules::metadata(
+        metadata.iter().map(|(key, value)| (key, Some(value))),
+        METADATA_PAIRS,
+    )
 }
 
-fn is_ours(name: &str) -> bool {
-    BUILT_IN_TOOLS.contains(&name) || name.starts_with(MCP_TOOL_PREFIX)
-}
-
-fn client_tools(tools: &[ToolSpec], _: &()) -> garde::Result {
-    check(tools.len() <= SESSION_TOOLS, || {
-        format!("must have at most {SESSION_TOOLS} items")
-    })?;
-    for (
-        position,
-        ToolSpec {
-            name, input_schema, ..
-        },
-    ) in tools.iter().enumerate()
-    {
-        check(is_plain_name(name), || {
-            format!("the name {name:?} must match [A-Za-z0-9_-]{{1,64}}")
-        })?;
-        check(!is_ours(name), || {
-            format!("the name {name} is reserved for Myelin's own tools")
-        })?;
-        check(
-            tools[..position]
-                .iter()
-                .all(|earlier| earlier.name != *name),
-            || format!("names {name} twice"),
-        )?;
-        check(input_schema["type"] == "object", || {
-            format!(r#"the input_schema of {name} must have "type": "object""#)
-        })?;
+impl SessionIn {
+    /// The two halves are parsed apart, since serde's `flatten` loses the path of a bad field.
+    async fn read(request: Request) -> Result<Self> {
+        let mut fields = read_object(request).await?;
+        let labels = fields.shift_remove_entry("metadata").into_iter().collect();
+        Ok(Self {
+            settings: validated(fields)?,
+            labels: validated(labels)?,
+        })
     }
-    Ok(())
-}
 
-/// A misspelt name would leave its tool running unapproved, so it is refused.
-fn can_be_approved(name: &str, _: &()) -> garde::Result {
-    check(is_ours(name), || {
-        let built_in = BUILT_IN_TOOLS.join(", ");
-        format!(
-            "must be one of {built_in}, or mcp__<server>__<tool>; a tool that the client runs waits for the client anyway"
-        )
-    })
+    /// What an `Idempotency-Key` compares. Its hash is stored, so the order of fields is fixed.
+    fn canonical(&self) -> Value {
+        let mut request = json!(self.settings);
+        if let Value::Object(fields) = &mut request {
+            fields.shift_insert(4, "metadata".to_owned(), json!(self.labels.metadata));
+        }
+        request
+    }
 }
 
 /// Create a session
@@ -113,38 +74,17 @@ pub(crate) async fn create_session(
     service: App,
     caller: Caller<op::CreateSession>,
     key: IdempotencyKey,
-    Valid(body): Valid<SessionIn>,
+    request: Request,
 ) -> Result<(StatusCode, Json<SessionOut>)> {
-    if !body.mcp_servers.is_empty() {
-        caller.require(Scope::McpServersRead)?;
-    }
-    let idempotency = key.of("create", &body);
-    let SessionIn {
-        model_id,
-        thinking_enabled,
-        instruction,
-        mcp_servers,
-        metadata,
-        tools,
-        require_approval,
-    } = body;
-    let setup = Setup {
-        thinking_enabled,
-        instruction,
-        mcp_servers: Vec::new(),
-        tools,
-        require_approval,
-    };
-    let new = NewSession {
-        model_id,
-        setup,
-        mcp_servers,
-        metadata,
-    };
-    let (session, setup) = service
-        .create_session(&caller.project, new, idempotency)
+    let body = SessionIn::read(request).await?;
+    let idempotency = key.of(&caller, "create", &body.canonical());
+    let session = service
+        .create_session(&caller, &body.settings, body.labels.metadata, idempotency)
         .await?;
-    Ok((StatusCode::CREATED, Json(SessionOut::new(session, setup))))
+    Ok((
+        StatusCode::CREATED,
+        Json(SessionOut::new(session, body.settings)),
+    ))
 }
 
 #[derive(Deserialize, Validate, ToSchema)]
@@ -184,6 +124,9 @@ pub(crate) async fn fork_session(
         model_id: body.model_id,
         title: body.title.map(|title| title.trim().to_owned()),
     };
-    let (session, setup) = service.fork(&caller.project, &source, fork).await?;
-    Ok((StatusCode::CREATED, Json(SessionOut::new(session, setup))))
+    let (session, settings) = service.fork(&caller.project, &source, fork).await?;
+    Ok((
+        StatusCode::CREATED,
+        Json(SessionOut::new(session, settings)),
+    ))
 }

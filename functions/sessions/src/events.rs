@@ -3,7 +3,7 @@
 use futures::TryStreamExt;
 use myelin_domain::event::Event;
 use myelin_http::{App, Caller, Page, PageParams, Paging, Params, Path, Result, op};
-use myelin_service::{Error, EventQuery};
+use myelin_service::{Error, EventQuery, Order};
 
 /// List a session's events
 ///
@@ -25,15 +25,15 @@ pub(crate) async fn list_events(
     params: Params,
     mut page: Paging,
 ) -> Result<Paging> {
-    let descending = match params.get("order") {
-        None | Some("asc") => false,
-        Some("desc") => true,
+    let order = match params.get("order") {
+        None | Some("asc") => Order::OldestFirst,
+        Some("desc") => Order::NewestFirst,
         Some(_) => return Err(Error::invalid("order", "must be asc or desc").into()),
     };
     let query = EventQuery {
         turn: params.parse("turn_id", "a turn's id")?,
         after: page.after()?,
-        descending,
+        order,
         expected: page.limit,
     };
     let mut events = service.events(caller.session(&id)?, query).await?;

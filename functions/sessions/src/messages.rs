@@ -12,11 +12,11 @@ use myelin_domain::{
     event::Event,
     id::SessionKey,
     limits::{MESSAGE_FILES, MESSAGE_SKILLS, TEXT_CHARS},
+    rules,
     session::{State, Status},
-    tenant::Scope,
     turn::Budget,
 };
-use myelin_http::{ApiError, App, Caller, IdempotencyKey, Path, Result, Valid, op, rules};
+use myelin_http::{ApiError, App, Caller, IdempotencyKey, Path, Result, Valid, op};
 use myelin_service::{Error, Message, Service};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -88,16 +88,8 @@ pub(crate) async fn send_message(
     idempotency: IdempotencyKey,
     Valid(body): Valid<MessageIn>,
 ) -> Result<(StatusCode, Json<Event>)> {
-    for (named, scope) in [
-        (&body.files, Scope::FilesRead),
-        (&body.skills, Scope::SkillsRead),
-    ] {
-        if !named.is_empty() {
-            caller.require(scope)?;
-        }
-    }
     let (key, state) = session?;
-    let idempotency = idempotency.of("send", &(key.session, &body));
+    let idempotency = idempotency.of(&caller, "send", &(key.session, &body));
     let budget = Budget {
         max_steps: body.max_steps,
         max_tokens: body.max_tokens,
@@ -111,7 +103,9 @@ pub(crate) async fn send_message(
     let entry = service
         .send(&caller, key, Some(state), &message, idempotency)
         .await?;
-    let (_, event) = entry.events(false).next().ok_or(Error::SessionNotFound)?;
+    let (_, event) = Event::whole_in(&entry)
+        .next()
+        .ok_or(Error::SessionNotFound)?;
     Ok((StatusCode::CREATED, Json(event)))
 }
 

@@ -6,11 +6,11 @@ use axum::{Json, http::StatusCode};
 use garde::Validate;
 use myelin_domain::{
     limits::{METADATA_PAIRS, METADATA_PATCH_KEYS, TITLE_CHARS},
+    rules,
     session::merge_metadata,
 };
-use myelin_http::{App, Caller, Page, PageParams, Paging, Params, Path, Result, Valid, op, rules};
-use myelin_service::Error;
-use myelin_store::ListCursor;
+use myelin_http::{App, Caller, Page, PageParams, Paging, Params, Path, Result, Valid, op};
+use myelin_service::{Error, ListCursor};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -20,7 +20,11 @@ use crate::view::SessionOut;
 ///
 /// Newest first. Add `metadata.KEY=VALUE` to the query, once or more, for the sessions that have those pairs.
 #[utoipa::path(
-    get, path = "/v1/sessions", tag = "sessions", params(PageParams),
+    get, path = "/v1/sessions", tag = "sessions",
+    params(
+        PageParams,
+        ("metadata.KEY" = Option<String>, Query, description = "Stands for any key of the metadata"),
+    ),
     responses((status = 200, body = Page<SessionOut>, description = "A page of sessions")),
 )]
 pub(crate) async fn list_sessions(
@@ -29,15 +33,6 @@ pub(crate) async fn list_sessions(
     mut page: Paging,
     params: Params,
 ) -> Result<Paging> {
-    // A misspelt filter must not quietly list everybody's sessions.
-    let is_known = |name: &str| matches!(name, "limit" | "cursor") || name.starts_with("metadata.");
-    if let Some((name, _)) = params.0.iter().find(|(name, _)| !is_known(name)) {
-        return Err(Error::invalid(
-            name,
-            "is not a parameter of this list; filter with metadata.KEY=VALUE",
-        )
-        .into());
-    }
     let pairs = params
         .0
         .into_iter()

@@ -2,8 +2,9 @@
 
 use axum::{Json, http::StatusCode};
 use garde::Validate;
-use myelin_domain::{config::seconds, tenant::Access, time::Time};
+use myelin_domain::{config::seconds, limits::SESSION_TOOLS, rules, tenant::Access, time::Time};
 use myelin_http::{App, Caller, Path, Result, Valid, op};
+use myelin_service::NewToken;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -19,6 +20,11 @@ pub(crate) struct TokenIn {
     #[serde(default)]
     #[garde(skip)]
     approve: bool,
+    /// The client tools whose results a `chat` token may give.
+    #[serde(default)]
+    #[garde(custom(rules::distinct(SESSION_TOOLS)))]
+    #[schema(max_items = 64)]
+    tools: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -42,14 +48,14 @@ pub(crate) async fn create_token(
     Valid(body): Valid<TokenIn>,
 ) -> Result<(StatusCode, Json<TokenOut>)> {
     let lifetime = seconds(body.ttl_seconds.unwrap_or(900));
+    let new = NewToken {
+        access: body.access,
+        approve: body.approve,
+        tools: body.tools,
+        lifetime,
+    };
     let (token, expires_at) = service
-        .create_token(
-            caller.session(&id)?,
-            caller.key.id,
-            body.access,
-            body.approve,
-            lifetime,
-        )
+        .create_token(caller.session(&id)?, caller.key.id, new)
         .await?;
     Ok((StatusCode::CREATED, Json(TokenOut { token, expires_at })))
 }

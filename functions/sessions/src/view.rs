@@ -1,12 +1,12 @@
 //! The session object.
 
 use myelin_domain::{
-    id::{McpServerId, SessionId},
-    session::{Metadata, Setup, Status, ToolSpec},
+    id::SessionId,
+    session::{Metadata, Status},
+    settings::Settings,
     time::Time,
 };
-use myelin_service::{Principal, Result, Service};
-use myelin_store::Session;
+use myelin_service::{Principal, Result, Service, Session};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -15,53 +15,42 @@ use utoipa::ToSchema;
 pub(crate) struct SessionOut {
     id: SessionId,
     status: Status,
-    model_id: String,
-    thinking_enabled: bool,
-    /// Hidden from session tokens.
-    #[schema(required)]
-    instruction: Option<String>,
-    mcp_servers: Vec<McpServerId>,
+    #[serde(flatten)]
+    settings: Settings,
     /// Hidden from session tokens.
     #[schema(value_type = HashMap<String, String>)]
     metadata: Metadata,
     /// The title that was set, or else the start of the first message.
     #[schema(required)]
     title: Option<String>,
-    tools: Vec<ToolSpec>,
-    require_approval: Vec<String>,
+    /// The session that this one is a fork of. It may have been deleted since.
+    #[schema(required)]
+    forked_from: Option<SessionId>,
     created_at: Time,
     updated_at: Time,
 }
 
 impl SessionOut {
-    pub fn new(session: Session, setup: Setup) -> Self {
+    pub fn new(session: Session, settings: Settings) -> Self {
         Self {
             id: session.key.session,
             status: session.state.status,
+            settings,
             title: session.title().map(str::to_owned),
+            forked_from: session.state.forked_from,
             created_at: session.state.created_at,
             updated_at: session.updated_at(),
-            model_id: session.state.model_id,
-            thinking_enabled: setup.thinking_enabled,
-            instruction: setup.instruction,
-            mcp_servers: setup.mcp_servers,
             metadata: session.labels.metadata,
-            tools: setup.tools,
-            require_approval: setup.require_approval,
         }
     }
 
     pub async fn load(service: &Service, reader: &Principal, session: Session) -> Result<Self> {
-        let setup = service.store.setup(&session).await?;
-        let whole = Self::new(session, setup);
-        Ok(if reader.token.is_some() {
-            Self {
-                instruction: None,
-                metadata: Metadata::new(),
-                ..whole
-            }
-        } else {
-            whole
-        })
+        let settings = service.settings(&session).await?;
+        let mut shown = Self::new(session, settings);
+        if reader.token.is_some() {
+            shown.settings.instruction = None;
+            shown.metadata.clear();
+        }
+        Ok(shown)
     }
 }

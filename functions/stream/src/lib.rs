@@ -1,12 +1,10 @@
 //! A session's events as they are written, resumable from any frame.
 
-use std::{fmt::Write, sync::Arc};
-
 use axum::{http::HeaderMap, response::Response};
 use futures::Stream;
-use myelin_domain::{id::TurnId, limits::DAY, log::Cursor};
+use myelin_domain::{event::Event, id::TurnId, log::Cursor};
 use myelin_http::{App, Caller, Deadline, Params, Path, Result, Routes, op, sse};
-use myelin_service::{Error, Follower, Next, Service};
+use myelin_service::{Closed, Error, Follow, Follower};
 use tokio::time::Instant;
 
 /// There is nothing more until the client sends or answers. This keeps `EventSource` from holding a Lambda meanwhile.
@@ -56,52 +54,39 @@ async fn stream_events(
 
     let key = caller.session(&id)?;
     let (state, permit) = tokio::join!(service.state(key), service.acquire_stream_permit(&caller));
-    let first = match (state?, after, turn) {
+    let seq = match (state?, after, turn) {
         (_, Some(cursor), _) => cursor.seq,
         (state, None, Some(turn)) => service.turn_start(key, &state, turn).await?,
         (state, None, None) => state.latest_turn,
     };
-    let follower = service.follow(key, first, Some(permit?)).await?;
-    Ok(sse::respond(
-        sse::EVENT_STREAM,
-        frames(service.0, follower, after, deadline),
-    ))
+    let follow = Follow {
+        key,
+        seq,
+        after,
+        permit: Some(permit?),
+        deadline,
+    };
+    let follower = service.follow(follow).await?;
+    Ok(sse::respond(sse::EVENT_STREAM, frames(follower)))
 }
 
-fn frames(
-    service: Arc<Service>,
-    mut follower: Follower,
-    after: Option<Cursor>,
-    deadline: Instant,
-) -> impl Stream<Item = String> {
+fn frames(mut follower: Follower) -> impl Stream<Item = String> {
     async_stream::stream! {
         yield sse::COMMENT.to_owned();
         let mut comment_at = Instant::now() + sse::KEEP_ALIVE;
-        let last = loop {
+        loop {
+            let batch = follower.next(comment_at).await;
             let mut out = String::new();
-            let mut has_ended = false;
-            match follower.next(comment_at.min(deadline)).await {
-                Ok(Next::Entries(entries)) => {
-                    // Deltas expire in no order, so readers go by their age and not by what is left of them.
-                    let events = entries.iter().flat_map(|entry| entry.events(service.now().since(entry.at) < DAY));
-                    for (cursor, event) in events.filter(|(cursor, _)| Some(*cursor) > after) {
-                        let _ = writeln!(out, "id: {cursor}");
-                        sse::push_frame(&mut out, event.kind.name(), &event);
-                        has_ended = event.kind.is_terminal();
-                        if has_ended {
-                            break;
-                        }
-                    }
-                }
-                Ok(Next::Quiet) => {}
-                Ok(Next::Idle) | Err(Error::SessionNotFound) => has_ended = true,
-                Err(error) => {
-                    tracing::warn!(%error, "a stream was closed early, for its client to resume");
-                    break COME_BACK.to_owned();
+            for update in batch.updates {
+                let cursor = update.cursor;
+                if let Some(event) = Event::of(update) {
+                    out += &format!("id: {cursor}\n");
+                    sse::push_frame(&mut out, event.kind.name(), &event);
                 }
             }
-            if has_ended || Instant::now() >= deadline || service.stopping.is_cancelled() {
-                break out + if has_ended { STAY_AWAY } else { COME_BACK };
+            if let Some(closed) = batch.closed {
+                yield out + last_line(closed);
+                return;
             }
             if Instant::now() >= comment_at {
                 comment_at = Instant::now() + sse::KEEP_ALIVE;
@@ -110,8 +95,17 @@ fn frames(
             if !out.is_empty() {
                 yield out;
             }
-        };
-        follower.close().await;
-        yield last;
+        }
+    }
+}
+
+fn last_line(closed: Closed) -> &'static str {
+    match closed {
+        Closed::TurnEnded | Closed::Idle | Closed::SessionDeleted => STAY_AWAY,
+        Closed::OutOfTime => COME_BACK,
+        Closed::Failed(error) => {
+            tracing::warn!(%error, "a stream was closed early, for its client to resume");
+            COME_BACK
+        }
     }
 }

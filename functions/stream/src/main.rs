@@ -1,5 +1,5 @@
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let service = myelin_service::lambda::start().await?;
-    myelin_http::run_streaming(myelin_stream::routes().with_state(service).into()).await
+    myelin_http::run_streaming(myelin_http::router(myelin_stream::routes(), service)).await
 }

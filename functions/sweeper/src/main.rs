@@ -1,11 +1,14 @@
+//! Runs a sweep each time the schedule fires.
+
 use lambda_runtime::{LambdaEvent, service_fn};
-use myelin_sweeper::{Sweep, sweep};
+use myelin_service::Sweep;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let service = myelin_service::lambda::start().await?;
     let handler = async |_: LambdaEvent<serde_json::Value>| {
-        sweep(&service, Sweep::Routine)
+        service
+            .sweep(Sweep::Routine)
             .await
             .map_err(lambda_runtime::Error::from)
     };

@@ -30,7 +30,7 @@ async fn main() -> anyhow::Result<()> {
     let worker = Worker {
         service,
         launcher,
-        llm: myelin_llm::Client::new(aws.credentials_provider()),
+        provider: Arc::new(myelin_llm::Client::new(aws.credentials_provider())),
     };
     lambda::serve_queue(|message, deadline| worker.handle(message, Some(deadline))).await
 }

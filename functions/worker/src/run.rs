@@ -1,75 +1,86 @@
 //! One invocation's part of a turn: from the claim to its end, its wait, or its hand-off.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
-use myelin_agent::{
-    Agent, Halt, Host, Interrupt,
-    mcp::{self, Mcp},
-};
+use myelin_agent::{Agent, Halt, Images, Interrupt, Toolbox, mcp::Mcp};
 use myelin_domain::{
-    config::{Config, seconds},
-    id::{SessionKey, TurnId},
-    log::{Body, Entry, Record, close_open_calls, usage_of},
-    resource::McpServer,
-    session::{OpenTurn, Phase, Setup, State},
-    tenant::Project,
+    config::{Model, seconds},
+    logged::Logged,
+    settings::Settings,
     turn::{Failure, FailureKind, Outcome, StopReason, WarningCode},
 };
 use myelin_llm::CallOptions;
 use myelin_outbound::Guard;
-use myelin_service::{secret_context, turn_message};
-use myelin_store::{Commit, Deployment};
+use myelin_service::{Claim, LeaseLost, Release, Settlement, StoreError};
 use tokio::time::Instant;
 
 use crate::{
     Worker,
-    claim::Claimed,
-    host::Turn,
-    journal::{Journal, lost},
-    lease,
+    deltas::Deltas,
+    keeper,
+    turn::{Progress, Turn, lost},
 };
 
-/// Kept back from an invocation for saving the workspace and handing on: this much, or a quarter of a short one.
+/// Kept back from an invocation for saving the workspace and handing on: this much, or a quarter of
+/// a short one.
 const HAND_OFF_TIME: Duration = Duration::from_secs(120);
+
+fn failed(kind: FailureKind, message: impl Into<String>) -> Halt {
+    Halt::Failed(Failure::new(kind, message))
+}
 
 impl Worker {
     /// Whatever goes wrong here, the turn is safe: the lease runs out and the watchdog takes it over.
-    pub(crate) async fn run(&self, claimed: Claimed, config: &Config, deadline: Option<Instant>) {
-        let Claimed {
-            key,
-            turn: id,
-            state,
-            setup,
-            entries,
-        } = claimed;
-        let Some(claim) = entries.last() else { return };
-        let journal = Journal::new(self.service.clone(), key, claim);
-        let channel = self.service.channel(key);
+    pub(crate) async fn run(&self, claim: Claim, deadline: Option<Instant>) {
+        let Claim {
+            lease,
+            config,
+            context,
+        } = claim;
+        let early = |deadline: Instant| {
+            deadline - HAND_OFF_TIME.min(deadline.duration_since(Instant::now()) / 4)
+        };
         let interrupt = Interrupt {
             shutdown: self.service.stopping.clone(),
-            deadline: deadline.map(|deadline| {
-                deadline - HAND_OFF_TIME.min(deadline.duration_since(Instant::now()) / 4)
-            }),
+            deadline: deadline.map(early),
             ..Interrupt::default()
         };
-        let launcher = self.launcher.as_deref().filter(|_| config.sandbox.enabled);
-        let Some(mut turn) = Turn::new(&journal, &interrupt, config, launcher, state, entries)
-        else {
-            return;
+        let deltas = Deltas::new(&lease);
+        let mut turn = Turn {
+            lease: &lease,
+            deltas: &deltas,
+            interrupt: &interrupt,
+            config: &config,
+            launcher: self.launcher.as_deref().filter(|_| config.sandbox.enabled),
+            fold: Default::default(),
+            staged: Vec::new(),
+            sandbox_handle: lease.claimed_state.sandbox.clone(),
+            archive: lease.claimed_state.workspace.clone(),
+            workspace: None,
+            progress: Progress {
+                began: Instant::now(),
+                steps: 0,
+                model_calls: 0,
+            },
         };
         let mut mcp = Mcp::default();
-        let settling = tokio::sync::Mutex::new(());
+        // The keeper sees the release as a lost lease. This keeps it from cutting short what follows.
+        let releasing = tokio::sync::Mutex::new(());
         let work = async {
-            let ending = self.think(&mut turn, key, &setup, &mut mcp).await;
-            Box::pin(wrap_up(&mut turn, id, ending, &settling)).await
+            let context = context.await.map_err(lost)?;
+            turn.fold = context.fold;
+            let ending = self.think(&mut turn, &context.settings, &mut mcp).await;
+            Box::pin(put_away(&mut turn, &ending)).await?;
+            let _releasing = releasing.lock().await;
+            let released = Box::pin(release(&mut turn, ending, context.log_bytes)).await;
+            released.map_err(|LeaseLost| Halt::Lost)
         };
         let lease_lost = async {
             tokio::select! {
-                () = lease::keep(&journal, config.limits.lease(), &interrupt, channel.as_deref()) => {}
-                () = journal.write_deltas(config.delta_interval()) => {}
+                () = keeper::keep(&lease, &deltas, &interrupt) => {}
+                () = deltas.keep_writing(config.delta_interval()) => {}
             }
-            // The last commit gives the lease up itself, and what follows it must not be cut short.
-            settling.lock().await
+            releasing.lock().await
         };
         let finished = tokio::select! {
             biased;
@@ -79,247 +90,167 @@ impl Worker {
         if finished.is_err() {
             tracing::warn!("this worker no longer holds the turn");
             if let Some(workspace) = &turn.workspace {
-                let _refused_if_another_has_it = workspace.sandbox.kill().await;
+                workspace
+                    .sandbox
+                    .kill()
+                    .await
+                    .or_log("this worker's processes were not stopped");
             }
         }
         mcp.close().await;
     }
 
+    /// Prepares what the agent needs, and runs its loop.
     async fn think(
         &self,
         turn: &mut Turn<'_>,
-        key: SessionKey,
-        setup: &Setup,
+        settings: &Settings,
         mcp: &mut Mcp,
     ) -> Result<StopReason, Halt> {
         let config = turn.config;
         let interrupt = turn.interrupt;
-        let failed = |kind, message: String| Halt::Failed(Failure::new(kind, message));
-        let retired = || {
-            failed(
-                FailureKind::UnknownModel,
-                "The session's model is no longer offered. Fork the session to another.".into(),
-            )
-        };
-        let model = config.model(&turn.state.model_id).ok_or_else(retired)?;
-        let api_key = match &model.api_key_env {
-            None => None,
-            Some(name) => match self.service.secrets.named(name).await {
-                Ok(Some(key)) if !key.trim().is_empty() => Some(key),
-                Ok(_) => {
-                    return Err(failed(
-                        FailureKind::ModelAuth,
-                        format!("The operator has not set {name}, the model's API key."),
-                    ));
-                }
-                Err(error @ myelin_store::Error::Unreadable(_)) => {
-                    return Err(failed(FailureKind::ModelAuth, error.to_string()));
-                }
-                Err(error) => return Err(lost(error)),
-            },
+        let retired = "The session's model is no longer offered. Fork the session to another.";
+        let model = config
+            .model(&settings.model_id)
+            .ok_or_else(|| failed(FailureKind::UnknownModel, retired))?;
+        let options = CallOptions {
+            api_key: self.api_key(model).await?,
+            stall: seconds(config.limits.model_stall_seconds),
         };
         let inventory = match turn.launcher {
             Some(launcher) => interrupt.or(launcher.inventory()).await?.ok(),
             None => None,
         };
-        if !setup.mcp_servers.is_empty() {
-            let problems;
-            (*mcp, problems) = interrupt
-                .or(Box::pin(self.connect_mcp(key, setup, config)))
+        if !settings.mcp_servers.is_empty() {
+            *mcp = interrupt
+                .or(Box::pin(self.connect_mcp(turn, settings)))
                 .await??;
-            problems
-                .into_iter()
-                .for_each(|problem| turn.warn(WarningCode::McpUnavailable, problem));
         }
-        turn.notice_rollback();
-        if !turn.prompt.files.is_empty() || !turn.prompt.skills.is_empty() {
-            turn.sandbox().await?;
+        turn.warn_of_rollback();
+        // The model is told where attachments are, so they are placed before it is asked.
+        let has_inputs = !turn.fold.unsaved_inputs.is_empty();
+        if !turn.fold.turn.skills.is_empty() || (has_inputs && turn.fold.turn.has_attachments) {
+            turn.open_workspace().await?;
+        } else if has_inputs && inventory.is_some() {
+            turn.try_to_open_workspace().await?;
         }
-        let options = CallOptions {
-            api_key,
-            stall: seconds(config.limits.model_stall_seconds),
-        };
-        let budget = turn.prompt.budget;
-        let cache_key = key.session.to_string();
-        Agent {
+        let mut agent = Agent {
+            cache_key: turn.lease.key.session.to_string(),
             host: turn,
             interrupt,
             config,
+            settings,
             model,
-            llm: &self.llm,
+            provider: &*self.provider,
             options,
-            setup,
-            budget,
-            mcp,
+            tools: Toolbox {
+                settings,
+                mcp,
+                has_sandbox: inventory.is_some(),
+                is_offered: model.tools,
+            },
             inventory,
-            cache_key,
-        }
-        .run()
-        .await
+            images: Images::default(),
+        };
+        agent.run().await
     }
 
-    async fn connect_mcp(
-        &self,
-        key: SessionKey,
-        setup: &Setup,
-        config: &Config,
-    ) -> Result<(Mcp, Vec<String>), Halt> {
-        let store = &self.service.store;
+    async fn api_key(&self, model: &Model) -> Result<Option<String>, Halt> {
+        let Some(name) = &model.api_key_env else {
+            return Ok(None);
+        };
+        match self.service.secrets.named(name).await {
+            Ok(Some(key)) if !key.trim().is_empty() => Ok(Some(key)),
+            Ok(_) => Err(failed(
+                FailureKind::ModelAuth,
+                format!("The operator has not set {name}, the model's API key."),
+            )),
+            Err(error @ StoreError::Unreadable(_)) => {
+                Err(failed(FailureKind::ModelAuth, error.to_string()))
+            }
+            Err(error) => Err(lost(error)),
+        }
+    }
+
+    /// A server that cannot be used is left out, with a warning.
+    async fn connect_mcp(&self, turn: &mut Turn<'_>, settings: &Settings) -> Result<Mcp, Halt> {
+        let project = turn.lease.key.project;
         let found = tokio::try_join!(
-            store.get::<Project>(Deployment, key.project),
-            store.get_many::<McpServer>(key.project, &setup.mcp_servers)
+            self.service.outbound_allow(project),
+            self.service.mcp_endpoints(project, &settings.mcp_servers)
         );
-        let (project, found) = found.map_err(lost)?;
+        let (allowed, endpoints) = found.map_err(lost)?;
         let mut servers = Vec::new();
-        let mut problems = Vec::new();
-        for (id, server) in setup.mcp_servers.iter().zip(found) {
-            let Some(McpServer {
-                id,
-                name,
-                url,
-                headers,
-                ..
-            }) = server
-            else {
-                problems.push(format!("MCP server {id} was deleted."));
-                continue;
-            };
-            let headers = match headers {
-                None => Ok(HashMap::new()),
-                Some(sealed) => {
-                    let json = self
-                        .service
-                        .vault
-                        .open(&secret_context(key.project, id), &sealed)
-                        .await;
-                    json.and_then(|json| Ok(serde_json::from_str(&json)?))
-                }
-            };
-            match headers {
-                Ok(headers) => servers.push(mcp::Server {
-                    id,
-                    name,
-                    url,
-                    headers,
-                }),
-                Err(error) => {
-                    tracing::error!(%error, mcp_server_id = %id, "an MCP server's headers could not be decrypted");
-                    problems
-                        .push(format!("MCP server {name} ({id}) is unavailable: its headers could not be decrypted."));
-                }
+        for endpoint in endpoints {
+            match endpoint {
+                Ok(server) => servers.push(server),
+                Err(problem) => turn.warn(WarningCode::McpUnavailable, problem),
             }
         }
-        let guard = Guard::new(
-            config
-                .outbound_allow
-                .iter()
-                .chain(project.iter().flat_map(|project| &project.outbound_allow)),
-        );
-        let (mcp, unreachable) = Mcp::connect(&servers, &guard).await;
-        Ok((mcp, [problems, unreachable].concat()))
+        let (mcp, problems) = Mcp::connect(&servers, &Guard::new(&allowed)).await;
+        for problem in problems {
+            turn.warn(WarningCode::McpUnavailable, problem);
+        }
+        Ok(mcp)
     }
 }
 
-async fn wrap_up(
-    turn: &mut Turn<'_>,
-    id: TurnId,
-    ending: Result<StopReason, Halt>,
-    settling: &tokio::sync::Mutex<()>,
-) -> Result<(), Halt> {
-    // A client may answer a call as soon as it sees it, so a reply that waits is stored only with the wait itself.
-    let held_back = match ending {
+/// Saves the workspace and, unless the turn only changes hands, delivers its outputs.
+async fn put_away(turn: &mut Turn<'_>, ending: &Result<StopReason, Halt>) -> Result<(), Halt> {
+    match ending {
         Err(Halt::Lost) => return Err(Halt::Lost),
-        Err(Halt::Waiting(_)) => turn.unstage(),
-        _ => Vec::new(),
-    };
-    turn.close_workspace(!matches!(ending, Err(Halt::HandOff)))
-        .await?;
-    held_back.into_iter().for_each(|record| turn.stage(record));
-    let _settling = settling.lock().await;
+        Err(Halt::HandOff) => return turn.close_workspace().await.map(drop),
+        _ => {}
+    }
+    if turn.fold.outputs.owed && turn.launcher.is_some() && turn.interrupt.check().await.is_ok() {
+        turn.try_to_open_workspace().await?;
+    }
+    if turn.workspace.is_none() {
+        return Ok(());
+    }
+    // The answer's last words must not wait for an upload.
+    turn.store_staged().await?;
+    let is_saved = turn.close_workspace().await?;
+    turn.deliver(is_saved).await
+}
 
-    let mut records = turn.take_staged();
-    let outcome = match ending {
-        Ok(stop) | Err(Halt::Limit(stop)) => Outcome::Completed(stop),
-        Err(Halt::Failed(failure)) => Outcome::Failed(failure),
+async fn release(
+    turn: &mut Turn<'_>,
+    ending: Result<StopReason, Halt>,
+    log_bytes: usize,
+) -> Result<(), LeaseLost> {
+    let lease = turn.lease;
+    let (pause, outcome) = match ending {
+        Ok(stop) | Err(Halt::Limit(stop)) => (None, Outcome::Completed(stop)),
+        Err(Halt::Failed(failure)) => (None, Outcome::Failed(failure)),
+        Err(Halt::Cancelled) => (None, Outcome::Cancelled),
+        Err(Halt::Lost) => return Err(LeaseLost),
         // Neither of these two commits over a cancel request, and then the turn ends as cancelled.
-        Err(Halt::Waiting(calls)) => {
-            if settle(
-                turn,
-                [records.clone(), vec![Record::new(Body::Waiting { calls })]].concat(),
+        Err(Halt::HandOff) => (Some(Release::HandOff), Outcome::Cancelled),
+        Err(Halt::Waiting { reply, calls }) => {
+            reply.into_iter().for_each(|record| turn.add_record(record));
+            (
+                Some(Release::Settle(Settlement::Wait(calls))),
+                Outcome::Cancelled,
             )
-            .await?
-            {
-                return Ok(());
-            }
-            Outcome::Cancelled
         }
-        Err(Halt::HandOff) => {
-            if hand_off(
-                turn,
-                id,
-                [records.clone(), vec![Record::new(Body::Resumed)]].concat(),
-            )
-            .await?
-            {
-                return Ok(());
-            }
-            Outcome::Cancelled
-        }
-        Err(Halt::Cancelled | Halt::Lost) => Outcome::Cancelled,
     };
-    records.extend(close_open_calls(turn.turn_records()));
-    records.push(Record::new(Body::End {
+    if let Some(pause) = pause
+        && lease
+            .release(&turn.staged, pause, &mut turn.fold, log_bytes)
+            .await?
+    {
+        return Ok(());
+    }
+    for record in turn.fold.loose_ends() {
+        turn.add_record(record);
+    }
+    let end = Release::Settle(Settlement::End {
         outcome,
-        usage: Some(usage_of(turn.turn_records())),
-    }));
-    settle(turn, records).await?.then_some(()).ok_or(Halt::Lost)
-}
-
-async fn settle(turn: &Turn<'_>, records: Vec<Record>) -> Result<bool, Halt> {
-    let Journal { service, key, .. } = turn.journal;
-    let store = async |entry| {
-        Ok(service
-            .settle(*key, &turn.state, entry, true)
-            .await
-            .map_err(lost)?
-            == Commit::Done)
-    };
-    turn.journal.write(|| records, store).await
-}
-
-/// Puts the turn back in the queue. It keeps its slot, and its watchdog.
-async fn hand_off(turn: &Turn<'_>, id: TurnId, records: Vec<Record>) -> Result<bool, Halt> {
-    let Journal { service, key, .. } = turn.journal;
-    let before = &turn.state;
-    let store = async |entry: Entry| {
-        // A server's restart is no fault of the turn's, so it does not count towards the cap.
-        let counts = u32::from(!service.stopping.is_cancelled());
-        let queued = |open: OpenTurn| OpenTurn {
-            phase: Phase::Queued,
-            queued_at: entry.at,
-            handoffs: open.handoffs + counts,
-            ..open
-        };
-        let after = State {
-            epoch: before.epoch + 1,
-            tail: entry.seq,
-            turn: before.turn.clone().map(queued),
-            ..before.next()
-        };
-        let change = service
-            .store
-            .change(*key, before, &after)
-            .append(&entry)
-            .unless_cancel_requested();
-        if change.commit().await.map_err(lost)? != Commit::Done {
-            return Ok(false);
-        }
-        tracing::info!("turn handed off");
-        service.announce(*key, entry);
-        service
-            .enqueue(&[(turn_message(*key, id, false), Duration::ZERO)])
-            .await;
-        Ok(true)
-    };
-    turn.journal.write(|| records, store).await
+        usage: Some(turn.fold.turn.usage),
+    });
+    let is_released = lease
+        .release(&turn.staged, end, &mut turn.fold, log_bytes)
+        .await?;
+    is_released.then_some(()).ok_or(LeaseLost)
 }

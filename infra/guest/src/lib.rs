@@ -2,6 +2,7 @@
 //! bubblewrap, in Docker and in a MicroVM. It isolates nothing itself, so it must never be started on a host.
 
 mod files;
+mod inputs;
 mod processes;
 mod run;
 mod server;

@@ -65,7 +65,8 @@ pub(crate) fn reap(processes: &[Process], shell: Option<u32>) {
         .iter()
         .filter(|process| process.is_zombie && Some(process.pid as u32) != shell);
     for pid in ended.filter_map(|process| Pid::from_raw(process.pid)) {
-        let _not_our_child = rustix::process::waitpid(Some(pid), WaitOptions::NOHANG);
+        // This fails for a process that has a parent of its own to collect it.
+        rustix::process::waitpid(Some(pid), WaitOptions::NOHANG).ok();
     }
 }
 
@@ -83,7 +84,8 @@ pub(crate) async fn kill_all(spared: &[i32]) {
             .iter()
             .filter_map(|process| Pid::from_raw(process.pid))
         {
-            let _already_gone = rustix::process::kill_process(pid, Signal::KILL);
+            // This fails for a process that has just ended.
+            rustix::process::kill_process(pid, Signal::KILL).ok();
         }
         tokio::time::sleep(Duration::from_millis(1)).await;
     }

@@ -16,14 +16,14 @@ use axum::{
     routing::{get, post, put},
 };
 use futures::{StreamExt, TryStreamExt};
-use myelin_protocol::{EPOCH_HEADER, HOOKS, Run, SECRET_HEADER, Scan};
+use myelin_protocol::{EPOCH_HEADER, HOOKS, INPUTS, Run, SECRET_HEADER, Scan};
 use serde::Deserialize;
 use tokio_util::{
     io::{ReaderStream, StreamReader, SyncIoBridge},
     sync::CancellationToken,
 };
 
-use crate::{files, processes, run, tree};
+use crate::{files, inputs, processes, run, tree};
 
 const CHUNK_BYTES: usize = 128 * 1024;
 
@@ -71,6 +71,7 @@ pub(crate) fn router(secret: Option<String>) -> Router {
         .route("/run", post(run_command))
         .route("/kill", post(async || processes::kill_all(&[]).await))
         .route("/file", get(read_file).put(write_file))
+        .route("/input", put(place_input))
         .route("/tree", get(pack).put(unpack))
         .route("/scan", get(scan))
         .route(
@@ -163,10 +164,10 @@ async fn run_command(State(guest): Shared, Json(command): Json<Run>) -> Body {
 }
 
 /// Reads the body to its end whatever `work` does with it: an earlier answer would reach the client as a broken connection.
-async fn consume(
+async fn consume<T: Send + 'static>(
     body: Body,
-    work: impl FnOnce(&mut dyn io::Read) -> io::Result<()> + Send + 'static,
-) -> Result<(), Refused> {
+    work: impl FnOnce(&mut dyn io::Read) -> io::Result<T> + Send + 'static,
+) -> Result<T, Refused> {
     let mut source = SyncIoBridge::new(StreamReader::new(
         body.into_data_stream().map_err(io::Error::other),
     ));
@@ -192,6 +193,13 @@ async fn write_file(Query(params): Query<Params>, body: Body) -> Result<(), Refu
         io::copy(source, &mut files::create(&params.path)?).map(drop)
     })
     .await
+}
+
+async fn place_input(Query(params): Query<Params>, body: Body) -> Result<Json<String>, Refused> {
+    let place = move |source: &mut dyn io::Read| {
+        inputs::place(&files::resolve(INPUTS)?, &params.path, source)
+    };
+    consume(body, place).await.map(Json)
 }
 
 async fn unpack(Query(params): Query<Params>, body: Body) -> Result<(), Refused> {

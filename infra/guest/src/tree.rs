@@ -115,6 +115,7 @@ pub(crate) fn scan(with_outputs: bool) -> io::Result<Scan> {
                 Output {
                     bytes: metadata.len(),
                     stamp,
+                    modified: metadata.mtime(),
                 },
             );
         }

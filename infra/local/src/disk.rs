@@ -17,7 +17,7 @@ use axum::{
 };
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use myelin_domain::{same_secret, time::Clock};
+use myelin_domain::{logged::Logged, same_secret, time::Clock};
 use myelin_store::{
     Result,
     objects::{CHUNK_BYTES, Object, Objects, UPLOAD_URL_LIFETIME},
@@ -41,7 +41,9 @@ fn unless_missing<T>(result: io::Result<T>) -> Result<Option<T>> {
 impl Disk {
     /// Also clears what an earlier server left half written.
     pub fn open(root: PathBuf, secret: &str) -> io::Result<Self> {
-        let _there_may_be_none = std::fs::remove_dir_all(root.join("partial"));
+        if root.join("partial").exists() {
+            std::fs::remove_dir_all(root.join("partial"))?;
+        }
         std::fs::create_dir_all(root.join("partial"))?;
         Ok(Self {
             root,
@@ -90,7 +92,7 @@ impl Disk {
             .flatten()
             .filter(is_old)
         {
-            let _next_time_then = std::fs::remove_file(entry.path());
+            std::fs::remove_file(entry.path()).or_log("an abandoned upload was not removed");
         }
     }
 

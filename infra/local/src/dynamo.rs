@@ -161,7 +161,8 @@ fn serve_calls(dynamo: &Dynamo, log: &File, calls: &mpsc::Receiver<Call>) {
             let target = request.headers().get("x-amz-target").unwrap_or_default();
             let reply = dynamo.call_in_process(target, request.body().bytes().unwrap_or_default());
             if unsynced.is_empty() && (target.ends_with("GetItem") || target.ends_with("Query")) {
-                let _the_caller_may_have_left = caller.send(reply);
+                // This fails only for a caller that has stopped waiting.
+                caller.send(reply).ok();
             } else {
                 unsynced.push((caller, reply));
             }
@@ -171,7 +172,7 @@ fn serve_calls(dynamo: &Dynamo, log: &File, calls: &mpsc::Receiver<Call>) {
             return tracing::error!(%error, "the database cannot be written to disk; restart the server");
         }
         for (caller, reply) in unsynced {
-            let _the_caller_may_have_left = caller.send(reply);
+            caller.send(reply).ok();
         }
     }
 }
@@ -179,7 +180,8 @@ fn serve_calls(dynamo: &Dynamo, log: &File, calls: &mpsc::Receiver<Call>) {
 impl HttpConnector for InProcess {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let (sender, reply) = oneshot::channel();
-        let _shows_below_if_it_failed = self.0.send((request, sender));
+        // If the thread has stopped, so has the sender, and the caller gets that error.
+        self.0.send((request, sender)).ok();
         HttpConnectorFuture::new(async {
             reply
                 .await

@@ -24,7 +24,9 @@ impl Queue for LocalQueue {
         for &(message, delay) in messages {
             let sender = self.0.clone();
             if delay.is_zero() {
-                let _nobody_listens_after_shutdown = sender.send(message);
+                sender
+                    .send(message)
+                    .map_err(myelin_store::Error::unavailable)?;
             } else {
                 tokio::spawn(async move {
                     tokio::time::sleep(delay).await;

@@ -115,6 +115,7 @@ class Proxy:
                 service=call.service,
                 operation=call.operation,
                 status=response.status,
+                bytes=len(response.body) if isinstance(response.body, bytes) else 0,
                 **bodies,
             )
 

@@ -1,14 +1,18 @@
 //! The tools of a session's MCP servers.
 
-use std::{collections::HashMap, time::Duration};
+mod mask;
 
+use std::time::Duration;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
 use myelin_domain::{
-    id::McpServerId,
+    content::CallOutcome,
     limits::MCP_REPLY_BYTES,
-    log::Image,
-    session::{MCP_TOOL_PREFIX, ToolSpec, is_rule_for_server},
+    logged::Logged,
+    resource::McpEndpoint,
     sha256_hex,
-    text::{causes, clip, is_plain_name, tool_name_stem},
+    text::{causes, clip, is_plain_name, quote, tool_name_stem},
+    tools::{MCP_TOOL_PREFIX, ToolSpec, is_rule_for_server},
 };
 use myelin_outbound::Guard;
 use rmcp::{
@@ -22,7 +26,11 @@ use rmcp::{
 };
 use serde_json::{Map, Value};
 
-use crate::tools::Output;
+use self::mask::Mask;
+use crate::{
+    notes::escape,
+    output::{Output, OutputImage},
+};
 
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 /// A server that ignores the probe for the newest revision costs 10 s before the older handshake is tried.
@@ -30,11 +38,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const TOOLS_PER_SERVER: usize = 256;
 const LIST_PAGES: usize = 16;
 
-pub struct Server {
-    pub id: McpServerId,
-    pub name: String,
-    pub url: String,
-    pub headers: HashMap<String, String>,
+struct Connection {
+    service: RunningService<RoleClient, ()>,
+    mask: Mask,
 }
 
 pub(crate) struct Tool {
@@ -55,14 +61,14 @@ impl Tool {
 
 #[derive(Default)]
 pub struct Mcp {
-    connections: Vec<RunningService<RoleClient, ()>>,
+    connections: Vec<Connection>,
     tools: Vec<Tool>,
 }
 
 /// `mcp__<server>__<tool>` where that is valid and can belong to no other tool; otherwise cleaned, and made unique by a
 /// hash. It depends on no server's being up, so every worker arrives at the same name.
-fn tool_name(server: &Server, all: &[Server], tool: &str) -> String {
-    let prefix = |server: &Server| format!("{MCP_TOOL_PREFIX}{}__", server.name);
+fn tool_name(server: &McpEndpoint, all: &[McpEndpoint], tool: &str) -> String {
+    let prefix = |server: &McpEndpoint| format!("{MCP_TOOL_PREFIX}{}__", server.name);
     let name = format!("{}{tool}", prefix(server));
     if is_plain_name(&name)
         && !all
@@ -79,9 +85,10 @@ fn tool_name(server: &Server, all: &[Server], tool: &str) -> String {
 }
 
 async fn connect(
-    server: &Server,
+    server: &McpEndpoint,
     guard: &Guard,
-) -> Result<(RunningService<RoleClient, ()>, Vec<rmcp::model::Tool>), String> {
+) -> Result<(Connection, Vec<rmcp::model::Tool>), String> {
+    let mask = Mask::of(&server.headers);
     let (client, url) = guard.client_for(&server.url)?;
     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
     config.custom_headers = server
@@ -102,29 +109,36 @@ async fn connect(
             .await
             .map_err(|error| match &error {
                 // The client's own error, which says why, is not among this one's sources.
-                ClientInitializeError::TransportError { error: inner, .. } => match inner
-                    .error
-                    .downcast_ref()
-                {
-                    Some(StreamableHttpError::<reqwest::Error>::Client(cause)) => explain(cause),
-                    _ => explain(&error),
-                },
-                _ => explain(&error),
+                ClientInitializeError::TransportError { error: inner, .. } => {
+                    match inner.error.downcast_ref() {
+                        Some(StreamableHttpError::<reqwest::Error>::Client(cause)) => {
+                            explain(cause, &mask)
+                        }
+                        _ => explain(&error, &mask),
+                    }
+                }
+                _ => explain(&error, &mask),
             })?;
     let tools = connection
         .list_all_tools_with_max_pages(LIST_PAGES)
         .await
-        .map_err(|error| explain(&error))?
+        .map_err(|error| explain(&error, &mask))?
         .items;
     if tools.len() > TOOLS_PER_SERVER {
         return Err(format!("it has more than {TOOLS_PER_SERVER} tools"));
     }
-    Ok((connection, tools))
+    Ok((
+        Connection {
+            service: connection,
+            mask,
+        },
+        tools,
+    ))
 }
 
 /// An error without the URL, whose path or query may be a secret that the session's readers should not see.
-fn explain(error: &(dyn std::error::Error + 'static)) -> String {
-    let words = causes(error);
+fn explain(error: &(dyn std::error::Error + 'static), mask: &Mask) -> String {
+    let words = mask.apply(&causes(error));
     let words: Vec<_> = words
         .split(' ')
         .filter(|word| !word.contains("://") && !word.contains("::"))
@@ -134,7 +148,7 @@ fn explain(error: &(dyn std::error::Error + 'static)) -> String {
 
 impl Mcp {
     /// Connects to all at once. A server that fails is left out, with a message that says why.
-    pub async fn connect(servers: &[Server], guard: &Guard) -> (Self, Vec<String>) {
+    pub async fn connect(servers: &[McpEndpoint], guard: &Guard) -> (Self, Vec<String>) {
         let attempts = servers
             .iter()
             .map(|server| tokio::time::timeout(CONNECT_TIMEOUT, connect(server, guard)));
@@ -152,8 +166,10 @@ impl Mcp {
             }) {
                 Ok((connection, tools)) => mcp.add(server, servers, connection, tools),
                 Err(why) => problems.push(format!(
-                    "MCP server {} ({}) is unavailable: {why}",
-                    server.name, server.id
+                    "MCP server {} ({}) is unavailable: {}",
+                    quote(&server.name),
+                    server.id,
+                    quote(&why)
                 )),
             }
         }
@@ -162,9 +178,9 @@ impl Mcp {
 
     fn add(
         &mut self,
-        server: &Server,
-        all: &[Server],
-        connection: RunningService<RoleClient, ()>,
+        server: &McpEndpoint,
+        all: &[McpEndpoint],
+        connection: Connection,
         mut tools: Vec<rmcp::model::Tool>,
     ) {
         // A steady order keeps the provider's prompt cache valid.
@@ -176,12 +192,18 @@ impl Mcp {
             schema
                 .entry("properties")
                 .or_insert_with(|| Map::new().into());
-            let description = clip(tool.description.as_deref().unwrap_or(&tool.name), 4096);
+            let clean = |text: &str| escape(&connection.mask.apply(text)).into_owned();
+            let description = clip(
+                &clean(tool.description.as_deref().unwrap_or(&tool.name)),
+                4096,
+            );
+            let mut input_schema = Value::from(schema);
+            edit_strings(&mut input_schema, &clean);
             if self.find(&name).is_none() {
                 let spec = ToolSpec {
                     name,
                     description,
-                    input_schema: schema.into(),
+                    input_schema,
                 };
                 let server_name = server.name.clone();
                 self.tools.push(Tool {
@@ -212,16 +234,18 @@ impl Mcp {
 
     pub(crate) async fn call(&self, tool: &Tool, input: Map<String, Value>) -> Output {
         let request = CallToolRequestParams::new(tool.original.clone()).with_arguments(input);
-        match tokio::time::timeout(
-            CALL_TIMEOUT,
-            self.connections[tool.connection].call_tool(request),
-        )
-        .await
-        {
-            Ok(Ok(result)) => output_of(&serde_json::to_value(result).unwrap_or_default()),
+        let Connection { service, mask } = &self.connections[tool.connection];
+        match tokio::time::timeout(CALL_TIMEOUT, service.call_tool(request)).await {
+            Ok(Ok(result)) => {
+                let output = output_of(&serde_json::to_value(result).unwrap_or_default());
+                Output {
+                    text: mask.apply(&output.text),
+                    ..output
+                }
+            }
             Ok(Err(error)) => Output::error(format!(
                 "The call failed, and may or may not have run: {}",
-                explain(&error)
+                explain(&error, mask)
             )),
             Err(_) => Output::error(format!(
                 "The call gave no result within {} s. It may have run.",
@@ -231,36 +255,63 @@ impl Mcp {
     }
 
     pub async fn close(self) {
-        let closing =
-            futures::future::join_all(self.connections.into_iter().map(RunningService::cancel));
-        let _they_expire_anyway = tokio::time::timeout(Duration::from_secs(1), closing).await;
+        let closing = self
+            .connections
+            .into_iter()
+            .map(|connection| connection.service.cancel());
+        let closed =
+            tokio::time::timeout(Duration::from_secs(1), futures::future::join_all(closing)).await;
+        closed.or_log("an MCP session was not closed, and is left to expire");
     }
 }
 
+fn edit_strings(value: &mut Value, edit: &impl Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = edit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| edit_strings(item, edit)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| edit_strings(field, edit)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+fn image_of(item: &Value) -> Option<OutputImage> {
+    let mime_type = item["mimeType"]
+        .as_str()
+        .filter(|_| item["type"] == "image")?;
+    let is_usual = ["image/png", "image/jpeg", "image/gif", "image/webp"].contains(&mime_type);
+    let bytes = STANDARD
+        .decode(item["data"].as_str().filter(|_| is_usual)?)
+        .ok()?;
+    Some(OutputImage {
+        mime_type: mime_type.to_owned(),
+        bytes,
+    })
+}
+
 fn output_of(result: &Value) -> Output {
-    let mut parts = Vec::new();
-    let mut image = None;
+    let mut lines = Vec::new();
+    let mut images = Vec::new();
     for item in result["content"].as_array().into_iter().flatten() {
-        let field = |name: &str| item[name].as_str().unwrap_or_default().to_owned();
-        let is_usual_image = ["image/png", "image/jpeg", "image/gif", "image/webp"]
-            .contains(&field("mimeType").as_str());
-        if item["type"] == "image" && is_usual_image && image.is_none() {
-            image = Some(Image {
-                mime_type: field("mimeType"),
-                base64: field("data"),
-            });
-        }
+        images.extend(image_of(item));
         let text = [&item["text"], &item["resource"]["text"], &item["uri"]]
             .into_iter()
             .find_map(Value::as_str);
-        parts.push(text.map_or_else(|| format!("[{}]", field("type")), str::to_owned));
+        let kind = item["type"].as_str().unwrap_or_default();
+        lines.push(text.map_or_else(|| format!("[{kind}]"), str::to_owned));
     }
-    if parts.is_empty() && !result["structuredContent"].is_null() {
-        parts.push(result["structuredContent"].to_string());
+    if lines.is_empty() && !result["structuredContent"].is_null() {
+        lines.push(result["structuredContent"].to_string());
     }
+    let outcome = if result["isError"] == true {
+        CallOutcome::Failed
+    } else {
+        CallOutcome::Succeeded
+    };
     Output {
-        text: parts.join("\n"),
-        is_error: result["isError"] == true,
-        image,
+        text: lines.join("\n"),
+        outcome,
+        images,
     }
 }

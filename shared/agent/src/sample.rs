@@ -1,242 +1,292 @@
-//! One model call, with its retries, and the records that its reply becomes.
+//! Getting one reply from the model: with retries, a summary when the prompt is too long, and
+//! without what the provider will not take.
 
-use std::{collections::HashSet, time::Duration};
+use std::borrow::Cow;
 
 use myelin_domain::{
+    fold::Conversation,
     id::EventId,
-    log::{Block, Body, Record},
-    text::{is_name_char, is_plain_name},
-    turn::{Failure, FailureKind, RetryReason, StopReason},
+    log::{Body, Channel, Withheld},
+    turn::{Failure, FailureKind, RetryReason, StopReason, WarningCode},
 };
-use myelin_llm::{Error, Reply, Request};
+use myelin_llm::{Error, Request};
 
-use crate::{
-    Agent, Halt, compact, prompt,
-    transcript::{self, Scope, as_call},
-};
+use crate::{Agent, Halt, StepKind, agent::Level, reply::Streamed, tokens, transcript};
 
-/// Few replies take longer than this, so a call is not begun in an invocation that has less left.
-const USUAL_LONGEST_CALL: Duration = Duration::from_secs(420);
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// Summaries in one step, before the turn fails as too long.
+const COMPACTIONS: u32 = 2;
+const WITHHELD: &str = "The model's provider refused an earlier message, tool result or image again, \
+    and accepted the conversation without it. It is left out from now on.";
+const REPLY_TOO_LONG: &str =
+    "One reply of the model outlasted the worker's whole invocation. Ask for less at once.";
+
+/// What came of one try at the prompt as it stands.
+enum Attempt {
+    Replied(Streamed),
+    /// The prompt was too long, and these records shorten it.
+    Summarised(Vec<Body>),
+    Interrupted(Streamed, Halt),
+    Failed(Error),
+}
+
+#[derive(Default)]
+struct Tries {
+    failed: u32,
+    compactions: u32,
+    /// Whether readers have been shown text that was neither stored nor declared void.
+    has_loose_deltas: bool,
+}
 
 impl Agent<'_> {
     /// Leaves the reply staged, so that it is stored together with whatever follows from it.
-    pub(crate) async fn sample(&mut self, scope: Scope<'_>) -> Result<(), Halt> {
-        let has_network = self.config.sandbox.network;
-        let instruction = self.setup.instruction.as_deref();
-        let system = prompt::system(
-            self.inventory.as_deref(),
-            has_network,
-            instruction,
-            scope.parent.is_some(),
-        );
-        let tools = self.tool_specs(scope);
-        let mut attempt = 1;
-        let mut compactions = 0;
+    ///
+    /// A refusal does not say what was wrong, and is often about a key or a setting. So content is
+    /// left out only once a request without it has succeeded just after one with it failed.
+    pub(crate) async fn sample(&mut self, level: Level<'_>) -> Result<(), Halt> {
+        self.interrupt.check().await?;
+        self.allowance()?;
+        self.host.begin_step(StepKind::ModelCall)?;
+        let mut tries = Tries::default();
+        let failure = match self.ask(level, None, &mut tries).await {
+            Err(Halt::Failed(failure)) => failure,
+            done => return done,
+        };
+        for withheld in omissions_after(&failure, self.conversation(level)) {
+            if tries.has_loose_deltas {
+                self.void_deltas(level, RetryReason::ModelError, &mut tries);
+            }
+            match self.ask(level, Some(withheld), &mut tries).await {
+                Err(Halt::Failed(again)) if again.kind == failure.kind => {}
+                done => return done,
+            }
+        }
+        Err(Halt::Failed(failure))
+    }
+
+    /// Asks until there is a reply or no try is left. `withheld` is recorded once a request succeeds.
+    async fn ask(
+        &mut self,
+        level: Level<'_>,
+        mut withheld: Option<Withheld>,
+        tries: &mut Tries,
+    ) -> Result<(), Halt> {
         loop {
             self.interrupt.check().await?;
-            let allowance = self.allowance()?;
-            if attempt == 1
-                && compactions == 0
-                && self.host.should_hand_off(USUAL_LONGEST_CALL, true)
-            {
-                return Err(Halt::HandOff);
-            }
             self.host.flush().await?;
-            let records = if scope.parent.is_some() {
-                self.host.turn_records()
-            } else {
-                self.host.records()
-            };
-            let messages = transcript::messages(records, scope);
-            if compactions == 0 && compact::is_due(self.model, &system, &tools, &messages) {
-                compactions += 1;
-                self.compact(scope, &messages, 0).await?;
-                continue;
-            }
-
-            let max_output_tokens = allowance
-                .filter(|&left| left < self.model.output_reserve().into())
-                .map(|left| left as u32);
-            let model = self.model;
-            let thinking = self.setup.thinking_enabled;
-            let cache_key = &self.cache_key;
-            let request = Request {
-                model,
-                system: &system,
-                messages: &messages,
-                tools: &tools,
-                thinking,
-                max_output_tokens,
-                cache_key,
-            };
-            let mut reply = Reply::default();
-            let mut ids = Vec::new();
-            let host = &*self.host;
-            let mut sink = |position: usize, channel, text: &str| {
-                if ids.len() <= position {
-                    ids.resize_with(position + 1, EventId::random);
+            match self.attempt(level, withheld.as_ref(), tries).await? {
+                Attempt::Replied(streamed) => {
+                    self.record_withheld(level, withheld);
+                    return self.stage_reply(level, streamed).await;
                 }
-                if scope.parent.is_none()
-                    && (thinking || channel == myelin_domain::log::Channel::Message)
-                {
-                    host.delta(ids[position], channel, text);
-                }
-            };
-            let called = self
-                .interrupt
-                .or(self.llm.call(request, &self.options, &mut reply, &mut sink))
-                .await;
-
-            let error = match called {
-                Ok(Ok(())) => {
-                    if reply.stop == Some(StopReason::MaxOutputTokens)
-                        && max_output_tokens.is_some()
-                    {
-                        reply.stop = Some(StopReason::MaxTokens);
+                Attempt::Summarised(records) => {
+                    if tries.has_loose_deltas {
+                        self.void_deltas(level, RetryReason::ModelError, tries);
                     }
-                    self.stage_reply(scope, reply, ids);
-                    return Ok(());
+                    self.record_withheld(level, withheld.take());
+                    records.into_iter().for_each(|body| self.stage(level, body));
+                    tries.compactions += 1;
                 }
-                Err(halt)
-                    if matches!(halt, Halt::Cancelled) || self.host.has_had_whole_invocation() =>
-                {
-                    // Providers report usage last, so a reply that is cut short would otherwise be free.
-                    if !reply.blocks.is_empty() {
-                        reply.usage = compact::estimate_usage(&system, &messages, &reply);
-                    }
-                    reply.stop = None;
-                    self.stage_reply(scope, reply, ids);
-                    let too_long = "One reply of the model outlasted the worker's whole invocation. Ask for less at once.";
+                Attempt::Interrupted(_, Halt::HandOff) if !self.host.has_had_whole_invocation() => {
+                    self.void_deltas(level, RetryReason::WorkerLost, tries);
+                    return Err(Halt::HandOff);
+                }
+                Attempt::Interrupted(streamed, halt) => {
+                    self.stage_reply(level, streamed).await?;
                     return Err(match halt {
                         Halt::HandOff => {
-                            Halt::Failed(Failure::new(FailureKind::TurnTooLong, too_long))
+                            Halt::Failed(Failure::new(FailureKind::TurnTooLong, REPLY_TOO_LONG))
                         }
                         halt => halt,
                     });
                 }
-                Err(halt) => {
-                    self.void_deltas(scope, RetryReason::WorkerLost, attempt + 1);
-                    return Err(halt);
+                Attempt::Failed(error) => {
+                    let pause = self.pause_before_retry(error, tries.failed + 1)?;
+                    self.void_deltas(level, RetryReason::ModelError, tries);
+                    self.host.flush().await?;
+                    self.interrupt.or(tokio::time::sleep(pause)).await?;
                 }
-                Ok(Err(error)) => error,
-            };
-            self.host.take_unsent();
-            if error == Error::Overflow && compactions < 2 && messages.len() > 1 {
-                if !ids.is_empty() {
-                    self.void_deltas(scope, RetryReason::ModelError, attempt + 1);
-                }
-                self.compact(scope, &messages, compactions).await?;
-                compactions += 1;
-                continue;
             }
-            let pause = self.pause_before_retry(error, attempt)?;
-            attempt += 1;
-            self.void_deltas(scope, RetryReason::ModelError, attempt);
-            self.host.flush().await?;
-            self.interrupt.or(tokio::time::sleep(pause)).await?;
         }
     }
 
-    /// How long to wait after a failed attempt, or the failure that ends the turn.
-    pub(crate) fn pause_before_retry(&self, error: Error, attempt: u32) -> Result<Duration, Halt> {
-        match error {
-            Error::Retry(failure, asked) if attempt < self.config.limits.model_attempts => {
-                tracing::warn!(
-                    attempt,
-                    provider_status = failure.provider_status,
-                    "a model call failed and will be retried"
-                );
-                let backoff =
-                    (FIRST_BACKOFF * (1 << (attempt - 1))).mul_f64(0.75 + fastrand::f64() / 2.0);
-                Ok(asked.unwrap_or(backoff).min(LONGEST_BACKOFF))
-            }
-            Error::Retry(failure, _) | Error::Fatal(failure) => Err(Halt::Failed(failure)),
-            Error::Overflow => Err(Halt::Failed(Failure::new(
-                FailureKind::ContextOverflow,
-                "The message and instruction do not fit the model's context window. Send a shorter message, or attach the text as a file.",
-            ))),
+    async fn attempt(
+        &mut self,
+        level: Level<'_>,
+        withheld: Option<&Withheld>,
+        tries: &mut Tries,
+    ) -> Result<Attempt, Halt> {
+        let allowance = self.allowance()?;
+        let mut images = std::mem::take(&mut self.images);
+        let mut conversation = Cow::Borrowed(self.conversation(level));
+        if let Some(withheld) = withheld {
+            conversation.to_mut().withhold(withheld);
         }
+        if self.model.vision {
+            self.interrupt
+                .or(images.load(&*self.host, &conversation))
+                .await??;
+        }
+        let request = Request {
+            model: self.model,
+            system: &self.system_prompt(level),
+            messages: &transcript::messages(&conversation, &images),
+            tools: &self.tools.specs(level.depth),
+            thinking: self.settings.thinking_enabled,
+            max_output_tokens: allowance
+                .filter(|&left| left < self.model.output_reserve().into())
+                .map(|left| left as u32),
+            cache_key: &self.cache_key,
+        };
+        let attempt = self.request_or_summarise(level, request, tries).await;
+        self.images = images;
+        attempt
     }
 
-    fn void_deltas(&mut self, scope: Scope, reason: RetryReason, attempt: u32) {
-        self.host.take_unsent();
-        self.host.stage(Record::under(
-            scope.parent,
-            Body::Retrying { reason, attempt },
-        ));
-    }
-
-    fn stage_reply(&mut self, scope: Scope, reply: Reply, mut ids: Vec<EventId>) {
-        let Reply {
-            blocks,
-            usage,
-            stop,
+    async fn request_or_summarise(
+        &self,
+        level: Level<'_>,
+        request: Request<'_>,
+        tries: &mut Tries,
+    ) -> Result<Attempt, Halt> {
+        let Request {
+            system,
+            tools,
+            messages,
             ..
-        } = reply;
-        let unsent = self.host.take_unsent();
-        ids.resize_with(blocks.len(), EventId::random);
-        let is_cut = matches!(
-            stop,
-            None | Some(StopReason::MaxOutputTokens | StopReason::MaxTokens)
-        );
-        let keeps_calls = !matches!(stop, None | Some(StopReason::Refusal));
-        let mut call_ids = HashSet::new();
-        if blocks.iter().any(|block| as_call(block).is_some()) {
-            call_ids.extend(
-                self.host
-                    .records()
-                    .iter()
-                    .filter_map(|record| match &record.body {
-                        Body::Block {
-                            block: Block::Call(call),
-                            ..
-                        } => Some(call.id.clone()),
-                        _ => None,
-                    }),
-            );
+        } = request;
+        if tries.compactions > 0 || !tokens::is_nearly_full(self.model, system, tools, messages) {
+            match self.request(level, request, tries).await {
+                Attempt::Failed(Error::Overflow)
+                    if tries.compactions < COMPACTIONS && messages.len() > 1 => {}
+                attempt => return Ok(attempt),
+            }
         }
-        self.host.stage(Record::under(
-            scope.parent,
-            Body::Reply {
-                model: self.model.id.clone(),
-                usage,
-                stop,
-            },
-        ));
-        for (mut block, id) in blocks.into_iter().zip(ids) {
-            let length = match &mut block {
-                Block::Text { text } | Block::Thinking { text, .. } => text.len(),
-                Block::RedactedThinking { .. } => 0,
-                Block::Call(_) if !keeps_calls => continue,
-                Block::Call(call) => {
-                    // A missing or repeated id, or a name that no provider accepts, would spoil every later request.
-                    if !is_plain_name(&call.id) || !call_ids.insert(call.id.clone()) {
-                        call.id = format!("call_{}", &id.0.simple().to_string()[..24]);
-                    }
-                    if !is_plain_name(&call.name) {
-                        let cleaned = call
-                            .name
-                            .chars()
-                            .map(|c| if is_name_char(c) { c } else { '_' });
-                        call.name = "invalid_".chars().chain(cleaned).take(64).collect();
-                    }
-                    0
+        self.summarise(messages, tries.compactions)
+            .await
+            .map(Attempt::Summarised)
+    }
+
+    /// One call, with its text passed to readers as it comes.
+    async fn request(&self, level: Level<'_>, request: Request<'_>, tries: &mut Tries) -> Attempt {
+        let mut streamed = Streamed::default();
+        let Streamed { reply, ids } = &mut streamed;
+        let mut sink = |position: usize, channel, text: &str| {
+            if ids.len() <= position {
+                ids.resize_with(position + 1, EventId::random);
+            }
+            if level.parent.is_none() && (request.thinking || channel == Channel::Message) {
+                self.host.delta(ids[position], channel, text);
+                tries.has_loose_deltas = true;
+            }
+        };
+        match self
+            .interrupt
+            .or(self.provider.call(request, &self.options, reply, &mut sink))
+            .await
+        {
+            Ok(Ok(())) => {
+                if reply.stop == Some(StopReason::MaxOutputTokens)
+                    && request.max_output_tokens.is_some()
+                {
+                    reply.stop = Some(StopReason::MaxTokens);
                 }
-            };
-            let hidden = matches!(block, Block::Thinking { .. }) && !self.setup.thinking_enabled;
-            let streamed = length - unsent.get(&id).unwrap_or(&0);
-            let record = Record::under(
-                scope.parent,
-                Body::Block {
-                    block,
-                    streamed,
-                    partial: is_cut,
-                    hidden,
-                },
+                Attempt::Replied(streamed)
+            }
+            Ok(Err(error)) => {
+                self.host.take_unsent();
+                Attempt::Failed(error)
+            }
+            Err(halt) => {
+                // Providers report usage last, so a reply that is cut short would otherwise be free.
+                if !reply.blocks.is_empty() {
+                    reply.usage = tokens::estimate_usage(request.system, request.messages, reply);
+                }
+                reply.stop = None;
+                Attempt::Interrupted(streamed, halt)
+            }
+        }
+    }
+
+    fn void_deltas(&mut self, level: Level, reason: RetryReason, tries: &mut Tries) {
+        self.host.take_unsent();
+        tries.has_loose_deltas = false;
+        tries.failed += 1;
+        self.stage(
+            level,
+            Body::Retrying {
+                reason,
+                attempt: tries.failed + 1,
+            },
+        );
+    }
+
+    fn record_withheld(&mut self, level: Level, withheld: Option<Withheld>) {
+        if let Some(withheld) = withheld {
+            self.stage(level, Body::Withheld(withheld));
+            self.stage(level, Body::warning(WarningCode::TextWithheld, WITHHELD));
+        }
+    }
+}
+
+/// What is worth leaving out after this failure, in the order to try.
+fn omissions_after(failure: &Failure, conversation: &Conversation) -> Vec<Withheld> {
+    let mut omissions = conversation.omissions();
+    omissions.retain(|withheld| match failure.kind {
+        FailureKind::ModelRejected => true,
+        // Some servers answer 500 to an image that they cannot decode.
+        FailureKind::ModelError => {
+            failure.provider_status.is_some() && conversation.is_only_suspect_media(withheld)
+        }
+        FailureKind::ModelAuth
+        | FailureKind::ModelQuota
+        | FailureKind::ContextOverflow
+        | FailureKind::SandboxError
+        | FailureKind::WorkerLost
+        | FailureKind::WaitExpired
+        | FailureKind::TurnTooLong
+        | FailureKind::UnknownModel => false,
+    });
+    omissions
+}
+
+#[cfg(test)]
+mod tests {
+    use myelin_domain::testing::{prompt, refused};
+
+    use super::*;
+    use crate::testing::{MemoryHost, Scripted, rejected, run, says};
+
+    #[tokio::test]
+    async fn text_is_left_out_only_when_that_is_what_helped() {
+        // For each answer of the provider: which of the two earlier messages are kept afterwards.
+        let cases = [
+            (vec![says("Done.")], [true, true]),
+            (vec![rejected(), says("Done.")], [true, false]),
+            (vec![rejected(), rejected(), says("Done.")], [false, true]),
+            (
+                vec![rejected(), rejected(), rejected(), says("Done.")],
+                [false, false],
+            ),
+            ((0..5).map(|_| rejected()).collect(), [true, true]),
+        ];
+        for (answers, expected) in cases {
+            let mut host = MemoryHost::with([
+                prompt("First"),
+                refused(),
+                prompt("Second"),
+                refused(),
+                prompt("Third"),
+            ]);
+            run(&mut host, &Scripted::new(answers)).await.ok();
+            let remembered = format!("{:?}", host.fold.conversation);
+            assert_eq!(
+                ["First", "Second"].map(|text| remembered.contains(text)),
+                expected
             );
-            self.host.stage(Record { id, ..record });
+            assert_eq!(
+                host.warnings().contains(&WarningCode::TextWithheld),
+                expected != [true, true]
+            );
         }
     }
 }

@@ -2,60 +2,66 @@
 
 use futures::{FutureExt, future::BoxFuture};
 use myelin_domain::{
-    config::{Config, Model},
-    log::{Block, Body, Call, Record, usage_of},
-    session::Setup,
-    turn::{Budget, PendingCall, StopReason},
+    fold::NextStep,
+    log::Body,
+    turn::{StopReason, WarningCode},
 };
-use myelin_llm::{CallOptions, Client};
 
-use crate::{Halt, Host, Interrupt, mcp::Mcp, transcript::Scope};
+use crate::{Agent, Halt, agent::Level};
 
-pub struct Agent<'a> {
-    pub host: &'a mut dyn Host,
-    pub interrupt: &'a Interrupt,
-    pub config: &'a Config,
-    pub model: &'a Model,
-    pub llm: &'a Client,
-    pub options: CallOptions,
-    pub setup: &'a Setup,
-    pub budget: Budget,
-    pub mcp: &'a Mcp,
-    /// What the sandbox has installed; `None` where there is no sandbox.
-    pub inventory: Option<String>,
-    pub cache_key: String,
-}
-
-/// What the records say should happen next in one conversation.
-enum Step {
-    Sample,
-    Run(Vec<Call>),
-    Finish(StopReason, String),
-}
+const ASK_AGAIN: &str = "Your last reply had no text and no tool call. Give your answer now.";
+const NO_ANSWER: &str = "The model finished twice without giving an answer.";
 
 impl Agent<'_> {
-    /// Takes the turn on from its last stored step. What it leaves staged belongs with the turn's last entry.
+    /// Takes the turn on from its last stored step. It may leave records staged.
     pub async fn run(&mut self) -> Result<StopReason, Halt> {
-        Ok(self.converse(Scope::default()).await?.0)
+        let (stop, text) = self.converse(Level::default()).await?;
+        let is_silent = stop == StopReason::EndTurn && text.is_empty();
+        if is_silent
+            && !self
+                .host
+                .fold()
+                .has_warned(WarningCode::NoAnswer, NO_ANSWER)
+        {
+            self.stage(
+                Level::default(),
+                Body::warning(WarningCode::NoAnswer, NO_ANSWER),
+            );
+        }
+        Ok(stop)
     }
 
     /// Gives the reason that the model stopped, and its last words.
     pub(crate) fn converse<'s>(
         &'s mut self,
-        scope: Scope<'s>,
+        level: Level<'s>,
     ) -> BoxFuture<'s, Result<(StopReason, String), Halt>> {
         async move {
             loop {
-                match self.next_step(scope) {
-                    Step::Finish(stop, text) => return Ok((stop, text)),
-                    Step::Sample => self.sample(scope).await?,
-                    Step::Run(calls) => {
-                        let pending = self.unasked(&calls);
-                        if !pending.is_empty() {
-                            return Err(Halt::Waiting(pending));
+                match self.conversation(level).next_step() {
+                    NextStep::Finish { stop, text } => return Ok((stop, text)),
+                    NextStep::NoAnswer => return Ok((StopReason::EndTurn, String::new())),
+                    NextStep::AskModel => self.sample(level).await?,
+                    NextStep::AskAgain => {
+                        self.stage(
+                            level,
+                            Body::Notice {
+                                text: ASK_AGAIN.to_owned(),
+                            },
+                        );
+                        self.sample(level).await?;
+                    }
+                    NextStep::RunCalls(open) => {
+                        let unasked = open.iter().filter(|open| !open.asked);
+                        let calls = self.tools.pending(unasked.map(|open| &open.call));
+                        if !calls.is_empty() {
+                            return Err(Halt::Waiting {
+                                reply: Vec::new(),
+                                calls,
+                            });
                         }
-                        for call in &calls {
-                            self.run_call(scope, call).await?;
+                        for open in &open {
+                            self.run_call(level, open).await?;
                         }
                     }
                 }
@@ -63,89 +69,49 @@ impl Agent<'_> {
         }
         .boxed()
     }
+}
 
-    fn next_step(&self, scope: Scope) -> Step {
-        let records = self.host.turn_records();
-        let is_reply =
-            |record: &Record| scope.owns(record) && matches!(record.body, Body::Reply { .. });
-        let Some(start) = records.iter().rposition(is_reply) else {
-            return Step::Sample;
-        };
-        let mut stop = None;
-        let mut text = String::new();
-        let mut open = Vec::new();
-        let mut called = false;
-        for record in records[start..].iter().filter(|record| scope.owns(record)) {
-            match &record.body {
-                Body::Reply { stop: reason, .. } => stop = *reason,
-                Body::Block {
-                    block: Block::Text { text: more },
-                    ..
-                } => text.push_str(more),
-                Body::Block {
-                    block: Block::Call(call),
-                    ..
-                } => {
-                    called = true;
-                    open.push(call.clone());
-                }
-                Body::ToolResult(result) => open.retain(|call| call.id != result.call_id),
-                _ => {}
-            }
-        }
-        match stop {
-            _ if !open.is_empty() => Step::Run(open),
-            Some(stop) if !called => Step::Finish(stop, text),
-            _ => Step::Sample,
+#[cfg(test)]
+mod tests {
+    use myelin_domain::{content::CallOutcome, testing::prompt};
+
+    use super::*;
+    use crate::testing::{MemoryHost, Scripted, calls_task, cut_off, refusal, rejected, run, says};
+
+    #[tokio::test]
+    async fn a_blank_reply_is_asked_for_once_more() {
+        for (second, warnings) in [("Here.", vec![]), (" ", vec![WarningCode::NoAnswer])] {
+            let mut host = MemoryHost::with([prompt("Go")]);
+            let model = Scripted::new([says(""), says(second)]);
+            assert_eq!(run(&mut host, &model).await.unwrap(), StopReason::EndTurn);
+            assert_eq!(host.warnings(), warnings);
+            assert!(model.requests()[1].contains(ASK_AGAIN));
         }
     }
 
-    /// The calls that need the client, and that the turn has not waited for yet.
-    fn unasked(&self, calls: &[Call]) -> Vec<PendingCall> {
-        let needed = calls.iter().filter(|call| !self.was_asked(call));
-        needed
-            .filter_map(|call| {
-                Some(PendingCall {
-                    call_id: call.id.clone(),
-                    needs: self.needs(call)?,
-                })
-            })
-            .collect()
-    }
-
-    pub(crate) fn was_asked(&self, call: &Call) -> bool {
-        self.host
-            .turn_records()
-            .iter()
-            .any(|record| match &record.body {
-                Body::Waiting { calls } => calls.iter().any(|asked| asked.call_id == call.id),
-                _ => false,
-            })
-    }
-
-    /// How many tokens the turn may still spend, if it has a limit. Sub-agents' steps and tokens count too.
-    pub(crate) fn allowance(&self) -> Result<Option<u64>, Halt> {
-        let records = self.host.turn_records();
-        let steps = records
-            .iter()
-            .filter(|record| matches!(record.body, Body::Reply { .. }))
-            .count();
-        if steps
-            >= self
-                .budget
-                .max_steps
-                .unwrap_or(u32::MAX)
-                .min(self.config.limits.max_steps) as usize
-        {
-            return Err(Halt::Limit(StopReason::MaxSteps));
-        }
-        match self
-            .budget
-            .max_tokens
-            .map(|limit| limit.saturating_sub(usage_of(records).total()))
-        {
-            Some(0) => Err(Halt::Limit(StopReason::MaxTokens)),
-            left => Ok(left),
+    #[tokio::test]
+    async fn a_parent_is_told_how_its_sub_agent_ended() {
+        let cases = [
+            (vec![says("Twelve.")], CallOutcome::Succeeded, "Twelve."),
+            (vec![cut_off("Twel")], CallOutcome::Failed, "cut off"),
+            (vec![refusal("No.")], CallOutcome::Failed, "refused"),
+            (vec![says(""), says("")], CallOutcome::Failed, "no answer"),
+            (vec![rejected()], CallOutcome::Failed, "Rejected."),
+        ];
+        for (child, outcome, words) in cases {
+            let mut host = MemoryHost::with([prompt("Go")]);
+            let model = Scripted::new(
+                [calls_task()]
+                    .into_iter()
+                    .chain(child)
+                    .chain([says("Done.")]),
+            );
+            assert_eq!(run(&mut host, &model).await.unwrap(), StopReason::EndTurn);
+            let result = &host.results()[0];
+            assert!(
+                result.outcome == outcome && result.text().contains(words),
+                "{result:?}"
+            );
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The events that clients see, projected from the log.
+//! The events of `/v1`: a mapping of the projection.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -6,8 +6,9 @@ use utoipa::ToSchema;
 
 use crate::{
     id::{EventId, SkillId, TurnId},
-    log::{Block, Body, Channel, Cursor, Entry, Record},
-    resource::FileRef,
+    log::{Channel, Cursor, Entry},
+    projection::{Update, UpdateKind, whole_updates},
+    resource::{FileRef, OutputFile},
     time::Time,
     turn::{Failure, Outcome, PendingCall, RetryReason, StopReason, Usage, WarningCode},
 };
@@ -17,7 +18,7 @@ pub struct Event {
     pub id: EventId,
     pub turn_id: TurnId,
     pub created_at: Time,
-    /// Set on a sub-agent's calls and results.
+    /// Set on a sub-agent's calls, results and warnings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_call_id: Option<String>,
     #[serde(flatten)]
@@ -57,7 +58,7 @@ kinds! {
     "agent.message" => Message { content: String, partial: bool },
     "agent.tool_call" => ToolCall { call_id: String, name: String, input: Value },
     "agent.tool_result" => ToolResult { call_id: String, content: String, is_error: bool },
-    "agent.file" => File { file: FileRef },
+    "agent.file" => File { file: OutputFile },
     "context.compacted" => Compacted {},
     "turn.warning" => Warning { code: WarningCode, message: String },
     "turn.retrying" => Retrying { reason: RetryReason, attempt: u32 },
@@ -73,19 +74,6 @@ impl Kind {
             self,
             Kind::Completed { .. } | Kind::Cancelled { .. } | Kind::Failed { .. }
         )
-    }
-
-    fn delta(channel: Channel, event_id: EventId, text: &str) -> Self {
-        match channel {
-            Channel::Thinking => Kind::ThinkingDelta {
-                event_id,
-                delta: text.to_owned(),
-            },
-            Channel::Message => Kind::MessageDelta {
-                event_id,
-                delta: text.to_owned(),
-            },
-        }
     }
 }
 
@@ -133,146 +121,94 @@ impl ToSchema for Event {
     }
 }
 
-impl Record {
-    /// The whole event that this record shows as, if any.
-    pub fn whole(&self) -> Option<Kind> {
-        Some(match &self.body {
-            Body::Block {
-                block: Block::Call(call),
-                ..
-            } => Kind::ToolCall {
-                call_id: call.id.clone(),
-                name: call.name.clone(),
-                input: call
-                    .input()
-                    .map_or_else(|_| Value::String(call.arguments.clone()), Value::Object),
-            },
-            Body::ToolResult(result) => Kind::ToolResult {
-                call_id: result.call_id.clone(),
-                content: result.content.clone(),
-                is_error: result.is_error,
-            },
-            _ if self.parent.is_some() => return None,
-            Body::Prompt(prompt) => Kind::UserMessage {
-                content: prompt.content.clone(),
-                files: prompt.files.clone(),
-                skills: prompt
-                    .skills
-                    .iter()
-                    .map(|skill| SkillRef {
-                        id: skill.id,
-                        name: skill.name.clone(),
-                    })
-                    .collect(),
-            },
-            Body::Started => Kind::Started {},
-            &Body::Retrying { reason, attempt } => Kind::Retrying { reason, attempt },
-            &Body::Block { partial, .. } => match self.shown_text()? {
-                (Channel::Thinking, text) => Kind::Thinking {
-                    content: text.to_owned(),
+impl Event {
+    /// The event that an update shows as, if any.
+    pub fn of(update: Update) -> Option<Self> {
+        Some(Self {
+            id: update.id,
+            turn_id: update.turn,
+            created_at: update.at,
+            parent_call_id: update.parent_call_id,
+            kind: Kind::of(update.kind)?,
+        })
+    }
+
+    /// An entry's events without deltas, in order.
+    pub fn whole_in(entry: &Entry) -> impl DoubleEndedIterator<Item = (Cursor, Self)> + use<> {
+        whole_updates(entry)
+            .into_iter()
+            .filter_map(|update| Some((update.cursor, Self::of(update)?)))
+    }
+}
+
+impl Kind {
+    pub fn of(update: UpdateKind) -> Option<Self> {
+        Some(match update {
+            UpdateKind::Message(prompt) => {
+                let skills = prompt.skills.into_iter().map(|skill| SkillRef {
+                    id: skill.id,
+                    name: skill.name,
+                });
+                Kind::UserMessage {
+                    content: prompt.content,
+                    files: prompt.files,
+                    skills: skills.collect(),
+                }
+            }
+            UpdateKind::Started => Kind::Started {},
+            UpdateKind::Delta { block, text } => match block.channel {
+                Channel::Thinking => Kind::ThinkingDelta {
+                    event_id: block.id,
+                    delta: text,
                 },
-                (Channel::Message, text) => Kind::Message {
-                    content: text.to_owned(),
+                Channel::Message => Kind::MessageDelta {
+                    event_id: block.id,
+                    delta: text,
+                },
+            },
+            UpdateKind::BlockEnd {
+                block,
+                text,
+                partial,
+                ..
+            } => match block.channel {
+                Channel::Thinking => Kind::Thinking { content: text },
+                Channel::Message => Kind::Message {
+                    content: text,
                     partial,
                 },
             },
-            Body::File { file, .. } => Kind::File { file: file.clone() },
-            Body::Compacted { .. } => Kind::Compacted {},
-            Body::Warning { code, message } => Kind::Warning {
-                code: *code,
-                message: message.clone(),
+            UpdateKind::Call(call) => Kind::ToolCall {
+                input: call
+                    .input()
+                    .map_or(Value::String(call.arguments), Value::Object),
+                call_id: call.id,
+                name: call.name,
             },
-            Body::Waiting { calls } => Kind::Waiting {
-                calls: calls.clone(),
+            UpdateKind::Result(result) => Kind::ToolResult {
+                content: result.text(),
+                is_error: result.is_error(),
+                call_id: result.call_id,
             },
-            &Body::End { ref outcome, usage } => match outcome {
-                &Outcome::Completed(stop_reason) => Kind::Completed {
+            UpdateKind::File(file) => Kind::File { file },
+            UpdateKind::Compacted => Kind::Compacted {},
+            UpdateKind::Warning { code, message } => Kind::Warning { code, message },
+            UpdateKind::Retrying { reason, attempt } => Kind::Retrying { reason, attempt },
+            UpdateKind::Wait(calls) => Kind::Waiting { calls },
+            UpdateKind::End { outcome, usage } => match outcome {
+                Outcome::Completed(stop_reason) => Kind::Completed {
                     usage: usage.unwrap_or_default(),
                     stop_reason,
                 },
                 Outcome::Cancelled => Kind::Cancelled { usage },
                 Outcome::Failed(error) => Kind::Failed {
                     usage: usage.unwrap_or_default(),
-                    error: error.clone(),
+                    error,
                 },
             },
-            Body::Resumed
-            | Body::Delta { .. }
-            | Body::Reply { .. }
-            | Body::ToolStarted { .. }
-            | Body::SandboxReady { .. }
-            | Body::WorkspaceSaved
-            | Body::OutputsLeft
-            | Body::Notice { .. } => return None,
-        })
-    }
-
-    /// The text of a block that clients are shown.
-    pub fn shown_text(&self) -> Option<(Channel, &str)> {
-        let Body::Block {
-            block,
-            hidden: false,
-            ..
-        } = &self.body
-        else {
-            return None;
-        };
-        let (channel, text) = match block {
-            Block::Thinking { text, .. } => (Channel::Thinking, text),
-            Block::Text { text } => (Channel::Message, text),
-            Block::RedactedThinking { .. } | Block::Call(_) => return None,
-        };
-        (self.parent.is_none() && !text.is_empty()).then_some((channel, text.as_str()))
-    }
-
-    /// The fragment that this record shows as on the stream: the id of its whole event, and its text.
-    pub fn fragment(&self) -> Option<(Channel, EventId, &str)> {
-        match &self.body {
-            Body::Delta { of, channel, text } => Some((*channel, *of, text)),
-            Body::Block { streamed, .. } => {
-                let (channel, text) = self.shown_text()?;
-                Some((
-                    channel,
-                    self.id,
-                    text.get(*streamed..).filter(|rest| !rest.is_empty())?,
-                ))
+            UpdateKind::Step(_) | UpdateKind::BlockStart(_) | UpdateKind::BlockVoid(_) => {
+                return None;
             }
-            _ => None,
-        }
-    }
-}
-
-impl Entry {
-    /// This entry's events in order. An event has the same cursor with deltas and without.
-    pub fn events(&self, deltas: bool) -> impl DoubleEndedIterator<Item = (Cursor, Event)> + '_ {
-        self.records
-            .iter()
-            .enumerate()
-            .flat_map(move |(position, record)| {
-                let event = |place: usize, id: EventId, kind: Kind| {
-                    let parent_call_id = record.parent.clone();
-                    let cursor = Cursor {
-                        seq: self.seq,
-                        index: (2 * position + place) as u32,
-                    };
-                    (
-                        cursor,
-                        Event {
-                            id,
-                            turn_id: self.turn,
-                            created_at: self.at,
-                            parent_call_id,
-                            kind,
-                        },
-                    )
-                };
-                let fragment = record.fragment().filter(|_| deltas);
-                let delta = fragment.map(|(channel, of, text)| {
-                    event(0, record.id.sibling(), Kind::delta(channel, of, text))
-                });
-                delta
-                    .into_iter()
-                    .chain(record.whole().map(|kind| event(1, record.id, kind)))
-            })
+        })
     }
 }

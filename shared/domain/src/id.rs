@@ -105,6 +105,12 @@ impl TurnId {
 }
 
 impl EventId {
+    /// This event's id in a fork. It depends on nothing else, so records can go on naming each other.
+    pub fn in_fork(self, fork: SessionId) -> Self {
+        let digest = crate::sha256([self.0.into_bytes(), fork.0.into_bytes()].concat());
+        Self(uuid::Builder::from_random_bytes(std::array::from_fn(|i| digest[i])).into_uuid())
+    }
+
     /// A second id that every reader derives alike, for an event that is projected from the same record.
     pub fn sibling(self) -> Self {
         Self(Uuid::from_u128(self.0.as_u128() ^ LOW_BITS))

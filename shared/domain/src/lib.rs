@@ -1,15 +1,24 @@
 //! Ids, sessions, turns, events, limits and configuration. Nothing here does I/O.
 
 pub mod config;
+pub mod content;
 pub mod event;
+pub mod fold;
 pub mod id;
 pub mod limits;
 pub mod log;
+pub mod logged;
+pub mod projection;
 pub mod resource;
+pub mod rules;
 pub mod session;
+pub mod settings;
 pub mod tenant;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 pub mod text;
 pub mod time;
+pub mod tools;
 pub mod turn;
 
 /// The SHA-256 digest of some bytes.

@@ -1,11 +1,14 @@
 //! A session's log: one gapless sequence of entries, each a few records that were stored together.
+//!
+//! Two places give records their meaning: `fold` for the engine, and `projection` for clients.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    id::{EventId, TurnId},
+    content::{Block, ToolResult},
+    id::{EventId, FileId, TurnId},
     resource::{FileRef, Skill},
     time::Time,
     turn::{Budget, Outcome, PendingCall, RetryReason, StopReason, Usage, WarningCode},
@@ -14,7 +17,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub seq: u64,
-    /// The permanent entry before this one. It tells a gap left by expired deltas from an entry that is not visible yet.
+    /// The permanent entry before this one. It tells a gap left by expired deltas from an entry
+    /// that is not visible yet.
     pub prev: u64,
     pub epoch: u64,
     pub turn: TurnId,
@@ -34,7 +38,8 @@ impl Entry {
         )
     }
 
-    /// Whether the turn ends or waits here. Such an entry is shown only once the session's state agrees.
+    /// Whether the turn ends or waits here. Such an entry is shown only once the session's state
+    /// agrees.
     pub fn settles(&self) -> bool {
         matches!(
             self.records.last(),
@@ -108,13 +113,6 @@ impl Record {
         Self::under(None, body)
     }
 
-    pub fn has_image(&self) -> bool {
-        matches!(
-            self.body,
-            Body::ToolResult(ToolResult { image: Some(_), .. })
-        )
-    }
-
     pub fn under(parent: Option<&str>, body: Body) -> Self {
         Self {
             id: EventId::random(),
@@ -124,6 +122,7 @@ impl Record {
     }
 }
 
+/// Which kind of text a model is streaming.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Channel {
@@ -131,7 +130,8 @@ pub enum Channel {
     Message,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The user's message that opens a turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prompt {
     pub content: String,
     pub files: Vec<FileRef>,
@@ -139,56 +139,35 @@ pub struct Prompt {
     pub budget: Budget,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub id: String,
-    pub name: String,
-    /// As the model wrote them, valid JSON or not.
-    pub arguments: String,
+/// Opens a model's reply. Its blocks follow in the same entry.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub model: String,
+    pub usage: Usage,
+    /// `None` for a reply that was cut short from outside, as by a cancel.
+    pub stop: Option<StopReason>,
+    /// The request may have left out what the provider had refused before, without a `Withheld`
+    /// record to say so. This reply then proves nothing about that content.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub omitted_refused: bool,
 }
 
-impl Call {
-    /// The arguments as an object. None at all count as `{}`; broken ones are an error.
-    pub fn input(&self) -> serde_json::Result<serde_json::Map<String, serde_json::Value>> {
-        if self.arguments.trim().is_empty() {
-            Ok(Default::default())
-        } else {
-            serde_json::from_str(&self.arguments)
-        }
-    }
+/// What later prompts leave out, by the ids of the records that said it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Withheld {
+    pub whole: Vec<EventId>,
+    /// These keep their text.
+    pub media: Vec<EventId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Image {
-    pub mime_type: String,
-    pub base64: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ToolResult {
-    pub call_id: String,
-    pub content: String,
-    pub is_error: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub image: Option<Image>,
-}
-
-/// One part of a model's reply, kept as it came so that it can be replayed exactly.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Block {
-    /// `signature` is set only once the provider has closed the block.
-    Thinking {
-        text: String,
-        signature: Option<String>,
-    },
-    RedactedThinking {
-        data: String,
-    },
-    Text {
-        text: String,
-    },
-    Call(Call),
+/// A change to what is known of the files in `outputs/`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OutputsUpdate {
+    /// Files that need no delivery while they have these stamps, by path. `None` is a file that
+    /// has gone.
+    pub stamps: BTreeMap<String, Option<String>>,
+    /// Whether the saved workspace holds outputs that have not been delivered.
+    pub owed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -196,7 +175,8 @@ pub enum Block {
 pub enum Body {
     Prompt(Prompt),
     Started,
-    /// Shows as nothing. It gives an entry to a change of state that has no other record, such as a hand-off.
+    /// Means nothing. It gives an entry to a change of state that has no other record, such as a
+    /// hand-off.
     Resumed,
     Retrying {
         reason: RetryReason,
@@ -207,13 +187,9 @@ pub enum Body {
         channel: Channel,
         text: String,
     },
-    /// Opens a model's reply; its blocks follow. `stop` is `None` for one that a cancel cut short.
-    Reply {
-        model: String,
-        usage: Usage,
-        stop: Option<StopReason>,
-    },
-    /// `streamed` bytes of its text went out as deltas. Readers get the rest as one last delta, which saves a write.
+    Reply(Reply),
+    /// `streamed` bytes of its text went out as deltas. Readers get the rest as one last delta,
+    /// which saves a write.
     Block {
         block: Block,
         streamed: usize,
@@ -225,30 +201,35 @@ pub enum Body {
         call_id: String,
     },
     ToolResult(ToolResult),
-    /// The sandbox is ready for this turn; `outputs` held these files, by path, with these stamps.
-    SandboxReady {
-        outputs: BTreeMap<String, String>,
+    /// An attachment has this name in `inputs/`, or could not be put there.
+    InputPlaced {
+        file: FileId,
+        name: Option<String>,
     },
-    /// The workspace is published as it is now.
+    /// The saved workspace is the sandbox's as it is now, with every attachment so far in it.
     WorkspaceSaved,
+    /// This is a fork, and its workspace was saved later than its history ends.
+    WorkspaceNewer,
+    Outputs(OutputsUpdate),
+    /// A delivered file, and the path and stamp that it had in `outputs/`.
     File {
         file: FileRef,
         path: String,
         stamp: String,
     },
-    /// The turn ended with no worker to deliver its outputs, so the next one that uses the sandbox does.
-    OutputsLeft,
-    /// Something that the model, and only the model, is told.
+    /// Something that only the model is told.
     Notice {
         text: String,
     },
-    Compacted {
-        summary: String,
-        usage: Usage,
-    },
+    /// Something that both the client and the model are told.
     Warning {
         code: WarningCode,
         message: String,
+    },
+    Withheld(Withheld),
+    Compacted {
+        summary: String,
+        usage: Usage,
     },
     Waiting {
         calls: Vec<PendingCall>,
@@ -259,74 +240,13 @@ pub enum Body {
     },
 }
 
-/// The tokens that these records paid for.
-pub fn usage_of<'a>(records: impl IntoIterator<Item = &'a Record>) -> Usage {
-    let mut total = Usage::default();
-    for record in records {
-        if let Body::Reply { usage, .. } | Body::Compacted { usage, .. } = record.body {
-            total += usage;
+impl Body {
+    pub fn warning(code: WarningCode, message: impl Into<String>) -> Self {
+        Self::Warning {
+            code,
+            message: message.into(),
         }
     }
-    total
-}
-
-/// Drops the images of all but the newest results. A worker's memory and a provider's request both hold only so many.
-pub fn keep_newest_images<'a>(records: impl DoubleEndedIterator<Item = &'a mut Record>) {
-    let mut bytes = 0;
-    for record in records.rev() {
-        if let Body::ToolResult(ToolResult { image, .. }) = &mut record.body {
-            bytes += image.as_ref().map_or(0, |image| image.base64.len());
-            image.take_if(|_| bytes > crate::limits::PROMPT_IMAGE_BYTES);
-        }
-    }
-}
-
-/// Adds an entry to those being loaded, within the same bound.
-pub fn with_entry(mut entries: Vec<Entry>, entry: Entry) -> Vec<Entry> {
-    let has_image = entry.records.iter().any(Record::has_image);
-    entries.push(entry);
-    if has_image {
-        keep_newest_images(entries.iter_mut().flat_map(|entry| &mut entry.records));
-    }
-    entries
-}
-
-pub const INTERRUPTED: &str = "This call was interrupted before it gave a result. It may have run in part or in full; \
-    check its effects before you repeat it.";
-pub const NOT_RUN: &str = "This call was not run, because the turn ended first.";
-
-/// An error result for each call among a turn's records that has none, innermost sub-agent first.
-pub fn close_open_calls<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<Record> {
-    let mut open: Vec<(&Record, &str, bool)> = Vec::new();
-    for record in records {
-        match &record.body {
-            Body::Block {
-                block: Block::Call(call),
-                ..
-            } => open.push((record, &call.id, false)),
-            Body::ToolStarted { call_id } => {
-                open.iter_mut().for_each(|call| call.2 |= call.1 == call_id)
-            }
-            Body::ToolResult(result) => open.retain(|call| call.1 != result.call_id),
-            _ => {}
-        }
-    }
-    let scopes: Vec<_> = open.chunk_by(|a, b| a.0.parent == b.0.parent).collect();
-    let results = scopes
-        .into_iter()
-        .rev()
-        .flatten()
-        .map(|&(record, call_id, started)| {
-            let content = if started { INTERRUPTED } else { NOT_RUN }.to_owned();
-            let result = ToolResult {
-                call_id: call_id.to_owned(),
-                content,
-                is_error: true,
-                image: None,
-            };
-            Record::under(record.parent.as_deref(), Body::ToolResult(result))
-        });
-    results.collect()
 }
 
 /// The position of one event: its entry, and its place among that entry's events.

@@ -1,10 +1,15 @@
 //! What a project owns besides its sessions.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    id::{DeliveryId, EventId, FileId, McpServerId, ProjectId, SessionId, SkillId, WebhookId},
+    id::{
+        DeliveryId, EventId, FileId, McpServerId, ProjectId, SessionId, SessionKey, SkillId,
+        TurnId, WebhookId,
+    },
     time::Time,
 };
 
@@ -24,6 +29,8 @@ pub struct File {
     pub size_bytes: u64,
     /// The session that delivered the file, or whose token uploaded it.
     pub session_id: Option<SessionId>,
+    /// Where a delivered file was, below `outputs/`.
+    pub path: Option<String>,
     pub created_at: Time,
 }
 
@@ -36,6 +43,37 @@ impl File {
             filename,
             mime_type,
             size_bytes: self.size_bytes,
+        }
+    }
+}
+
+/// A file that the agent delivered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct OutputFile {
+    pub id: FileId,
+    pub filename: String,
+    pub mime_type: String,
+    pub size_bytes: u64,
+    /// Where it was, below `outputs/`.
+    #[serde(default)]
+    #[schema(required)]
+    pub path: String,
+}
+
+impl OutputFile {
+    pub fn new(file: &FileRef, path: &str) -> Self {
+        let FileRef {
+            id,
+            filename,
+            mime_type,
+            size_bytes,
+        } = file.clone();
+        Self {
+            id,
+            filename,
+            mime_type,
+            size_bytes,
+            path: path.to_owned(),
         }
     }
 }
@@ -72,6 +110,14 @@ pub struct McpServer {
     pub header_names: Vec<String>,
     pub headers: Option<Sealed>,
     pub created_at: Time,
+}
+
+/// An MCP server with its headers decrypted. It has no `Debug`, so that they cannot be logged.
+pub struct McpEndpoint {
+    pub id: McpServerId,
+    pub name: String,
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
 }
 
 /// The events that a webhook can be told of.
@@ -134,7 +180,7 @@ pub enum QueueMessage {
     Turn {
         project: ProjectId,
         session: SessionId,
-        turn: crate::id::TurnId,
+        turn: TurnId,
         watchdog: bool,
     },
     Deleted {
@@ -149,6 +195,32 @@ pub enum QueueMessage {
 }
 
 impl QueueMessage {
+    /// Asks a worker to look at a turn once.
+    pub fn turn(key: SessionKey, turn: TurnId) -> Self {
+        Self::Turn {
+            project: key.project,
+            session: key.session,
+            turn,
+            watchdog: false,
+        }
+    }
+
+    pub fn watchdog(key: SessionKey, turn: TurnId) -> Self {
+        Self::Turn {
+            project: key.project,
+            session: key.session,
+            turn,
+            watchdog: true,
+        }
+    }
+
+    pub fn deleted(key: SessionKey) -> Self {
+        Self::Deleted {
+            project: key.project,
+            session: key.session,
+        }
+    }
+
     pub fn project(&self) -> ProjectId {
         match *self {
             QueueMessage::Turn { project, .. }

@@ -1,4 +1,5 @@
-//! A session in three parts: what is fixed at creation, what people edit, and what turns change.
+//! The two parts of a session that change: what people edit, and what turns do. Its `Settings` are
+//! the third.
 
 use std::collections::BTreeMap;
 
@@ -6,39 +7,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    id::{McpServerId, TurnId},
+    id::{SessionId, TurnId},
     limits,
     time::Time,
     turn::PendingCall,
 };
 
-/// The tools that Myelin itself offers. A client's tool cannot take one of these names.
-pub const BUILT_IN_TOOLS: [&str; 5] = ["bash", "read_file", "write_file", "edit_file", "task"];
-/// What the name of every MCP tool starts with.
-pub const MCP_TOOL_PREFIX: &str = "mcp__";
-
 pub type Metadata = BTreeMap<String, String>;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ToolSpec {
-    #[schema(pattern = "^[A-Za-z0-9_-]{1,64}$")]
-    pub name: String,
-    pub description: String,
-    /// A JSON Schema whose `type` is `object`.
-    #[schema(value_type = Object)]
-    pub input_schema: serde_json::Value,
-}
-
-/// Fixed at creation.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Setup {
-    pub thinking_enabled: bool,
-    pub instruction: Option<String>,
-    pub mcp_servers: Vec<McpServerId>,
-    pub tools: Vec<ToolSpec>,
-    pub require_approval: Vec<String>,
-}
 
 /// Edited by clients at any time, also during a turn.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -83,17 +58,23 @@ pub struct State {
     pub epoch: u64,
     pub model_id: String,
     pub status: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<SessionId>,
     pub created_at: Time,
     pub updated_at: Time,
     /// The last log entry that was committed together with this state.
     pub tail: u64,
-    /// The first log entry that a prompt needs.
-    pub context_from: u64,
+    /// The last entry in the newest snapshot of the fold; 0 if there is none. Only a hint, since
+    /// the snapshot is written afterwards.
+    #[serde(default)]
+    pub snapshot_seq: u64,
     /// Where the latest turn starts in the log; 0 before the first.
     pub latest_turn: u64,
     pub turn: Option<OpenTurn>,
     /// The name of the published workspace archive.
     pub workspace: Option<String>,
+    /// The entry that published it, where that is known.
+    pub workspace_seq: Option<u64>,
     /// What the launcher needs to find this session's sandbox again.
     pub sandbox: Option<String>,
     /// Set on a deleted session, and on a fork that is still being built. Nobody can see it, and it is purged then.
@@ -114,13 +95,15 @@ impl State {
             epoch: 0,
             model_id,
             status: Status::Idle,
+            forked_from: None,
             created_at: now,
             updated_at: now,
             tail: 0,
-            context_from: 1,
+            snapshot_seq: 0,
             latest_turn: 0,
             turn: None,
             workspace: None,
+            workspace_seq: None,
             sandbox: None,
             purge_at: None,
             lease_until: Time(0),
@@ -166,11 +149,4 @@ pub enum Phase {
         calls: Vec<PendingCall>,
         until: Time,
     },
-}
-
-/// Whether an approval rule is about this MCP server or one of its tools, by its own name or as a model is shown it.
-pub fn is_rule_for_server(rule: &str, server_name: &str) -> bool {
-    let prefix = format!("{MCP_TOOL_PREFIX}{server_name}__");
-    format!("{rule}__").starts_with(&prefix)
-        || rule.starts_with(&crate::text::tool_name_stem(&prefix))
 }

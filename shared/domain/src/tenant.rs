@@ -106,6 +106,9 @@ pub struct Token {
     pub session: SessionId,
     pub access: Access,
     pub approve: bool,
+    /// The client tools whose results it may give.
+    #[serde(default)]
+    pub tools: Vec<String>,
     pub hash: String,
     pub created_at: Time,
     pub expires_at: Time,

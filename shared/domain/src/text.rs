@@ -1,5 +1,7 @@
 //! Cutting and cleaning text without splitting a character.
 
+pub use myelin_protocol::fit_file_name;
+
 /// At most about `max_bytes` of `text`: its head and its tail, around a line that says how much is missing.
 pub fn clip(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
@@ -47,19 +49,6 @@ pub fn file_name(supplied: &str) -> String {
     }
 }
 
-/// `name` with `suffix` before its extension, shortened where needed to the 255 bytes that file systems allow.
-pub fn fit_file_name(name: &str, suffix: &str) -> String {
-    let dot = name
-        .rfind('.')
-        .filter(|&dot| dot > 0 && name.len() - dot <= 16)
-        .unwrap_or(name.len());
-    let (stem, extension) = name.split_at(dot);
-    format!(
-        "{}{suffix}{extension}",
-        &stem[..stem.floor_char_boundary(255 - suffix.len() - extension.len())]
-    )
-}
-
 /// Whether a character may stand in a tool's name or a call's id with every provider.
 pub fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
@@ -93,4 +82,9 @@ pub fn is_loopback(url: &url::Url) -> bool {
         || host
             .parse()
             .is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+}
+
+/// Somebody else's words, as they stand inside Myelin's own: in double quotes, on one line.
+pub fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }

@@ -107,6 +107,9 @@ pub enum WarningCode {
     FileNotDelivered,
     WorkspaceNotSaved,
     WorkspaceRolledBack,
+    TextWithheld,
+    SummaryFailed,
+    NoAnswer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -12,7 +12,7 @@ use myelin_domain::{
 };
 use myelin_service::{Error, Principal, Service};
 
-use crate::{ApiError, Params, Result};
+use crate::{ApiError, Params, Result, router::require_known_query};
 
 /// Which session tokens may do an operation.
 #[derive(PartialEq)]
@@ -140,7 +140,9 @@ impl<O: Operation> Caller<O> {
         };
         tracing::Span::current()
             .record("project_id", tracing::field::display(principal.project.id));
-        Ok(Self::authorize(principal)?)
+        let caller = Self::authorize(principal)?;
+        require_known_query(parts)?;
+        Ok(caller)
     }
 
     pub async fn charge(&self, service: &Service) -> myelin_service::Result<()> {
@@ -180,11 +182,10 @@ impl FromRequestParts<Arc<Service>> for Admin {
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
         let presented = bearer(&parts.headers).ok_or(Error::Unauthorized)?;
-        Ok(service
-            .secrets
-            .is_admin_key(presented)
-            .await?
-            .then_some(Admin)
-            .ok_or(Error::Unauthorized)?)
+        if !service.secrets.is_admin_key(presented).await? {
+            return Err(Error::Unauthorized.into());
+        }
+        require_known_query(parts)?;
+        Ok(Admin)
     }
 }

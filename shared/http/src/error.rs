@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use myelin_domain::text::clip;
-use myelin_service::Error;
+use myelin_service::{Error, StoreError};
 use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -61,11 +61,11 @@ impl ApiError {
             Self::Service(Error::Store(error)) => {
                 tracing::error!(%error, "a request failed");
                 match error {
-                    myelin_store::Error::Unavailable(_) => {
+                    StoreError::Unavailable(_) => {
                         let message = "The store is unavailable. Try again; with an Idempotency-Key that is always safe.";
                         (503, "unavailable".into(), none(), message.into())
                     }
-                    myelin_store::Error::Unreadable(_) => (
+                    StoreError::Unreadable(_) => (
                         500,
                         "internal_error".into(),
                         none(),
@@ -85,7 +85,7 @@ impl ApiError {
             Self::Service(Error::TooManyStreams(_)) => Some(1),
             _ => (status == 503).then_some(1),
         };
-        let request_id = crate::layer::REQUEST_ID
+        let request_id = crate::request_id::REQUEST_ID
             .try_with(String::clone)
             .unwrap_or_default();
         let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
@@ -115,6 +115,7 @@ fn classify(error: &Error) -> (u16, String, Value) {
         Error::InsufficientScope(scope) => {
             (403, "insufficient_scope", json!({"required_scope": scope}))
         }
+        Error::ToolNotGranted => (403, "insufficient_scope", json!({})),
         Error::ProjectDisabled => (403, "project_disabled", json!({})),
         Error::SessionNotFound => (404, "session_not_found", json!({})),
         Error::SessionRunning => (409, "session_running", json!({})),

@@ -7,9 +7,10 @@ use axum::{
     extract::{FromRequest, FromRequestParts, Request},
     http::{header, request::Parts},
 };
-use myelin_domain::{config::seconds, limits::BODY_BYTES, sha256_hex};
-use myelin_service::{Error, Idempotency, Service};
+use myelin_domain::{config::seconds, limits::BODY_BYTES, to_json};
+use myelin_service::{Error, Idempotency, Principal, Service};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 use crate::{ApiError, Result};
@@ -35,53 +36,64 @@ pub async fn read_body(request: Request) -> myelin_service::Result<Bytes> {
         .map_or_else(|| body.clone(), |rest| body.slice_ref(rest)))
 }
 
-fn depth(value: &serde_json::Value) -> usize {
+fn depth(value: &Value) -> usize {
     match value {
-        serde_json::Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        serde_json::Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
         _ => 0,
     }
 }
 
-/// A JSON body that has passed its rules. No body at all counts as `{}`.
+/// The body's fields. No body at all counts as `{}`.
+pub async fn read_object(request: Request) -> Result<Map<String, Value>> {
+    let body = read_body(request).await?;
+    let json: Value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body })
+        .map_err(|error| Error::invalid("body", format!("is not valid JSON: {error}")))?;
+    match (depth(&json), json) {
+        (..=NESTING, Value::Object(fields)) => Ok(fields),
+        _ => Err(Error::invalid(
+            "body",
+            format!("must be a JSON object, nested at most {NESTING} deep"),
+        )
+        .into()),
+    }
+}
+
+/// The fields as a `T` that has passed its rules, or an error with the path of what is wrong.
+pub fn validated<T: DeserializeOwned + garde::Validate<Context = ()>>(
+    fields: Map<String, Value>,
+) -> Result<T> {
+    let value: T = serde_path_to_error::deserialize(Value::Object(fields)).map_err(|error| {
+        let path = error.path().to_string();
+        let problem = error.inner().to_string();
+        match problem
+            .strip_prefix("missing field `")
+            .map(|rest| rest.trim_end_matches('`'))
+        {
+            Some(field) if path == "." => Error::invalid(field, "is required"),
+            Some(field) => Error::invalid(&format!("{path}.{field}"), "is required"),
+            None => Error::invalid(&path, problem),
+        }
+    })?;
+    value.validate().map_err(|report| {
+        let problems = report.iter().take(PROBLEMS_REPORTED);
+        Error::Validation(
+            problems
+                .map(|(path, problem)| (path.to_string(), problem.to_string()))
+                .collect(),
+        )
+    })?;
+    Ok(value)
+}
+
+/// A JSON body that has passed its rules.
 pub struct Valid<T>(pub T);
 
 impl<T: DeserializeOwned + garde::Validate<Context = ()>, S: Sync> FromRequest<S> for Valid<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let body = read_body(request).await?;
-        let json: serde_json::Value =
-            serde_json::from_slice(if body.is_empty() { b"{}" } else { &body })
-                .map_err(|error| Error::invalid("body", format!("is not valid JSON: {error}")))?;
-        if !json.is_object() || depth(&json) > NESTING {
-            return Err(Error::invalid(
-                "body",
-                format!("must be a JSON object, nested at most {NESTING} deep"),
-            )
-            .into());
-        }
-        let value: T = serde_path_to_error::deserialize(json).map_err(|error| {
-            let path = error.path().to_string();
-            let problem = error.inner().to_string();
-            match problem
-                .strip_prefix("missing field `")
-                .map(|rest| rest.trim_end_matches('`'))
-            {
-                Some(field) if path == "." => Error::invalid(field, "is required"),
-                Some(field) => Error::invalid(&format!("{path}.{field}"), "is required"),
-                None => Error::invalid(&path, problem),
-            }
-        })?;
-        value.validate().map_err(|report| {
-            let problems = report.iter().take(PROBLEMS_REPORTED);
-            Error::Validation(
-                problems
-                    .map(|(path, problem)| (path.to_string(), problem.to_string()))
-                    .collect(),
-            )
-        })?;
-        Ok(Self(value))
+        validated(read_object(request).await?).map(Self)
     }
 }
 
@@ -138,13 +150,15 @@ impl<S: Sync> FromRequestParts<S> for Params {
 pub struct IdempotencyKey(Option<String>);
 
 impl IdempotencyKey {
-    /// A key holds within one project and operation. The request is compared as parsed, so its layout may differ.
-    pub fn of(self, operation: &str, request: &impl Serialize) -> Option<Idempotency> {
-        let request_hash = || sha256_hex(myelin_domain::to_json(request));
-        self.0.map(|key| Idempotency {
-            name: format!("{operation}\n{key}"),
-            request_hash: request_hash(),
-        })
+    /// The request is compared as parsed, so its layout may differ.
+    pub fn of(
+        self,
+        caller: &Principal,
+        operation: &str,
+        request: &impl Serialize,
+    ) -> Option<Idempotency> {
+        self.0
+            .map(|key| Idempotency::new(caller, operation, &key, &to_json(request)))
     }
 }
 

@@ -9,11 +9,7 @@ use axum::{
 };
 use tracing::{Instrument, field::Empty};
 
-use crate::ApiError;
-
-tokio::task_local! {
-    pub(crate) static REQUEST_ID: String;
-}
+use crate::{ApiError, request_id::REQUEST_ID};
 
 pub fn finish(router: Router) -> Router {
     router

@@ -5,7 +5,9 @@ mod error;
 mod extract;
 mod layer;
 mod page;
-pub mod rules;
+mod request_id;
+mod router;
+
 pub mod sse;
 pub mod usage;
 
@@ -20,13 +22,15 @@ use myelin_service::Service;
 
 pub use auth::{Admin, Caller, Operation, Tokens, bearer, op};
 pub use error::{ApiError, ErrorOut, Result};
-pub use extract::{Deadline, IdempotencyKey, Params, Path, Valid, read_body};
+pub use extract::{
+    Deadline, IdempotencyKey, Params, Path, Valid, read_body, read_object, validated,
+};
 pub use layer::finish;
 pub use myelin_service::telemetry::init_logs;
 pub use page::{Page, PageParams, Paging};
+pub use router::{Routes, router};
 
 pub type App = axum::extract::State<Arc<Service>>;
-pub type Routes = utoipa_axum::router::OpenApiRouter<Arc<Service>>;
 
 /// Serves a function's routes on Lambda, with whole replies.
 pub async fn run(router: Router) -> anyhow::Result<()> {

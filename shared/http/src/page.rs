@@ -12,8 +12,7 @@ use myelin_domain::{
     limits::{DEFAULT_PAGE_ITEMS, PAGE_BYTES, PAGE_ITEMS},
     to_json,
 };
-use myelin_service::{Error, Service};
-use myelin_store::{Doc, DocCursor};
+use myelin_service::{Doc, DocCursor, Error, Service};
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 
@@ -132,7 +131,6 @@ impl Paging {
         show: impl Fn(D) -> T,
     ) -> Result<Self> {
         for doc in service
-            .store
             .list::<D>(owner, self.after()?, self.limit + 1)
             .await?
         {

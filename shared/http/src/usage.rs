@@ -69,7 +69,6 @@ impl FromRequestParts<Arc<Service>> for Days {
 impl Days {
     pub async fn usage(&self, service: &Service, project: ProjectId) -> Result<UsageOut> {
         let rows = service
-            .store
             .usage(project, self.0, self.1)
             .await?
             .into_iter()

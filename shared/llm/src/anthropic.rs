@@ -2,15 +2,12 @@
 
 mod parse;
 
-use myelin_domain::{
-    config::Dialect,
-    log::{Block, ToolResult},
-};
+use myelin_domain::{config::Dialect, content::Block};
 use serde_json::{Value, json};
 
 pub(crate) use parse::Parser;
 
-use crate::{Message, Request};
+use crate::{CallResult, Message, Request};
 
 const LEAST_THINKING_TOKENS: u32 = 1024;
 
@@ -46,14 +43,10 @@ fn messages(request: Request, replay_thinking: bool) -> Vec<Value> {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
     for message in request.messages {
         let (role, content) = match message {
-            Message::User(text) => ("user", vec![json!({"type": "text", "text": text})]),
-            Message::Results(results) => (
-                "user",
-                results
-                    .iter()
-                    .map(|result| tool_result(request, result))
-                    .collect(),
-            ),
+            Message::User(text) | Message::Note(text) | Message::Quoted(text) => {
+                ("user", vec![json!({"type": "text", "text": text})])
+            }
+            Message::Results(results) => ("user", results.iter().map(tool_result).collect()),
             Message::Assistant { model, blocks } => {
                 let with_thinking = replay_thinking && *model == request.model.id;
                 (
@@ -98,17 +91,25 @@ fn content_block(block: &Block, with_thinking: bool) -> Option<Value> {
         Block::Thinking { text, signature } => {
             json!({"type": "thinking", "thinking": text, "signature": signature.as_ref()?})
         }
-        Block::RedactedThinking { data } => json!({"type": "redacted_thinking", "data": data}),
+        Block::Opaque { item } => item.clone(),
     })
 }
 
-fn tool_result(request: Request, result: &ToolResult) -> Value {
-    let content = match result.image.as_ref().filter(|_| request.model.vision) {
-        None => json!(result.content),
-        Some(image) => json!([
-            {"type": "text", "text": result.content},
-            {"type": "image", "source": {"type": "base64", "media_type": image.mime_type, "data": image.base64}},
-        ]),
+fn tool_result(result: &CallResult) -> Value {
+    let mut block = json!({"type": "tool_result", "tool_use_id": result.call_id});
+    block["content"] = if result.images.is_empty() {
+        result.text.as_ref().into()
+    } else {
+        let images = result.images.iter().map(|image| {
+            let mut part = json!({"type": "image"});
+            part["source"] =
+                json!({"type": "base64", "media_type": image.mime_type, "data": image.base64});
+            part
+        });
+        std::iter::once(json!({"type": "text", "text": result.text}))
+            .chain(images)
+            .collect()
     };
-    json!({"type": "tool_result", "tool_use_id": result.call_id, "content": content, "is_error": result.is_error})
+    block["is_error"] = result.is_error.into();
+    block
 }

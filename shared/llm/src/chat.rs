@@ -2,7 +2,7 @@
 
 mod parse;
 
-use myelin_domain::{config::Dialect, log::Block};
+use myelin_domain::{config::Dialect, content::Block};
 use serde_json::{Value, json};
 
 pub(crate) use parse::Parser;
@@ -60,7 +60,7 @@ fn messages(request: Request) -> Vec<Value> {
     for message in request.messages {
         match message {
             // Many chat templates demand that the roles alternate.
-            Message::User(text) => {
+            Message::User(text) | Message::Note(text) | Message::Quoted(text) => {
                 match out
                     .last_mut()
                     .filter(|last| last["role"] == "user")
@@ -79,20 +79,19 @@ fn messages(request: Request) -> Vec<Value> {
                 out.extend(
                     results
                         .iter()
-                        .map(|result| tool(&result.call_id, &result.content)),
+                        .map(|result| tool(result.call_id, &result.text)),
                 );
                 // A tool message cannot hold an image.
-                let images = results
-                    .iter()
-                    .filter_map(|result| result.image.as_ref())
-                    .filter(|_| request.model.vision);
+                let images = results.iter().flat_map(|result| &result.images);
                 let urls =
                     images.map(|image| format!("data:{};base64,{}", image.mime_type, image.base64));
                 let parts: Vec<_> = urls
                     .map(|url| json!({"type": "image_url", "image_url": {"url": url}}))
                     .collect();
                 if !parts.is_empty() {
-                    out.push(json!({"role": "user", "content": parts}));
+                    let mut message = json!({"role": "user"});
+                    message["content"] = parts.into();
+                    out.push(message);
                 }
             }
         }
@@ -100,7 +99,7 @@ fn messages(request: Request) -> Vec<Value> {
     out
 }
 
-fn assistant(request: Request, is_own: bool, blocks: &[Block]) -> Value {
+fn assistant(request: Request, is_own: bool, blocks: &[&Block]) -> Value {
     let mut content = String::new();
     let mut reasoning = String::new();
     let mut calls = Vec::new();
@@ -108,7 +107,7 @@ fn assistant(request: Request, is_own: bool, blocks: &[Block]) -> Value {
         match block {
             Block::Text { text } => content.push_str(text),
             Block::Thinking { text, .. } if is_own => reasoning.push_str(text),
-            Block::Thinking { .. } | Block::RedactedThinking { .. } => {}
+            Block::Thinking { .. } | Block::Opaque { .. } => {}
             Block::Call(call) => {
                 // Servers parse these again, and refuse the whole request over broken ones.
                 let is_sound = !call.arguments.trim().is_empty() && call.input().is_ok();

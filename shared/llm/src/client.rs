@@ -6,6 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use async_trait::async_trait;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings};
 use futures::{StreamExt, TryStreamExt};
@@ -24,6 +25,18 @@ const ERROR_BODY_BYTES: usize = 16 * 1024;
 pub struct CallOptions {
     pub api_key: Option<String>,
     pub stall: Duration,
+}
+
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Makes one attempt. Dropping the future closes the provider's connection.
+    async fn call(
+        &self,
+        request: Request<'_>,
+        options: &CallOptions,
+        reply: &mut Reply,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Error>;
 }
 
 /// Its URLs come from the operator, so they need no guard.
@@ -74,9 +87,11 @@ impl Client {
             client.map_err(|error| misconfigured(FailureKind::ModelError, causes(&error)))?;
         Ok(cell.get_or_init(|| client))
     }
+}
 
-    /// Makes one attempt. Dropping the future closes the provider's connection.
-    pub async fn call(
+#[async_trait]
+impl Provider for Client {
+    async fn call(
         &self,
         request: Request<'_>,
         options: &CallOptions,
@@ -117,19 +132,23 @@ impl Client {
         )
         .await
     }
+}
 
+impl Client {
     async fn post(
         &self,
         request: Request<'_>,
         options: &CallOptions,
         path: &str,
-        mut body: serde_json::Value,
+        mut document: serde_json::Value,
     ) -> Result<Response, Error> {
         let model = request.model;
         for (name, value) in &model.extra_body {
-            body[name] = value.clone();
+            document[name] = value.clone();
         }
-        let body = myelin_domain::to_json(&body).into_bytes();
+        let body = myelin_domain::to_json(&document).into_bytes();
+        // With images it is megabytes, which need not be held while the provider thinks.
+        drop(document);
         let mut url = model
             .base_url
             .clone()

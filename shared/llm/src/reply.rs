@@ -6,8 +6,9 @@ use bytes::Bytes;
 use futures::{FutureExt, Stream, StreamExt};
 use myelin_domain::{
     config::Api,
+    content::Block,
     limits::{MIB, MODEL_REPLY_BYTES},
-    log::{Block, Channel},
+    log::Channel,
     turn::{Failure, FailureKind, StopReason, Usage},
 };
 use sse_stream::SseByteStream;
@@ -34,6 +35,7 @@ impl Reply {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
+
     pub(crate) fn open(&mut self, block: Block) -> usize {
         self.blocks.push(block);
         self.blocks.len() - 1
@@ -49,7 +51,7 @@ impl Reply {
             Block::Text { text } => (Channel::Message, text),
             Block::Thinking { text, .. } => (Channel::Thinking, text),
             Block::Call(call) => return call.arguments.push_str(fragment),
-            Block::RedactedThinking { .. } => return,
+            Block::Opaque { .. } => return,
         };
         if !fragment.is_empty() {
             text.push_str(fragment);
@@ -108,7 +110,9 @@ pub async fn read_reply(
         unparsed.store(0, Relaxed);
         if !data.trim().is_empty() && parser.feed(&data, reply, sink)? {
             // Only a body that was read to its end leaves its connection fit for the next call.
-            let _drained = tokio::time::timeout(Duration::from_millis(20), events.next()).await;
+            tokio::time::timeout(Duration::from_millis(20), events.next())
+                .await
+                .ok();
             break;
         }
         if reply.bytes > MODEL_REPLY_BYTES || reply.blocks.len() > BLOCKS {

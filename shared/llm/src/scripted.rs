@@ -5,13 +5,13 @@
 use std::time::Duration;
 
 use myelin_domain::{
-    log::{Block, Call, ToolResult},
+    content::{Block, Call},
     text::clip,
     turn::{StopReason, Usage},
 };
 use serde_json::json;
 
-use crate::{Error, Message, NOTE_TAG, Reply, Request, Sink};
+use crate::{CallResult, Error, Message, Reply, Request, Sink};
 
 /// Totals the last numeric column by `region`, or by the first column of text.
 const TOTALS: &str = r#"
@@ -58,12 +58,17 @@ fn read_script(message: &str, note: &str) -> Script {
             _ => {}
         }
     }
-    let mut paths = note
-        .lines()
-        .filter_map(|line| Some(line.strip_prefix("- ")?.rsplit_once(" (")?.0));
-    let csv = paths.find(|path| {
+    // The note on attachments has a line for each: a dash, then its path as a JSON string.
+    let quoted_path = |line: &str| {
+        serde_json::Deserializer::from_str(line.strip_prefix("- ")?)
+            .into_iter::<String>()
+            .next()?
+            .ok()
+    };
+    let is_csv = |path: &String| {
         path.starts_with("/workspace/inputs/") && path.to_lowercase().ends_with(".csv")
-    });
+    };
+    let csv = note.lines().filter_map(quoted_path).find(is_csv);
     if let Some(path) = csv.filter(|_| script.calls.is_empty()) {
         let input = path.replace('\'', r"'\''");
         let deliver = "mv /tmp/summary.csv outputs/summary.csv && cat outputs/summary.csv";
@@ -81,22 +86,25 @@ pub(crate) async fn answer(
 ) -> Result<(), Error> {
     let mut prompts = 0;
     let mut latest = "";
-    let mut results = Vec::<&ToolResult>::new();
+    let mut notes = String::new();
+    let mut results = Vec::<&CallResult>::new();
     let mut read = request.system.len();
     for message in request.messages {
         match message {
-            Message::User(text) if !text.starts_with(NOTE_TAG) => {
+            Message::User(text) => {
+                notes = String::new();
                 prompts += 1;
                 latest = text;
                 results = Vec::new();
                 read += text.len();
             }
             Message::Results(more) => results.extend(more),
-            Message::User(_) | Message::Assistant { .. } => {}
+            Message::Note(text) => notes.push_str(text),
+            Message::Quoted(_) | Message::Assistant { .. } => {}
         }
     }
-    let (message, note) = latest.rsplit_once(NOTE_TAG).unwrap_or((latest, ""));
-    let script = read_script(message, note);
+
+    let script = read_script(latest, &notes);
 
     let mut say = async |block: Block, text: &str, pace: Duration| {
         let position = reply.open(block);
@@ -133,11 +141,11 @@ pub(crate) async fn answer(
         None => {
             let outputs: Vec<_> = results
                 .iter()
-                .map(|result| result.content.trim_end())
+                .map(|result| result.text.trim_end())
                 .collect();
             let text = match (prompts, outputs.is_empty()) {
                 (0, _) => "The scripted model keeps no summary.".to_owned(),
-                (_, true) => format!("Scripted reply {prompts}: {}", message.trim_end()),
+                (_, true) => format!("Scripted reply {prompts}: {}", latest.trim_end()),
                 (_, false) => format!(
                     "Scripted reply {prompts}:\n\n```\n{}\n```",
                     clip(&outputs.join("\n"), 100_000)

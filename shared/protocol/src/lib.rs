@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// Raise this when a worker needs something that older guests lack. MicroVMs that run one are
+/// then replaced.
+pub const VERSION: u32 = 1;
 pub const PORT: u16 = 8080;
 pub const WORKSPACE: &str = "/workspace";
 pub const INPUTS: &str = "/workspace/inputs";
@@ -61,4 +64,19 @@ pub struct Output {
     pub bytes: u64,
     /// Changes with the file, and survives an archive.
     pub stamp: String,
+    /// Seconds since the Unix epoch.
+    pub modified: i64,
+}
+
+/// `name` with `suffix` before its extension, shortened where needed to the 255 bytes that file systems allow.
+pub fn fit_file_name(name: &str, suffix: &str) -> String {
+    let dot = name
+        .rfind('.')
+        .filter(|&dot| dot > 0 && name.len() - dot <= 16)
+        .unwrap_or(name.len());
+    let (stem, extension) = name.split_at(dot);
+    format!(
+        "{}{suffix}{extension}",
+        &stem[..stem.floor_char_boundary(255 - suffix.len() - extension.len())]
+    )
 }

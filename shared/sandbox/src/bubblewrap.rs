@@ -11,7 +11,7 @@ use myelin_domain::config;
 use myelin_protocol::WORKSPACE;
 use tokio::process::Command;
 
-use crate::{Error, Result, local::Started};
+use crate::{Error, Result, started::Started};
 
 const NOBODY: u32 = 65_534;
 /// What programs need of the host, all read-only. Nothing else of `/etc` is shown.

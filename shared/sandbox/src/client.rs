@@ -4,7 +4,7 @@ use std::{io, time::Duration};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
-use myelin_domain::{config, limits::MIB};
+use myelin_domain::{config, limits::MIB, logged::Logged};
 use myelin_protocol::{EPOCH_HEADER, OUTPUT_BYTES, Run};
 use reqwest::{Body, Method, RequestBuilder, StatusCode, header::HeaderMap};
 
@@ -117,7 +117,9 @@ impl Sandbox for Guest {
         let keep_awake = async {
             loop {
                 tokio::time::sleep(PING_INTERVAL).await;
-                let _the_run_will_tell = self.ping().await;
+                self.ping()
+                    .await
+                    .or_log("a sandbox did not answer during a command");
             }
         };
         tokio::select! {
@@ -143,6 +145,13 @@ impl Sandbox for Guest {
         )
         .await
         .map(drop)
+    }
+
+    async fn place_input(&self, name: &str, content: Chunks) -> Result<String> {
+        let request = self
+            .transfer(Method::PUT, "/input", name)
+            .body(Body::wrap_stream(content));
+        self.json(request, 2048).await
     }
 
     async fn pack(&self) -> Result<Chunks> {

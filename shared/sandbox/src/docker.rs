@@ -6,7 +6,7 @@ use myelin_domain::config;
 use myelin_protocol::{HOOKS, SECRET_HEADER, WORKSPACE};
 use tokio::process::Command;
 
-use crate::{Error, Result, local::Started};
+use crate::{Error, Result, started::Started};
 
 fn docker() -> Command {
     let mut command = Command::new("docker");

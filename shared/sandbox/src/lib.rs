@@ -5,6 +5,7 @@ mod client;
 mod docker;
 mod local;
 mod microvm;
+mod started;
 
 use std::{io, sync::Arc};
 
@@ -63,6 +64,9 @@ pub trait Sandbox: Send + Sync {
     async fn kill(&self) -> Result<()>;
     async fn read(&self, path: &str) -> Result<Chunks>;
     async fn write(&self, path: &str, content: Chunks) -> Result<()>;
+    /// Puts a file in `inputs/`, whole or not at all, and gives its name there. That is numbered if
+    /// other content has taken it.
+    async fn place_input(&self, name: &str, content: Chunks) -> Result<String>;
     /// The workspace as a `.tar.gz`.
     async fn pack(&self) -> Result<Chunks>;
     /// Replaces what a folder holds with a `.tar.gz`, or with nothing if there are no bytes.

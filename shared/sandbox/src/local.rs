@@ -8,13 +8,14 @@ use std::{
 };
 
 use async_trait::async_trait;
-use myelin_domain::{config, id::SessionKey};
-use tokio::{io::AsyncReadExt, process::Child, sync::OnceCell, time::Instant};
+use myelin_domain::{config, id::SessionKey, logged::Logged};
+use tokio::{io::AsyncReadExt, sync::OnceCell, time::Instant};
 
 use crate::{
     Error, Launcher, Opened, Result, Sandbox, bubblewrap,
     client::{self, Guest},
     docker,
+    started::Started,
 };
 
 const KEPT_FOR: Duration = Duration::from_secs(300);
@@ -31,13 +32,6 @@ import importlib.util as u
 names = "numpy pandas scipy matplotlib openpyxl PIL sklearn docx pptx pypdf reportlab bs4 yaml requests".split()
 print("\nPython packages besides the standard library:", " ".join(filter(u.find_spec, names)) or "none")'
 true"#;
-
-/// A running guest. Dropping it ends the guest.
-pub(crate) struct Started {
-    pub process: Child,
-    pub headers: reqwest::header::HeaderMap,
-    pub _relay: Option<tokio_util::task::AbortOnDropHandle<()>>,
-}
 
 struct Warm {
     started: Started,
@@ -122,11 +116,11 @@ impl Local {
         if let Err(error) = guest.ping().await {
             let mut said = String::new();
             if let Some(stderr) = started.process.stderr.take() {
-                let _ = tokio::time::timeout(
-                    Duration::from_secs(1),
-                    stderr.take(1000).read_to_string(&mut said),
-                )
-                .await;
+                let mut start = stderr.take(1000);
+                let read =
+                    tokio::time::timeout(Duration::from_secs(1), start.read_to_string(&mut said))
+                        .await;
+                read.or_log("a sandbox that did not start has not exited either");
             }
             return Err(if said.is_empty() {
                 error

@@ -11,7 +11,7 @@ use aws_sdk_lambdamicrovms::{
     types::{IdlePolicy, Logging, LoggingDisabled, MicrovmState, PortSpecification},
 };
 use myelin_domain::{config, id::SessionKey};
-use myelin_protocol::{PORT, SECRET_HEADER};
+use myelin_protocol::{PORT, SECRET_HEADER, VERSION};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -48,6 +48,9 @@ struct Handle {
     endpoint: String,
     secret: String,
     started: u64,
+    /// The version of the protocol that its guest speaks.
+    #[serde(default)]
+    protocol: u32,
 }
 
 fn has_ended(state: &MicrovmState) -> bool {
@@ -118,6 +121,7 @@ impl MicroVms {
                         endpoint: vm.endpoint,
                         secret,
                         started,
+                        protocol: VERSION,
                     });
                 }
                 Err(
@@ -240,7 +244,8 @@ impl Launcher for MicroVms {
         limits: &config::Sandbox,
     ) -> Result<Opened> {
         if let Some(handle) = parse(handle) {
-            if since_epoch() > Duration::from_secs(handle.started) + REPLACE_AFTER {
+            let is_old = since_epoch() > Duration::from_secs(handle.started) + REPLACE_AFTER;
+            if is_old || handle.protocol != VERSION {
                 self.terminate(&handle).await?;
             } else if self.is_alive(&handle).await? {
                 match self.connect(&handle, epoch, limits, WAKE_PATIENCE).await {

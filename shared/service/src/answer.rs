@@ -1,15 +1,16 @@
 //! A client's answers to the calls that a turn waits on.
 
+use futures::TryStreamExt;
 use myelin_domain::{
     id::SessionKey,
+    projection::{UpdateKind, whole_updates},
     session::{OpenTurn, Phase, State},
-    tenant::Project,
     text::is_plain_name,
     turn::{Answer, Needs},
 };
 use myelin_store::{Commit, Slot};
 
-use crate::{Error, Result, Service};
+use crate::{Error, Principal, Result, Service, history::Order, settle::wait_expired};
 
 fn conflict(message: &str) -> Error {
     Error::Conflict("answer_conflict", message.to_owned())
@@ -19,11 +20,15 @@ impl Service {
     /// Records an answer. True if it was the last one missing, and so resumed the turn.
     pub async fn answer(
         &self,
-        project: &Project,
+        principal: &Principal,
         key: SessionKey,
         call_id: &str,
         answer: &Answer,
     ) -> Result<bool> {
+        if answer.meets() == Needs::Result {
+            self.require_tool_of_token(principal, key, call_id).await?;
+        }
+        let project = &principal.project;
         let mut slot = Slot::any(project.max_running_turns);
         loop {
             let before = self.state(key).await?;
@@ -37,7 +42,7 @@ impl Service {
                 return self.repeated(key, call_id, answer).await;
             };
             if *until <= self.now() {
-                let _either_way = self.expire_wait(key, &before).await?;
+                self.try_to_end(key, &before, wait_expired()).await?;
                 continue;
             }
             match calls
@@ -86,14 +91,12 @@ impl Service {
             };
             let item = self.store.answer_item(key, call_id, answer).await?;
             let change = self.store.change(key, &before, &after).record_answer(item);
-            match if resumes {
+            let change = if resumes {
                 change.take_slot(slot)
             } else {
                 change
-            }
-            .commit()
-            .await?
-            {
+            };
+            match change.commit().await? {
                 Commit::Done if resumes => {
                     self.enqueue_turn(key, turn.id, &*self.config().await?)
                         .await;
@@ -110,6 +113,43 @@ impl Service {
                 }
             }
         }
+    }
+
+    /// A token is in a visitor's hands, so it must not speak for a tool that the backend runs.
+    async fn require_tool_of_token(
+        &self,
+        principal: &Principal,
+        key: SessionKey,
+        call_id: &str,
+    ) -> Result<()> {
+        let Some(token) = &principal.token else {
+            return Ok(());
+        };
+        let state = self.state(key).await?;
+        if token.tools.is_empty() {
+            return Err(Error::ToolNotGranted);
+        }
+        let mut entries = self.history(
+            key,
+            &state,
+            state.latest_turn..=u64::MAX,
+            Order::NewestFirst,
+            8,
+        );
+        while let Some(stored) = entries.try_next().await? {
+            for update in whole_updates(&stored.entry) {
+                if let UpdateKind::Call(call) = update.kind
+                    && call.id == call_id
+                {
+                    return token
+                        .tools
+                        .contains(&call.name)
+                        .then_some(())
+                        .ok_or(Error::ToolNotGranted);
+                }
+            }
+        }
+        Err(Error::missing("call", call_id))
     }
 
     async fn repeated(&self, key: SessionKey, call_id: &str, answer: &Answer) -> Result<bool> {

@@ -3,53 +3,23 @@
 use std::{sync::Arc, time::Duration};
 
 use myelin_domain::{
-    id::{KeyId, ProjectId, SessionId, SessionKey},
+    id::{KeyId, ProjectId, SessionKey},
     same_secret,
     tenant::{Access, Credential, CredentialKind, Key, Project, Scope, Token},
     time::Time,
 };
 use myelin_store::Deployment;
 
-use crate::{Error, Result, Service};
+use crate::{Error, Principal, Result, Service};
 
 /// A deleted key must stop working everywhere within 5 s.
 const MAX_AGE: Duration = Duration::from_secs(4);
 
-#[derive(Clone)]
-pub struct Principal {
-    pub project: Arc<Project>,
-    pub key: Arc<Key>,
-    /// Set when the caller holds a session's token, and not the key itself.
-    pub token: Option<Arc<Token>>,
-}
-
-impl Principal {
-    /// A token has no scope that its key lacks.
-    pub fn require(&self, scope: Scope) -> Result<()> {
-        let token_has = |token: &Arc<Token>| match scope {
-            Scope::SessionsRead | Scope::FilesRead => true,
-            Scope::SessionsWrite | Scope::FilesWrite => {
-                token.access == Access::Chat || token.approve
-            }
-            _ => false,
-        };
-        let granted = self.key.scopes.contains(&scope) && self.token.as_ref().is_none_or(token_has);
-        granted.then_some(()).ok_or(Error::InsufficientScope(scope))
-    }
-
-    /// Names a session to the store. To a token, every session but its own does not exist.
-    pub fn session(&self, session: SessionId) -> Result<SessionKey> {
-        let allowed = self
-            .token
-            .as_ref()
-            .is_none_or(|token| token.session == session);
-        allowed
-            .then_some(SessionKey {
-                project: self.project.id,
-                session,
-            })
-            .ok_or(Error::SessionNotFound)
-    }
+pub struct NewToken {
+    pub access: Access,
+    pub approve: bool,
+    pub tools: Vec<String>,
+    pub lifetime: Duration,
 }
 
 impl Service {
@@ -106,7 +76,7 @@ impl Service {
     }
 
     /// Makes this process see a change to a key or project at once.
-    pub fn forget_principals(&self) {
+    pub(crate) fn forget_principals(&self) {
         self.principals.clear();
     }
 
@@ -146,25 +116,49 @@ impl Service {
         Ok((key, text))
     }
 
+    pub async fn delete_key(&self, project: ProjectId, id: &str) -> Result<()> {
+        self.remove::<Key>(project, "key", id).await?;
+        self.forget_principals();
+        Ok(())
+    }
+
+    /// The token's text, and when it expires.
     pub async fn create_token(
         &self,
         session: SessionKey,
         key: KeyId,
-        access: Access,
-        approve: bool,
-        lifetime: Duration,
+        new: NewToken,
     ) -> Result<(String, Time)> {
-        self.state(session).await?;
+        let NewToken {
+            access,
+            approve,
+            tools,
+            lifetime,
+        } = new;
+        if tools.is_empty() {
+            self.state(session).await?;
+        } else if access != Access::Chat {
+            return Err(Error::invalid("tools", "needs the access `chat`"));
+        } else {
+            let settings = self.settings(&self.session(session).await?).await?;
+            if let Some(name) = tools.iter().find(|name| !settings.has_client_tool(name)) {
+                return Err(Error::invalid(
+                    "tools",
+                    format!("{name} is none of the session's client tools"),
+                ));
+            }
+        }
         let (Credential { id, hash, .. }, text) =
             Credential::mint(CredentialKind::Token, session.project);
         let created_at = self.now();
-        let expires_at = self.now() + lifetime;
+        let expires_at = created_at + lifetime;
         let token = Token {
             id,
             key,
             session: session.session,
             access,
             approve,
+            tools,
             hash,
             created_at,
             expires_at,

@@ -55,6 +55,11 @@ impl Service {
         ))
     }
 
+    /// Empty until one is pushed.
+    pub async fn pushed_config(&self) -> Result<String> {
+        Ok(self.store.config_text().await?.unwrap_or_default())
+    }
+
     pub async fn push_config(&self, toml: &str) -> Result<()> {
         if self.fixed_config.is_some() {
             let message =

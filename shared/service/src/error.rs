@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use myelin_domain::{limits, tenant::Scope};
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -14,6 +14,8 @@ pub enum Error {
     Unauthorized,
     #[error("This needs a key with the scope {}.", .0.name())]
     InsufficientScope(Scope),
+    #[error("This token may give results only for the client tools named in its `tools`.")]
+    ToolNotGranted,
     #[error("This project is disabled. The deployment's admin can enable it.")]
     ProjectDisabled,
     #[error("No such session in this project. It may have been deleted.")]

@@ -1,17 +1,27 @@
-//! Following a session's log as it is written.
+//! The one loop that follows a session as it is written, for every API that streams.
 
 use std::{sync::Arc, time::Duration};
 
-use myelin_domain::{id::SessionKey, log::Entry, time::Time};
-use myelin_store::LogPage;
+use myelin_domain::{
+    id::SessionKey,
+    limits::DAY,
+    log::{Cursor, Entry},
+    logged::Logged,
+    projection::{Deltas, Projection, Update},
+    session::State,
+    time::Time,
+};
 use tokio::{sync::broadcast, time::Instant};
 
-use crate::{Channel, Error, Result, Service, StreamPermit};
+use crate::{
+    Error, Result, Service, Signals, StreamPermit,
+    tail::{Progress, Tail},
+};
 
 /// Bounds how late a reader sees an entry after a silence, a cancel's among them.
 const SLOWEST_POLL: Duration = Duration::from_millis(160);
-/// With hints, a poll only covers for one that was missed.
-const POLL_WITH_HINTS: Duration = Duration::from_secs(2);
+/// With signals, a poll only covers for one that was missed.
+const POLL_WITH_SIGNALS: Duration = Duration::from_secs(2);
 /// A reader says that it is there once it has stayed this long, and then at the interval below.
 const FIRST_PRESENCE: Duration = Duration::from_secs(1);
 const PRESENCE_INTERVAL: Duration = Duration::from_secs(25);
@@ -21,194 +31,223 @@ const PRESENCE_LASTS: Duration = Duration::from_secs(30);
 const FIRST_PAGE: usize = 16;
 const LARGEST_PAGE: usize = 1024;
 
-pub enum Next {
-    /// In order, and with none left out but expired deltas.
-    Entries(Vec<Arc<Entry>>),
-    /// Nothing came by the time given.
-    Quiet,
-    /// All has been read, and no turn is queued or executing.
+pub struct Follow {
+    pub key: SessionKey,
+    /// The first entry to read.
+    pub seq: u64,
+    /// What the reader has already seen.
+    pub after: Option<Cursor>,
+    /// With a permit, the reader also asks the worker for fine deltas.
+    pub permit: Option<StreamPermit>,
+    pub deadline: Instant,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    /// Empty if nothing came in time.
+    pub updates: Vec<Update>,
+    /// Set on the last batch.
+    pub closed: Option<Closed>,
+}
+
+pub enum Closed {
+    /// The last update is a turn's end.
+    TurnEnded,
+    /// No turn is queued or executing: nothing comes until a client sends or answers.
     Idle,
+    SessionDeleted,
+    /// The deadline has come, or the process is stopping. A reader may resume.
+    OutOfTime,
+    Failed(Error),
 }
 
 pub struct Follower {
     service: Arc<Service>,
-    key: SessionKey,
-    permit: Option<StreamPermit>,
-    hints: Option<(Arc<Channel>, broadcast::Receiver<Arc<Entry>>)>,
-    next_seq: u64,
-    /// An earlier query saw this entry, so whatever is still missing before it has expired.
-    seen_up_to: u64,
+    follow: Follow,
+    signals: Option<(Arc<Signals>, broadcast::Receiver<Arc<Entry>>)>,
+    tail: Tail,
+    projection: Projection,
     page_size: usize,
-    idle: bool,
+    is_idle: bool,
     poll_at: Instant,
     presence_at: Option<Instant>,
     delta_interval: Duration,
-    /// When something last happened that is likely to be followed soon: a step, or a message's first delta.
-    stirred_at: Instant,
+    /// When something last happened that is likely to be followed soon: a step, or a first delta.
+    last_activity: Instant,
     last_delta_at: Option<Time>,
 }
 
 impl Service {
-    /// Starts at entry `seq`. With a permit, the reader also asks the worker for fine deltas.
-    pub async fn follow(
-        self: &Arc<Self>,
-        key: SessionKey,
-        seq: u64,
-        permit: Option<StreamPermit>,
-    ) -> Result<Follower> {
-        let now = Instant::now();
+    pub async fn follow(self: &Arc<Self>, follow: Follow) -> Result<Follower> {
+        let signals = self.signals.listen(follow.key);
         Ok(Follower {
             delta_interval: self.config().await?.delta_interval(),
             service: self.clone(),
-            key,
-            permit,
-            hints: self
-                .channel(key)
-                .map(|channel| (channel.clone(), channel.entries.subscribe())),
-            next_seq: seq.max(1),
-            seen_up_to: 0,
+            signals: signals.map(|signals| (signals.clone(), signals.entries.subscribe())),
+            tail: Tail::starting_at(follow.seq),
+            follow,
+            projection: Projection::default(),
             page_size: FIRST_PAGE,
-            idle: false,
-            poll_at: now,
+            is_idle: false,
+            poll_at: Instant::now(),
             presence_at: None,
-            stirred_at: now,
+            last_activity: Instant::now(),
             last_delta_at: None,
         })
     }
 }
 
 impl Follower {
-    pub async fn next(&mut self, until: Instant) -> Result<Next> {
-        loop {
-            if self.idle {
-                return Ok(Next::Idle);
+    /// Waits for news, but no later than `until`. The last batch has released the permit.
+    pub async fn next(&mut self, until: Instant) -> Batch {
+        let mut batch = match self.read(until.min(self.follow.deadline)).await {
+            Ok(entries) => self.project(&entries),
+            Err(Error::SessionNotFound) => Batch {
+                closed: Some(Closed::SessionDeleted),
+                ..Batch::default()
+            },
+            Err(error) => Batch {
+                closed: Some(Closed::Failed(error)),
+                ..Batch::default()
+            },
+        };
+        if batch.closed.is_none() && self.is_idle {
+            batch.closed = Some(Closed::Idle);
+        }
+        if batch.closed.is_none()
+            && (Instant::now() >= self.follow.deadline || self.service.stopping.is_cancelled())
+        {
+            batch.closed = Some(Closed::OutOfTime);
+        }
+        if batch.closed.is_some() {
+            self.close().await;
+        }
+        batch
+    }
+
+    /// For a reader that leaves before the last batch.
+    pub async fn close(&mut self) {
+        if let Some(permit) = self.follow.permit.take() {
+            permit.release().await;
+        }
+    }
+
+    fn project(&mut self, entries: &[Arc<Entry>]) -> Batch {
+        let is_new = |update: &Update| Some(update.cursor) > self.follow.after;
+        let mut batch = Batch::default();
+        for entry in entries {
+            // Deltas expire in no order, so readers go by their age and not by what is left of them.
+            let is_recent = self.service.now().since(entry.at) < DAY;
+            let updates = self.projection.project(
+                entry,
+                if is_recent {
+                    Deltas::Shown
+                } else {
+                    Deltas::Hidden
+                },
+            );
+            let shows_end = entry.ends_turn() && updates.last().is_some_and(is_new);
+            batch.updates.extend(updates.into_iter().filter(is_new));
+            if shows_end {
+                batch.closed = Some(Closed::TurnEnded);
+                break;
             }
+        }
+        batch
+    }
+
+    /// The next entries, or none if the session is idle or the time is up.
+    async fn read(&mut self, until: Instant) -> Result<Vec<Arc<Entry>>> {
+        loop {
             self.show_presence().await;
             let wake_at = self
                 .presence_at
-                .map_or(until, |at| at.min(until))
+                .unwrap_or(until)
+                .min(until)
                 .min(self.poll_at);
             if let Some(entry) = self.wait(wake_at).await {
-                return Ok(Next::Entries(vec![entry]));
+                return Ok(vec![entry]);
             }
-            if self.poll_at <= Instant::now() {
-                let page = self
-                    .service
-                    .store
-                    .read_from(self.key, self.next_seq, self.page_size)
-                    .await?;
-                self.page_size = (self.page_size * 4).min(LARGEST_PAGE);
-                let entries = self.accept(page)?;
-                if !entries.is_empty() {
-                    return Ok(Next::Entries(entries));
-                }
-            }
-            if !self.idle && (until <= Instant::now() || self.service.stopping.is_cancelled()) {
-                return Ok(Next::Quiet);
+            let entries = if self.poll_at <= Instant::now() {
+                self.poll().await?
+            } else {
+                Vec::new()
+            };
+            let is_time_up = until <= Instant::now() || self.service.stopping.is_cancelled();
+            if !entries.is_empty() || self.is_idle || is_time_up {
+                return Ok(entries);
             }
         }
     }
 
-    pub async fn close(self) {
-        if let Some(permit) = self.permit {
-            permit.leave().await;
-        }
-    }
-
-    /// Sleeps, unless a hint brings the very entry that is due.
+    /// Sleeps, unless a signal brings the very entry that is due.
     async fn wait(&mut self, until: Instant) -> Option<Arc<Entry>> {
         if until <= Instant::now() {
             return None;
         }
-        let next_seq = self.next_seq;
-        let hints = &mut self.hints;
-        let hint = async {
-            let Some((_, hints)) = hints else {
+        let next_seq = self.tail.next_seq;
+        let signal = async {
+            let Some((_, entries)) = &mut self.signals else {
                 return std::future::pending().await;
             };
             loop {
-                match hints.recv().await {
+                match entries.recv().await {
                     Ok(entry) if entry.seq < next_seq => {}
-                    hint => return hint.ok().filter(|entry| entry.seq == next_seq),
+                    received => return received.ok().filter(|entry| entry.seq == next_seq),
                 }
             }
         };
         let entry = tokio::select! {
             biased;
-            entry = hint => entry,
+            entry = signal => entry,
             () = tokio::time::sleep_until(until) => return None,
             () = self.service.stopping.cancelled() => return None,
         };
-        let flows_on = entry.as_ref().is_some_and(|entry| !entry.settles());
+        let more_will_come = entry.as_ref().is_some_and(|entry| !entry.settles());
         self.poll_at = Instant::now()
-            + if flows_on {
-                POLL_WITH_HINTS
+            + if more_will_come {
+                POLL_WITH_SIGNALS
             } else {
                 Duration::ZERO
             };
-        self.next_seq += u64::from(entry.is_some());
+        self.tail.next_seq += u64::from(entry.is_some());
         entry
     }
 
-    fn accept(&mut self, page: LogPage) -> Result<Vec<Arc<Entry>>> {
-        if page.state.is_none() && !page.more {
-            return Err(Error::SessionNotFound);
+    async fn poll(&mut self) -> Result<Vec<Arc<Entry>>> {
+        let store = &self.service.store;
+        let page = store
+            .read_from(self.follow.key, self.tail.next_seq, self.page_size)
+            .await?;
+        self.page_size = (self.page_size * 4).min(LARGEST_PAGE);
+        match &page.state {
+            Some(state) => self.plan_first_presence(state),
+            None if page.more => {}
+            None => return Err(Error::SessionNotFound),
         }
-        let newest = page.entries.last().map_or(0, |entry| entry.seq);
-        let count = page.entries.len();
-        let tail = page.state.as_ref().map_or(0, |state| state.tail);
-        let mut accepted = Vec::new();
-        for entry in page.entries {
-            // A query is no snapshot. A gap is an entry that it passed too early, unless only deltas are missing and
-            // they are still missing the second time.
-            let follows = entry.seq == self.next_seq
-                || (entry.prev < self.next_seq && entry.seq <= self.seen_up_to);
-            // It can also see half a transaction. An end counts once the state, or a later entry, bears it out.
-            let borne_out = !entry.settles()
-                || entry.seq <= tail
-                || entry.seq < newest
-                || (page.more && count == 1);
-            if !follows || !borne_out {
-                break;
-            }
-            self.next_seq = entry.seq + 1;
+        let (entries, progress) = self.tail.accept(page);
+        for entry in &entries {
             if entry.is_permanent() || self.last_delta_at.is_none() {
-                self.stirred_at = Instant::now();
+                self.last_activity = Instant::now();
             }
             self.last_delta_at = (!entry.is_permanent()).then_some(entry.at);
-            accepted.push(Arc::new(entry));
         }
-        let first_sight_of_gap = accepted.len() < count && newest > self.seen_up_to;
-        self.seen_up_to = self.seen_up_to.max(newest);
-
-        let behind = accepted.len() < count || tail >= self.next_seq;
-        let is_active = page.state.as_ref().is_some_and(|state| state.is_active());
-        if let Some(state) = &page.state {
-            // An entry past an idle state's tail opens a turn whose transaction is only half visible.
-            self.idle = !behind && !is_active && self.seen_up_to <= tail;
-            // The worker keeps deltas fine for a turn's first seconds. A reader who comes later must speak up now.
-            let began = state.turn.as_ref().map_or(Time(0), |turn| turn.queued_at);
-            let wait = FIRST_PRESENCE.saturating_sub(
-                self.service
-                    .now()
-                    .since(began)
-                    .saturating_sub(FIRST_PRESENCE),
-            );
-            self.presence_at.get_or_insert(Instant::now() + wait);
-        }
-        self.poll_at = Instant::now()
-            + match () {
-                () if first_sight_of_gap || (page.more && !accepted.is_empty()) => Duration::ZERO,
-                () if self.hints.is_some() && !behind && is_active => POLL_WITH_HINTS,
-                () => self.pause(),
-            };
-        Ok(accepted)
+        let pause = match progress {
+            Progress::ReadOn | Progress::Idle => Duration::ZERO,
+            Progress::CaughtUp if self.signals.is_some() => POLL_WITH_SIGNALS,
+            Progress::CaughtUp | Progress::Behind => self.pause(),
+        };
+        self.poll_at = Instant::now() + pause;
+        self.is_idle = progress == Progress::Idle;
+        Ok(entries.into_iter().map(Arc::new).collect())
     }
 
-    /// Fast just after something happened, then in step with the writer's deltas, then slower the longer it is silent.
+    /// Fast just after something happened, then in step with the writer's deltas, then slower the
+    /// longer it is silent.
     fn pause(&self) -> Duration {
         const WRITE_TAKES: Duration = Duration::from_millis(12);
-        let eager = (self.stirred_at.elapsed() / 4).clamp(Duration::from_millis(2), SLOWEST_POLL);
+        let eager =
+            (self.last_activity.elapsed() / 4).clamp(Duration::from_millis(2), SLOWEST_POLL);
         let Some(last) = self.last_delta_at else {
             return eager;
         };
@@ -221,6 +260,19 @@ impl Follower {
         })
     }
 
+    /// The worker keeps deltas fine for a turn's first seconds, so only a reader who comes later
+    /// must announce itself at once.
+    fn plan_first_presence(&mut self, state: &State) {
+        let began = state.turn.as_ref().map_or(Time(0), |turn| turn.queued_at);
+        let lateness = self
+            .service
+            .now()
+            .since(began)
+            .saturating_sub(FIRST_PRESENCE);
+        self.presence_at
+            .get_or_insert(Instant::now() + FIRST_PRESENCE.saturating_sub(lateness));
+    }
+
     async fn show_presence(&mut self) {
         let Some(at) = self
             .presence_at
@@ -230,15 +282,18 @@ impl Follower {
             return;
         };
         *at = Instant::now() + PRESENCE_INTERVAL;
-        let Some(permit) = &mut self.permit else {
+        let key = self.follow.key;
+        let Some(permit) = &mut self.follow.permit else {
             return;
         };
         let until = self.service.now() + PRESENCE_LASTS;
         // Neither is worth ending a stream for: at worst the deltas get coarser.
-        let _ = tokio::join!(
+        let (held, marked) = tokio::join!(
             permit.hold(until),
-            self.service.store.mark_watched(self.key, until)
+            self.service.store.mark_watched(key, until)
         );
-        self.service.nudge_worker(self.key);
+        held.or_log("a stream's permit was not stored");
+        marked.or_log("a worker was not told of its reader");
+        self.service.signals.wake_worker(key);
     }
 }

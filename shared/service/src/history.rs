@@ -1,21 +1,32 @@
 //! Reading a session's permanent entries and whole events.
 
-use std::ops::RangeInclusive;
+use std::{future::ready, ops::RangeInclusive};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use myelin_domain::{
     event::Event,
     id::{SessionKey, TurnId},
-    log::{Cursor, Entry, with_entry},
+    log::Cursor,
+    projection::{Update, whole_updates},
     session::State,
 };
+use myelin_store::{Session, StoredEntry};
 
 use crate::{Error, Result, Service};
+
+/// For a caller that reads to the end. DynamoDB cuts a page at 1 MB in any case.
+pub(crate) const LARGE_PAGE: usize = 512;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    OldestFirst,
+    NewestFirst,
+}
 
 pub struct EventQuery {
     pub turn: Option<TurnId>,
     pub after: Option<Cursor>,
-    pub descending: bool,
+    pub order: Order,
     /// How many events the caller expects to read.
     pub expected: usize,
 }
@@ -23,52 +34,42 @@ pub struct EventQuery {
 impl Service {
     /// The permanent entries in a range, whole and agreeing with `state` or a later one.
     ///
-    /// A query can see half a transaction. An entry that it misses shows as a break in the chain of `prev`, and is
-    /// fetched by key; an end that it sees too early is held back.
-    pub fn history(
+    /// A query can see half a transaction. An entry that it misses shows as a break in the chain of
+    /// `prev`, and is fetched by key; an end that it sees too early is held back.
+    pub(crate) fn history(
         &self,
         key: SessionKey,
         state: &State,
         seqs: RangeInclusive<u64>,
-        descending: bool,
-        page_size: Option<usize>,
-    ) -> BoxStream<'_, Result<Entry>> {
+        order: Order,
+        page_size: usize,
+    ) -> BoxStream<'_, Result<StoredEntry>> {
+        let descending = order == Order::NewestFirst;
         let tail = state.tail;
         let floor = seqs.start().saturating_sub(1);
         let newest_known = if seqs.contains(&tail) { tail } else { 0 };
-        let mut found = self.store.history(key, seqs, descending, page_size);
+        let mut found = self.store.history(key, seqs, descending, Some(page_size));
         let entries = async_stream::try_stream! {
             // Going down, the entry that should come next; going up, the one that came last.
             let mut mark = if descending { newest_known } else { floor };
-            while let Some(entry) = found.try_next().await? {
+            while let Some(stored) = found.try_next().await? {
+                let entry = &stored.entry;
                 let (from, above) = if descending { (mark, entry.seq) } else { (entry.prev, mark) };
-                for missed in self.chain(key, from, above, descending).await? {
+                for missed in self.chain(key, from, above, order).await? {
                     yield missed;
                 }
                 mark = if descending { entry.prev } else { entry.seq };
-                if !entry.settles() || entry.seq <= tail || entry.seq <= self.state(key).await?.tail {
-                    yield entry;
+                let is_committed = !entry.settles() || entry.seq <= tail;
+                if is_committed || entry.seq <= self.state(key).await?.tail {
+                    yield stored;
                 }
             }
             let (from, above) = if descending { (mark, floor) } else { (newest_known, mark) };
-            for missed in self.chain(key, from, above, descending).await? {
+            for missed in self.chain(key, from, above, order).await? {
                 yield missed;
             }
         };
         entries.boxed()
-    }
-
-    /// A range of entries all at once, for a prompt or for ending a turn.
-    pub async fn load(
-        &self,
-        key: SessionKey,
-        state: &State,
-        seqs: RangeInclusive<u64>,
-    ) -> Result<Vec<Entry>> {
-        let add = |entries, entry| std::future::ready(Ok(with_entry(entries, entry)));
-        self.history(key, state, seqs, false, None)
-            .try_fold(Vec::new(), add)
-            .await
     }
 
     /// Follows `prev` from one entry down to, but not including, another.
@@ -77,8 +78,8 @@ impl Service {
         key: SessionKey,
         mut seq: u64,
         above: u64,
-        descending: bool,
-    ) -> Result<Vec<Entry>> {
+        order: Order,
+    ) -> Result<Vec<StoredEntry>> {
         let mut entries = Vec::new();
         while seq > above {
             let entry = self
@@ -87,9 +88,9 @@ impl Service {
                 .await?
                 .ok_or(Error::SessionNotFound)?;
             seq = entry.prev;
-            entries.push(entry);
+            entries.push(StoredEntry { entry, bytes: 0 });
         }
-        if !descending {
+        if order == Order::OldestFirst {
             entries.reverse();
         }
         Ok(entries)
@@ -110,6 +111,25 @@ impl Service {
             .ok_or_else(|| Error::missing("turn", turn))
     }
 
+    /// The whole projection, oldest first. `expected` guesses how many updates the caller will read.
+    pub fn updates(
+        &self,
+        session: &Session,
+        expected: Option<usize>,
+    ) -> BoxStream<'_, Result<Update>> {
+        let page_size = expected.unwrap_or(LARGE_PAGE).min(LARGE_PAGE);
+        let entries = self.history(
+            session.key,
+            &session.state,
+            1..=u64::MAX,
+            Order::OldestFirst,
+            page_size,
+        );
+        let updates =
+            entries.map_ok(|stored| futures::stream::iter(whole_updates(&stored.entry)).map(Ok));
+        updates.try_flatten().boxed()
+    }
+
     pub async fn events(
         &self,
         key: SessionKey,
@@ -118,45 +138,38 @@ impl Service {
         let EventQuery {
             turn,
             after,
-            descending,
+            order,
             expected,
         } = query;
         let state = self.state(key).await?;
-        let in_turn =
-            move |entry: &Entry| std::future::ready(Ok(turn.is_none_or(|turn| entry.turn == turn)));
+        let in_turn = move |stored: &StoredEntry| {
+            ready(Ok(turn.is_none_or(|turn| stored.entry.turn == turn)))
+        };
         let mut first = turn.map_or(1, TurnId::first_seq);
         let mut last = u64::MAX;
-        match (after, descending) {
-            (Some(cursor), true) => last = cursor.seq,
-            (Some(cursor), false) => first = first.max(cursor.seq),
-            (None, true) if turn.is_some() => {
-                let entries = self
-                    .history(key, &state, first..=last, false, Some(100))
-                    .try_take_while(in_turn);
+        match (after, order) {
+            (Some(cursor), Order::NewestFirst) => last = cursor.seq,
+            (Some(cursor), Order::OldestFirst) => first = first.max(cursor.seq),
+            (None, Order::NewestFirst) if turn.is_some() => {
+                let entries = self.history(key, &state, first..=last, Order::OldestFirst, 100);
                 last = entries
-                    .try_fold(0, |_, entry| std::future::ready(Ok(entry.seq)))
+                    .try_take_while(in_turn)
+                    .try_fold(0, |_, stored| ready(Ok(stored.entry.seq)))
                     .await?;
             }
             (None, _) => {}
         }
-        let is_new = move |cursor: &Cursor| {
-            after.is_none_or(|after| {
-                if descending {
-                    *cursor < after
-                } else {
-                    *cursor > after
-                }
-            })
+        let is_new = move |cursor: Cursor| match (after, order) {
+            (None, _) => true,
+            (Some(after), Order::OldestFirst) => cursor > after,
+            (Some(after), Order::NewestFirst) => cursor < after,
         };
-        let entries = self
-            .history(key, &state, first..=last, descending, Some(expected + 2))
-            .try_take_while(in_turn);
-        let events = entries.map_ok(move |entry| {
-            let mut events: Vec<_> = entry
-                .events(false)
-                .filter(|(cursor, _)| is_new(cursor))
+        let entries = self.history(key, &state, first..=last, order, expected + 2);
+        let events = entries.try_take_while(in_turn).map_ok(move |stored| {
+            let mut events: Vec<_> = Event::whole_in(&stored.entry)
+                .filter(|(cursor, _)| is_new(*cursor))
                 .collect();
-            if descending {
+            if order == Order::NewestFirst {
                 events.reverse();
             }
             futures::stream::iter(events).map(Ok)

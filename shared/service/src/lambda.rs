@@ -9,7 +9,7 @@ use aws_config::{
 };
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use lambda_runtime::{LambdaEvent, service_fn};
-use myelin_domain::{resource::QueueMessage, time::Clock};
+use myelin_domain::{logged::Logged, resource::QueueMessage, time::Clock};
 use myelin_store::{Store, objects::S3, queue::Sqs, secrets::SecretsManager, vault::Kms};
 use tokio::time::Instant;
 
@@ -64,14 +64,14 @@ pub async fn start_with(aws: &SdkConfig) -> anyhow::Result<Arc<Service>> {
         )),
         clock: Clock::system(),
         config: None,
-        hints: false,
+        signals: false,
     });
     let is_off = variable("MYELIN_SANDBOX")? == "off";
-    let _first = service
-        .sandbox_problem
-        .set(is_off.then(|| "this stack was deployed without one".to_owned()));
+    service.set_sandbox_problem(is_off.then(|| "this stack was deployed without one".to_owned()));
     // Init has a whole CPU, so the TLS handshake with DynamoDB is cheapest here. A failure shows on the first request.
-    let _warmed = tokio::time::timeout(Duration::from_secs(2), service.config()).await;
+    if let Ok(read) = tokio::time::timeout(Duration::from_secs(2), service.config()).await {
+        read.or_log("the configuration could not be read at start-up");
+    }
     Ok(service)
 }
 
@@ -97,7 +97,7 @@ where
             else {
                 tracing::warn!(
                     message_id = record.message_id,
-                    "dropped a queue message that is no queue message"
+                    "dropped a queue message that cannot be read"
                 );
                 return None;
             };

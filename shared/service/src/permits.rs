@@ -3,33 +3,13 @@
 //! A process counts its own streams exactly. Others learn of a stream once it has lasted a second and written a permit
 //! to the table, so a short one costs no write.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use myelin_domain::{id::ProjectId, time::Time};
+use myelin_domain::{id::ProjectId, logged::Logged, time::Time};
 
-use crate::{Error, Principal, Result, Service, cache::Cache};
+use crate::{Error, Principal, Result, Service};
 
-pub(crate) struct StreamPermits {
-    process: String,
-    here: Mutex<HashMap<ProjectId, HashSet<String>>>,
-    elsewhere: Cache<ProjectId, Arc<[String]>>,
-}
-
-impl Default for StreamPermits {
-    fn default() -> Self {
-        Self {
-            process: format!("{:016x}", fastrand::u64(..)),
-            here: Mutex::default(),
-            elsewhere: Cache::default(),
-        }
-    }
-}
-
-/// One open stream. Dropping it frees the permit in this process; `leave` frees it for the others too.
+/// One open stream. Dropping it frees the permit in this process; `release` frees it for the others too.
 pub struct StreamPermit {
     service: Arc<Service>,
     project: ProjectId,
@@ -53,22 +33,22 @@ impl Service {
             Ok::<_, Error>(
                 permits
                     .into_iter()
-                    .filter(|permit| !permit.starts_with(&self.permits.process))
+                    .filter(|permit| !permit.starts_with(&self.open_streams.process))
                     .collect(),
             )
         };
         let elsewhere = self
-            .permits
+            .open_streams
             .elsewhere
             .get(project.id, Duration::from_secs(1), count)
             .await?;
         let name = format!(
             "{}-{:x}-{}",
-            self.permits.process,
+            self.open_streams.process,
             fastrand::u64(..),
             holder.as_deref().unwrap_or("key")
         );
-        if let Ok(mut here) = self.permits.here.lock() {
+        if let Ok(mut here) = self.open_streams.here.lock() {
             let open = here.entry(project.id).or_default();
             let held_by = |holder: &String| {
                 elsewhere
@@ -105,20 +85,21 @@ impl StreamPermit {
     }
 
     /// Lambda freezes a process once it has replied, so this must be awaited before the stream ends.
-    pub(crate) async fn leave(self) {
+    pub(crate) async fn release(self) {
         if self.stored {
-            let _it_expires_anyway = self
+            let released = self
                 .service
                 .store
                 .release_stream_permit(self.project, &self.name)
                 .await;
+            released.or_log("a stream's permit was not released, and will expire");
         }
     }
 }
 
 impl Drop for StreamPermit {
     fn drop(&mut self) {
-        if let Ok(mut here) = self.service.permits.here.lock() {
+        if let Ok(mut here) = self.service.open_streams.here.lock() {
             here.entry(self.project).or_default().remove(&self.name);
         }
     }

@@ -2,26 +2,19 @@
 
 use std::fmt::Display;
 
-use myelin_domain::{id::ProjectId, resource::File};
-use myelin_store::Doc;
+use myelin_domain::id::ProjectId;
+use myelin_store::{Doc, DocCursor};
 
-use crate::{Error, Principal, Result, Service};
-
-pub fn mime_type_of(filename: &str) -> String {
-    mime_guess::from_path(filename)
-        .first_or_octet_stream()
-        .essence_str()
-        .to_owned()
-}
+use crate::{Error, Result, Service};
 
 /// What a sealed secret is bound to, so that it opens for no other project or resource.
-pub fn secret_context(project: ProjectId, resource: impl Display) -> String {
+pub(crate) fn secret_context(project: ProjectId, resource: impl Display) -> String {
     format!("{project}/{resource}")
 }
 
 impl Service {
     /// The documents with these distinct ids, or an error that lists every id that names none.
-    pub async fn require_all<D: Doc>(
+    pub(crate) async fn require_all<D: Doc>(
         &self,
         owner: D::Owner,
         kind: &'static str,
@@ -63,6 +56,16 @@ impl Service {
             .ok_or_else(|| Error::missing(kind, id))
     }
 
+    /// Newest first.
+    pub async fn list<D: Doc>(
+        &self,
+        owner: D::Owner,
+        after: Option<DocCursor<D::Id>>,
+        count: usize,
+    ) -> Result<Vec<D>> {
+        Ok(self.store.list(owner, after, count).await?)
+    }
+
     pub async fn remove<D: Doc>(
         &self,
         owner: D::Owner,
@@ -71,33 +74,5 @@ impl Service {
     ) -> Result<()> {
         let doc: D = self.require(owner, kind, id).await?;
         Ok(self.store.delete::<D>(owner, doc.id()).await?)
-    }
-
-    /// A token sees only what its session delivered, was sent, or had uploaded for it.
-    pub async fn require_files(&self, principal: &Principal, ids: &[String]) -> Result<Vec<File>> {
-        let Some(token) = &principal.token else {
-            return self.require_all(principal.project.id, "file", ids).await;
-        };
-        let key = principal.session(token.session)?;
-        self.state(key).await?;
-        let mut files = Vec::new();
-        let mut missing = Vec::new();
-        for id in ids {
-            match self.require::<File>(key.project, "file", id).await {
-                Ok(file)
-                    if file.session_id == Some(key.session)
-                        || self.store.was_attached(key, file.id).await? =>
-                {
-                    files.push(file);
-                }
-                Ok(_) | Err(Error::Missing(..)) => missing.push(id.clone()),
-                Err(error) => return Err(error),
-            }
-        }
-        if missing.is_empty() {
-            Ok(files)
-        } else {
-            Err(Error::Missing("file", missing))
-        }
     }
 }

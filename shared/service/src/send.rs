@@ -5,7 +5,7 @@ use myelin_domain::{
     log::{Body, Entry, Head, Prompt, Record},
     resource::{File, Skill},
     session::{OpenTurn, Phase, State, Status},
-    tenant::Project,
+    tenant::{Project, Scope},
     text::preview,
     time::Time,
     turn::Budget,
@@ -23,11 +23,24 @@ pub struct Message {
 
 pub struct Idempotency {
     /// The operation and the client's key.
-    pub name: String,
-    pub request_hash: String,
+    name: String,
+    request_hash: String,
 }
 
 impl Idempotency {
+    /// A key holds within one project and operation; a token's, within its session, since visitors
+    /// choose theirs without knowing of each other.
+    pub fn new(principal: &Principal, operation: &str, key: &str, request_json: &str) -> Self {
+        let name = match &principal.token {
+            None => format!("{operation}\n{key}"),
+            Some(token) => format!("{operation}\n{}\n{key}", token.session),
+        };
+        Self {
+            name,
+            request_hash: myelin_domain::sha256_hex(request_json),
+        }
+    }
+
     pub(crate) fn receipt(&self, session: SessionId, seq: u64, created_at: Time) -> Receipt {
         Receipt {
             name: self.name.clone(),
@@ -69,6 +82,12 @@ impl Service {
         message: &Message,
         idempotency: Option<Idempotency>,
     ) -> Result<Entry> {
+        if !message.files.is_empty() {
+            principal.require(Scope::FilesRead)?;
+        }
+        if !message.skills.is_empty() {
+            principal.require(Scope::SkillsRead)?;
+        }
         let project = &principal.project;
         let mut slot = Slot::any(project.max_running_turns);
         loop {
@@ -76,7 +95,8 @@ impl Service {
                 Some(state) => state,
                 None => self.state(key).await?,
             };
-            // Read after the state: a twin that holds the lock has then left its receipt too.
+            // Read after the state: if a repeat of this request has opened the turn that the state
+            // shows, its receipt is then sure to be found.
             if let Some(receipt) = self.receipt(key.project, idempotency.as_ref()).await? {
                 return self
                     .store
@@ -133,12 +153,10 @@ impl Service {
             if let Some(idempotency) = &idempotency {
                 change = change.remember(&idempotency.receipt(key.session, head.seq, now));
             }
-            match files
-                .into_iter()
-                .fold(change, |change, file| change.attach(file))
-                .commit()
-                .await?
-            {
+            for file in files {
+                change = change.attach(file);
+            }
+            match change.commit().await? {
                 Commit::Done => {
                     self.enqueue_turn(key, id, &config).await;
                     tracing::info!(turn_id = %id, "message accepted");

@@ -2,29 +2,24 @@
 
 use std::time::Duration;
 
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use myelin_domain::{
     id::{ProjectId, SessionId, SessionKey},
     resource::{McpServer, QueueMessage},
-    session::{Labels, MCP_TOOL_PREFIX, Metadata, Setup, State, is_rule_for_server},
-    tenant::Project,
+    session::{Labels, Metadata, State},
+    settings::Settings,
+    tenant::Scope,
     time::Time,
+    tools::{MCP_TOOL_PREFIX, is_rule_for_server},
 };
 use myelin_store::{Commit, ListCursor, Session};
 
-use crate::{Error, Idempotency, Result, Service};
+use crate::{Error, Idempotency, Principal, Result, Service};
 
 /// No worker or request that began before a session was hidden can still be running after this.
 pub(crate) const LAST_WRITER_GONE: Duration = Duration::from_secs(35 * 60);
 /// How long the worker has to purge a deleted session before the sweeper does it.
 const FIRST_PURGE: Duration = Duration::from_secs(5);
-
-pub struct NewSession {
-    pub model_id: String,
-    /// Its `mcp_servers` are filled in from the ids below, once they are found.
-    pub setup: Setup,
-    pub mcp_servers: Vec<String>,
-    pub metadata: Metadata,
-}
 
 impl Service {
     pub async fn state(&self, key: SessionKey) -> Result<State> {
@@ -35,76 +30,97 @@ impl Service {
         self.store.session(key).await?.ok_or(Error::SessionNotFound)
     }
 
+    pub async fn settings(&self, session: &Session) -> Result<Settings> {
+        Ok(self.store.settings(session).await?)
+    }
+
     pub async fn create_session(
         &self,
-        project: &Project,
-        new: NewSession,
+        principal: &Principal,
+        settings: &Settings,
+        metadata: Metadata,
         idempotency: Option<Idempotency>,
-    ) -> Result<(Session, Setup)> {
-        let NewSession {
-            model_id,
-            mut setup,
-            mcp_servers,
-            metadata,
-        } = new;
-        let fresh = |at: Time| {
-            (
-                State::new(model_id.clone(), at),
-                Labels {
-                    metadata: metadata.clone(),
-                    updated_at: at,
-                    ..Labels::default()
-                },
-            )
+    ) -> Result<Session> {
+        if !settings.mcp_servers.is_empty() {
+            principal.require(Scope::McpServersRead)?;
+        }
+        let project = principal.project.id;
+        let new_state = |at: Time| State::new(settings.model_id.clone(), at);
+        let new_labels = |at: Time| Labels {
+            metadata: metadata.clone(),
+            updated_at: at,
+            ..Labels::default()
         };
         loop {
-            if let Some(receipt) = self.receipt(project.id, idempotency.as_ref()).await? {
+            if let Some(receipt) = self.receipt(project, idempotency.as_ref()).await? {
                 // The request is the same, so the first reply is the session as it was then.
                 let key = SessionKey {
-                    project: project.id,
+                    project,
                     session: receipt.session,
                 };
-                let (state, labels) = fresh(receipt.created_at);
                 self.state(key).await?;
-                setup.mcp_servers = mcp_servers
-                    .iter()
-                    .filter_map(|id| id.parse().ok())
-                    .collect();
-                return Ok((Session::new(key, state, labels), setup));
-            }
-            self.require_model(project, &model_id).await?;
-            let servers = self
-                .require_all::<McpServer>(project.id, "mcp_server", &mcp_servers)
-                .await?;
-            let is_stray = |rule: &&String| {
-                rule.starts_with(MCP_TOOL_PREFIX)
-                    && !servers
-                        .iter()
-                        .any(|server| is_rule_for_server(rule, &server.name))
-            };
-            if let Some(rule) = setup.require_approval.iter().find(is_stray) {
-                return Err(Error::invalid(
-                    "require_approval",
-                    format!("{rule} names none of the session's MCP servers"),
+                return Ok(Session::new(
+                    key,
+                    new_state(receipt.created_at),
+                    new_labels(receipt.created_at),
                 ));
             }
-            setup.mcp_servers = servers.iter().map(|server| server.id).collect();
+            self.check_settings(principal, settings).await?;
             let key = SessionKey {
-                project: project.id,
+                project,
                 session: SessionId::random(),
             };
             let now = self.now();
-            let (state, labels) = fresh(now);
-            let session = self.store.draft(key, state, labels, &setup).await?;
+            let session = self
+                .store
+                .draft(key, new_state(now), new_labels(now), settings)
+                .await?;
             let receipt = idempotency
                 .as_ref()
                 .map(|idempotency| idempotency.receipt(key.session, 0, now));
             if self.store.create(&session, receipt.as_ref()).await? == Commit::Done {
-                return Ok((session, setup));
+                return Ok(session);
             }
-            // A twin of this request won. Its session has its own copy of the text.
+            // A repeat of this request made its session first. Large settings may have left an object.
             self.store.purge(key).await?;
         }
+    }
+
+    /// Whether all that the settings name exists, and may be used.
+    async fn check_settings(&self, principal: &Principal, settings: &Settings) -> Result<()> {
+        let project = &principal.project;
+        self.require_model(project, &settings.model_id).await?;
+        let servers = self
+            .require_all::<McpServer>(project.id, "mcp_server", &settings.mcp_servers)
+            .await?;
+        let is_stray = |rule: &&String| {
+            rule.starts_with(MCP_TOOL_PREFIX)
+                && !servers
+                    .iter()
+                    .any(|server| is_rule_for_server(rule, &server.name))
+        };
+        match settings.require_approval.iter().find(is_stray) {
+            Some(rule) => Err(Error::invalid(
+                "require_approval",
+                format!("{rule} names none of the session's MCP servers"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Sessions in batches, the last written to first. With no limit, all of them.
+    pub async fn sessions_by_last_write(
+        &self,
+        project: ProjectId,
+        offset: usize,
+        limit: Option<usize>,
+    ) -> Result<BoxStream<'_, Result<Vec<Session>>>> {
+        let count = limit.map(|limit| offset.saturating_add(limit));
+        let ids = self.store.list_by_last_write(project, count).await?;
+        let batches = futures::stream::iter(ids.into_iter().skip(offset)).chunks(50);
+        let sessions =
+            batches.map(move |ids| async move { self.store.sessions(project, &ids).await });
+        Ok(sessions.buffered(4).err_into().boxed())
     }
 
     /// Up to `limit` sessions that have all of `metadata`, newest first, and where the next page starts if there may
@@ -185,17 +201,16 @@ impl Service {
             }
             session.state.updated_at = self.now();
             if self.store.hide(&session, self.now() + FIRST_PURGE).await? == Commit::Done {
-                self.enqueue(&[(
-                    QueueMessage::Deleted {
-                        project: key.project,
-                        session: key.session,
-                    },
-                    Duration::ZERO,
-                )])
-                .await;
+                self.enqueue_now(QueueMessage::deleted(key)).await;
                 return Ok(());
             }
         }
+    }
+
+    /// What is left of a session that was deleted, or of a fork that was never finished.
+    pub async fn tombstone(&self, key: SessionKey) -> Result<Option<State>> {
+        let state = self.store.state_even_hidden(key).await?;
+        Ok(state.filter(|state| state.purge_at.is_some()))
     }
 
     /// Empties a hidden session. Its tombstone stays, and brings the sweeper back for a last pass, until nobody who
@@ -210,7 +225,9 @@ impl Service {
             purge_at: Some(last_pass),
             ..tombstone.next()
         };
-        let _either_way = self.store.change(key, tombstone, &later).commit().await?;
+        if self.store.change(key, tombstone, &later).commit().await? != Commit::Done {
+            tracing::debug!("another purge has already set the time of the last pass");
+        }
         Ok(())
     }
 }

@@ -6,26 +6,81 @@ use myelin_domain::{
     config::seconds,
     id::{DeliveryId, SessionKey},
     limits::PROJECT_WEBHOOKS,
-    log::{Body, Entry, Record, close_open_calls, usage_of},
+    log::{Body, Entry, Record},
     resource::{Delivery, DeliveryStatus, QueueMessage, Webhook, WebhookEvent},
     session::{OpenTurn, Phase, State, Status},
-    turn::{Failure, FailureKind, Outcome},
+    turn::{Failure, FailureKind, Outcome, PendingCall, Usage},
 };
 use myelin_store::Commit;
 
 use crate::{Result, Service, telemetry};
 
+/// The two ways for a turn to stop running until a client acts.
+pub enum Settlement {
+    End {
+        outcome: Outcome,
+        usage: Option<Usage>,
+    },
+    Wait(Vec<PendingCall>),
+}
+
+impl Settlement {
+    pub(crate) fn body(&self) -> Body {
+        match self {
+            Self::End { outcome, usage } => Body::End {
+                outcome: outcome.clone(),
+                usage: *usage,
+            },
+            Self::Wait(calls) => Body::Waiting {
+                calls: calls.clone(),
+            },
+        }
+    }
+
+    fn webhook_event(&self) -> WebhookEvent {
+        match self {
+            Self::End {
+                outcome: Outcome::Completed(_),
+                ..
+            } => WebhookEvent::Completed,
+            Self::End {
+                outcome: Outcome::Cancelled,
+                ..
+            } => WebhookEvent::Cancelled,
+            Self::End {
+                outcome: Outcome::Failed(_),
+                ..
+            } => WebhookEvent::Failed,
+            Self::Wait(_) => WebhookEvent::Waiting,
+        }
+    }
+}
+
+pub(crate) enum Settler {
+    /// The worker with the lease, which may be about to write a snapshot as of this entry.
+    Holder { snapshot_seq: Option<u64> },
+    /// Anybody else. It yields to a worker that renews its lease meanwhile.
+    Other,
+}
+
+pub(crate) fn wait_expired() -> Outcome {
+    let message =
+        "The client did not answer the turn's pending calls in time. Send a new message to go on.";
+    Outcome::Failed(Failure::new(FailureKind::WaitExpired, message))
+}
+
 impl Service {
-    /// Commits an entry whose last record is `End` or `Waiting`, together with all that follows from it: the status,
-    /// the slot's release, the usage and the webhooks that are owed. `by_holder` is true for the lease's holder.
-    pub async fn settle(
+    /// Commits an entry whose last record is the settlement's, together with all that follows from
+    /// it: the status, the slot's release, the usage and the webhooks that are owed.
+    pub(crate) async fn settle(
         &self,
         key: SessionKey,
         before: &State,
         entry: Entry,
-        by_holder: bool,
+        settlement: &Settlement,
+        settler: Settler,
     ) -> Result<Commit> {
-        let (Some(turn), Some(last)) = (&before.turn, entry.records.last()) else {
+        let Some(turn) = &before.turn else {
             return Ok(Commit::Raced);
         };
         let mut after = State {
@@ -33,22 +88,17 @@ impl Service {
             tail: entry.seq,
             ..before.next()
         };
-        let event_type = match &last.body {
-            Body::End { outcome, .. } => {
-                let (status, event_type) = match outcome {
-                    Outcome::Completed(_) => (Status::Complete, WebhookEvent::Completed),
-                    Outcome::Cancelled => (Status::Cancelled, WebhookEvent::Cancelled),
-                    Outcome::Failed(_) => (Status::Failed, WebhookEvent::Failed),
+        match settlement {
+            Settlement::End { outcome, .. } => {
+                after.status = match outcome {
+                    Outcome::Completed(_) => Status::Complete,
+                    Outcome::Cancelled => Status::Cancelled,
+                    Outcome::Failed(_) => Status::Failed,
                 };
-                after = State {
-                    status,
-                    updated_at: entry.at,
-                    turn: None,
-                    ..after
-                };
-                event_type
+                after.updated_at = entry.at;
+                after.turn = None;
             }
-            Body::Waiting { calls } => {
+            Settlement::Wait(calls) => {
                 let until = entry.at + seconds(self.config().await?.limits.wait_seconds);
                 let phase = Phase::Waiting {
                     calls: calls.clone(),
@@ -59,66 +109,90 @@ impl Service {
                     slot: None,
                     ..turn.clone()
                 });
-                WebhookEvent::Waiting
             }
-            _ => unreachable!("only an entry that settles its turn is passed here"),
-        };
+        }
+        if let Settler::Holder {
+            snapshot_seq: Some(seq),
+        } = settler
+        {
+            after.snapshot_seq = seq;
+        }
 
         let mut change = self
             .store
             .change(key, before, &after)
             .append(&entry)
             .release_slot();
-        change = match last.body {
-            Body::End { usage, .. } => change
+        change = match settlement {
+            Settlement::End { usage, .. } => change
                 .touch()
                 .count_turn(entry.at, usage.unwrap_or_default()),
-            _ => change.unless_cancel_requested(),
+            Settlement::Wait(_) => change.unless_cancel_requested(),
         };
-        if !by_holder {
+        if let Settler::Other = settler {
             change = change.unless_lease_renewed();
         }
         let mut messages = Vec::new();
-        let webhooks = self
-            .store
-            .list::<Webhook>(key.project, None, 2 * PROJECT_WEBHOOKS)
-            .await?;
-        for webhook in webhooks
-            .iter()
-            .filter(|webhook| webhook.events.contains(&event_type))
+        for delivery in self
+            .deliveries_owed(key, &entry, settlement.webhook_event())
+            .await?
         {
-            let delivery = Delivery {
-                id: DeliveryId::random(),
-                webhook: webhook.id,
-                session: key.session,
-                seq: entry.seq,
-                event_id: last.id,
-                event_type,
-                status: DeliveryStatus::Pending,
-                attempts: Vec::new(),
-                next_at: entry.at,
-                created_at: entry.at,
+            change = change.put((key.project, delivery.webhook), &delivery);
+            let message = QueueMessage::Webhook {
+                project: key.project,
+                webhook: delivery.webhook,
+                delivery: delivery.id,
             };
-            change = change.put((key.project, webhook.id), &delivery);
-            messages.push((
-                QueueMessage::Webhook {
-                    project: key.project,
-                    webhook: webhook.id,
-                    delivery: delivery.id,
-                },
-                Duration::ZERO,
-            ));
+            messages.push((message, Duration::ZERO));
         }
 
         let commit = change.commit().await?;
         if commit == Commit::Done {
-            telemetry::settled(&entry);
-            self.announce(key, entry);
+            match settlement {
+                Settlement::End { outcome, usage } => {
+                    telemetry::turn_ended(turn.id, outcome, usage.unwrap_or_default())
+                }
+                Settlement::Wait(_) => tracing::info!(turn_id = %turn.id, "turn waiting"),
+            }
+            self.signals.announce(key, entry);
             for batch in messages.chunks(10) {
                 self.enqueue(batch).await;
             }
         }
         Ok(commit)
+    }
+
+    /// One for each webhook that wants to hear of the entry's last record.
+    async fn deliveries_owed(
+        &self,
+        key: SessionKey,
+        entry: &Entry,
+        event_type: WebhookEvent,
+    ) -> Result<Vec<Delivery>> {
+        let Some(last) = entry.records.last() else {
+            return Ok(Vec::new());
+        };
+        let webhooks = self
+            .store
+            .list::<Webhook>(key.project, None, 2 * PROJECT_WEBHOOKS)
+            .await?;
+        let owed_to = |webhook: &Webhook| Delivery {
+            id: DeliveryId::random(),
+            webhook: webhook.id,
+            session: key.session,
+            seq: entry.seq,
+            event_id: last.id,
+            event_type,
+            status: DeliveryStatus::Pending,
+            attempts: Vec::new(),
+            next_at: entry.at,
+            created_at: entry.at,
+        };
+        Ok(webhooks
+            .iter()
+            .filter(|webhook| webhook.events.contains(&event_type))
+            .map(owed_to)
+            .collect())
     }
 
     /// Ends a turn that no live worker holds: one that is queued, waiting, or whose lease has run out.
@@ -133,33 +207,29 @@ impl Service {
         };
         // The head is read first: if a worker appends after that, the place is taken and this commit fails.
         let head = self.store.head(key, state).await?;
-        let entries = self.load(key, state, state.latest_turn..=head.prev).await?;
-        let stored = || entries.iter().flat_map(|entry| &entry.records);
-        let mut records = close_open_calls(stored());
-        if stored().any(|record| matches!(record.body, Body::SandboxReady { .. })) {
-            records.push(Record::new(Body::OutputsLeft));
-        }
-        records.push(Record::new(Body::End {
+        let fold = self.fold_latest_turn(key, state, head.prev).await?;
+        let settlement = Settlement::End {
             outcome,
-            usage: turn.started.then(|| usage_of(stored())),
-        }));
-        self.settle(
-            key,
-            state,
-            head.entry(state.epoch + 1, turn.id, self.now(), records),
-            false,
-        )
-        .await
+            usage: turn.started.then_some(fold.turn.usage),
+        };
+        let mut records = fold.loose_ends();
+        records.push(Record::new(settlement.body()));
+        let entry = head.entry(state.epoch + 1, turn.id, self.now(), records);
+        self.settle(key, state, entry, &settlement, Settler::Other)
+            .await
     }
 
-    pub async fn expire_wait(&self, key: SessionKey, state: &State) -> Result<Commit> {
-        let message = "The client did not answer the turn's pending calls in time. Send a new message to go on.";
-        self.end_unheld(
-            key,
-            state,
-            Outcome::Failed(Failure::new(FailureKind::WaitExpired, message)),
-        )
-        .await
+    /// The same for a caller that will look at the session again, and so need not know who won.
+    pub(crate) async fn try_to_end(
+        &self,
+        key: SessionKey,
+        state: &State,
+        outcome: Outcome,
+    ) -> Result<()> {
+        if self.end_unheld(key, state, outcome).await? != Commit::Done {
+            tracing::debug!("the session changed before its turn could be ended");
+        }
+        Ok(())
     }
 
     /// Stops the turn that is open in `state`, and gives the state as the request left it.
@@ -168,10 +238,9 @@ impl Service {
         // A turn that opens while we race with this one's end is not the one that the caller meant.
         while let Some(turn) = state.turn.as_ref().filter(|turn| Some(turn.id) == target) {
             if turn.phase != Phase::Executing || state.lease_until <= self.now() {
-                let _read_again_either_way =
-                    self.end_unheld(key, &state, Outcome::Cancelled).await?;
+                self.try_to_end(key, &state, Outcome::Cancelled).await?;
             } else if state.cancel_requested || self.store.request_cancel(key, &state).await? {
-                self.nudge_worker(key);
+                self.signals.wake_worker(key);
                 break;
             }
             state = self.state(key).await?;

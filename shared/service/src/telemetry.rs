@@ -3,8 +3,8 @@
 use std::{sync::LazyLock, time::SystemTime};
 
 use myelin_domain::{
-    log::{Body, Entry},
-    turn::Outcome,
+    id::TurnId,
+    turn::{Outcome, Usage},
 };
 use serde_json::json;
 use tracing::Level;
@@ -58,10 +58,7 @@ pub fn metrics(values: &[(&str, u64)]) {
     println!("{line}");
 }
 
-pub(crate) fn settled(entry: &Entry) {
-    let Some(Body::End { outcome, usage }) = entry.records.last().map(|record| &record.body) else {
-        return tracing::info!(turn_id = %entry.turn, "turn waiting");
-    };
+pub(crate) fn turn_ended(turn: TurnId, outcome: &Outcome, usage: Usage) {
     let (metric, name, error_type) = match outcome {
         Outcome::Completed(_) => ("TurnsCompleted", "completed", None),
         Outcome::Cancelled => ("TurnsCancelled", "cancelled", None),
@@ -71,14 +68,14 @@ pub(crate) fn settled(entry: &Entry) {
             Some(tracing::field::debug(failure.kind)),
         ),
     };
-    let usage = usage.unwrap_or_default();
+
     metrics(&[
         (metric, 1),
         ("InputTokens", usage.input_tokens),
         ("OutputTokens", usage.output_tokens),
     ]);
     tracing::info!(
-        turn_id = %entry.turn,
+        turn_id = %turn,
         outcome = name,
         error_type,
         gen_ai.usage.input_tokens = usage.input_tokens,

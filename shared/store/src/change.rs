@@ -9,19 +9,9 @@ use myelin_domain::{
 };
 
 use crate::{
-    Doc, Receipt, Result, Slot, Store, counters, docs, keys, sessions, state,
+    Commit, Doc, Receipt, Result, Slot, Store, counters, docs, keys, sessions, state,
     table::{Item, Write, number, text},
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Commit {
-    Done,
-    /// Somebody else changed the session first. Read it again and decide again.
-    Raced,
-    /// The slot's shard is full; another may have room.
-    SlotTaken,
-}
 
 /// Commits only if the state is still `before`.
 #[must_use]

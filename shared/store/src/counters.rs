@@ -1,10 +1,6 @@
 //! What is counted for a project: running slots, request rates, tokens and open streams.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Mutex,
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::TryStreamExt;
 use myelin_domain::{
@@ -84,27 +80,6 @@ pub struct DailyUsage {
     pub model_id: String,
     pub turns: u64,
     pub usage: Usage,
-}
-
-/// When each rate window that this process has seen ends. Only a hint at which write to try first.
-#[derive(Default)]
-pub(crate) struct Windows(Mutex<HashMap<Key, Time>>);
-
-impl Windows {
-    fn is_open(&self, key: &Key, now: Time) -> bool {
-        self.0
-            .lock()
-            .is_ok_and(|windows| windows.get(key).is_some_and(|&end| end > now))
-    }
-
-    fn note(&self, key: &Key, end: Time, now: Time) {
-        if let Ok(mut windows) = self.0.lock() {
-            if windows.len() >= 4096 && windows.len() == windows.capacity() {
-                windows.retain(|_, end| *end > now);
-            }
-            windows.insert(key.clone(), end);
-        }
-    }
 }
 
 impl Store {

@@ -119,6 +119,12 @@ doc! {
     }
 }
 
+/// A document, and how often it had been updated when it was read.
+pub struct Versioned<D> {
+    pub doc: D,
+    version: i64,
+}
+
 /// A place in a list of documents.
 #[derive(Clone, Copy, Debug)]
 pub struct DocCursor<Id>(Time, Id);
@@ -173,13 +179,33 @@ impl Store {
             .map(drop)
     }
 
-    /// Writes `new` only where `old` still stands. False if it does not.
-    pub async fn replace<D: Doc>(&self, owner: D::Owner, old: &D, new: &D) -> Result<bool> {
-        let write = Write::put(item(&owner, new)).when("d IN (:old, :new)");
-        let write = write
-            .value(":old", text(myelin_domain::to_json(old)))
-            .value(":new", text(myelin_domain::to_json(new)));
-        Ok(matches!(self.table.write(write).await?, Written::Yes(_)))
+    pub async fn get_versioned<D: Doc>(
+        &self,
+        owner: D::Owner,
+        id: D::Id,
+    ) -> Result<Option<Versioned<D>>> {
+        let Some(item) = self.table.get(key::<D>(&owner, id)).await? else {
+            return Ok(None);
+        };
+        Ok(Some(Versioned {
+            doc: item.json("d")?,
+            version: item.number("ver"),
+        }))
+    }
+
+    /// Stores a document that was read with `get_versioned`. False if it has been changed or deleted
+    /// since.
+    pub async fn update<D: Doc>(&self, owner: D::Owner, edited: &Versioned<D>) -> Result<bool> {
+        let new = item(&owner, &edited.doc).with("ver", number(edited.version + 1));
+        let write = match edited.version {
+            0 => Write::put(new.clone()).when("attribute_exists(pk) AND attribute_not_exists(ver)"),
+            version => Write::put(new.clone()).if_version(version as u64),
+        };
+        Ok(match self.table.write(write).await? {
+            Written::Yes(_) => true,
+            // The SDK may have sent the write twice.
+            Written::No(found) => found.text("d") == new.text("d"),
+        })
     }
 
     pub async fn get<D: Doc>(&self, owner: D::Owner, id: D::Id) -> Result<Option<D>> {

@@ -7,7 +7,7 @@
 //! | `<project>#METADATA#<hash>` | `<created>#<session>` | the sessions with one metadata pair |
 //! | `<project>#<KIND>`, `<project>#<KIND>#<owner>` | an id | keys, files, skills and the like; `ord` is the creation |
 //! | `<project>#SLOTS#<shard>`, `<project>#RATE#<name>`, `<project>#RECEIPT#<hash>` | `-` | counters, idempotency |
-//! | `<project>#USAGE`, `<project>#STREAMS` | `<date>#<shard>#<model>`, a permit | tokens used, open streams |
+//! | `<project>#USAGE`, `<project>#STREAMS` | `<date>#<shard>#<model>`, a stream permit | tokens used, open streams |
 //! | `DEPLOYMENT#PROJECT`, `DEPLOYMENT` | a project, `CONFIG` | projects, the configuration |
 //!
 //! `STATE` sorts just after the entries, so one query gives a reader the news and the state together.
@@ -119,6 +119,14 @@ pub mod object_keys {
 
     pub fn blob(key: SessionKey, name: &str) -> String {
         format!("{}blobs/{name}", session_prefix(key))
+    }
+
+    pub fn media(key: SessionKey, name: &str) -> String {
+        format!("{}media/{name}", session_prefix(key))
+    }
+
+    pub fn snapshot(key: SessionKey) -> String {
+        format!("{}snapshot", session_prefix(key))
     }
 
     pub fn workspace(key: SessionKey, name: &str) -> String {

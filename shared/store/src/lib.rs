@@ -7,67 +7,43 @@ mod change;
 mod counters;
 mod docs;
 mod due;
+mod error;
+mod format_1;
 mod keys;
 mod log;
+mod media;
 pub mod objects;
 mod payload;
 pub mod queue;
+mod rate_windows;
+mod receipt;
 pub mod secrets;
 mod sessions;
+mod snapshot;
 mod state;
 mod table;
 pub mod vault;
 
 use std::sync::Arc;
 
-pub use change::{Change, Commit};
+pub use change::Change;
 pub use counters::{DailyUsage, Slot};
-pub use docs::{Deployment, Doc, DocCursor};
+pub use docs::{Deployment, Doc, DocCursor, Versioned};
 pub use due::Due;
+pub use error::{Error, Result};
 pub use keys::{object_keys, table_definition};
-pub use log::{Appended, LogPage};
-pub use sessions::{ListCursor, Receipt, Session};
+pub use log::{Appended, LogPage, StoredEntry};
+pub use receipt::Receipt;
+pub use sessions::{ListCursor, Session};
+pub use snapshot::Snapshot;
+pub use table::Commit;
 
 use objects::Objects;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The call failed, and may or may not have taken effect.
-    #[error("the store is unavailable: {0}")]
-    Unavailable(String),
-    #[error("stored data cannot be read: {0}")]
-    Unreadable(String),
-}
-
-impl Error {
-    pub fn unavailable(error: impl std::error::Error + 'static) -> Self {
-        Self::Unavailable(myelin_domain::text::causes(&error))
-    }
-}
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::unavailable(error)
-    }
-}
-
-/// Gives the position only: serde's own message can quote a user's text, and errors are logged.
-impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Unreadable(format!(
-            "{:?} error at byte {}",
-            error.classify(),
-            error.column()
-        ))
-    }
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
 
 pub struct Store {
     table: table::Table,
     pub objects: Arc<dyn Objects>,
-    rate_windows: counters::Windows,
+    rate_windows: rate_windows::Windows,
 }
 
 impl Store {

@@ -12,7 +12,7 @@ use myelin_domain::{
 };
 
 use crate::{
-    Result, Store, keys, state,
+    Result, Store, format_1, keys, state,
     table::{Item, Query, Write, Written, number, text},
 };
 
@@ -24,6 +24,12 @@ pub enum Appended {
     Yes,
     /// Another epoch wrote there first: this worker has lost the turn.
     Fenced,
+}
+
+pub struct StoredEntry {
+    pub entry: Entry,
+    /// What it took to read.
+    pub bytes: usize,
 }
 
 pub struct LogPage {
@@ -43,6 +49,19 @@ impl Store {
             item.expiring(entry.at + DAY)
         };
         self.with_payload(key, item, entry).await
+    }
+
+    async fn decode_entry(&self, key: SessionKey, item: &Item) -> Result<StoredEntry> {
+        let json = self.payload_bytes(key, item).await?;
+        let entry = if item.is_format_1() {
+            format_1::entry(&json)?
+        } else {
+            serde_json::from_slice(&json)?
+        };
+        Ok(StoredEntry {
+            entry,
+            bytes: json.len(),
+        })
     }
 
     /// Safe to repeat with the same entry: its own earlier success is known by the epoch.
@@ -73,7 +92,7 @@ impl Store {
         let Some(item) = self.table.get(keys::entry(key, seq)).await? else {
             return Ok(None);
         };
-        self.payload(key, &item).await.map(Some)
+        Ok(Some(self.decode_entry(key, &item).await?.entry))
     }
 
     /// Where the next entry goes, when a worker may have appended since `state` was committed.
@@ -96,7 +115,7 @@ impl Store {
             .0
             .first()
         {
-            Some(item) => Ok(Head::after(&self.payload(key, item).await?)),
+            Some(item) => Ok(Head::after(&self.decode_entry(key, item).await?.entry)),
             None => Ok(Head::after_permanent(state.tail)),
         }
     }
@@ -132,7 +151,8 @@ impl Store {
                 return Ok(LogPage { more: true, ..page });
             }
             blob_bytes += item.number("blob_bytes");
-            page.entries.push(self.payload(key, &item).await?);
+            page.entries
+                .push(self.decode_entry(key, &item).await?.entry);
         }
         Ok(page)
     }
@@ -144,7 +164,7 @@ impl Store {
         seqs: RangeInclusive<u64>,
         descending: bool,
         page_size: Option<usize>,
-    ) -> BoxStream<'_, Result<Entry>> {
+    ) -> BoxStream<'_, Result<StoredEntry>> {
         if seqs.is_empty() {
             return futures::stream::empty().boxed();
         }
@@ -162,7 +182,7 @@ impl Store {
             ..query
         });
         items
-            .map_ok(move |item| async move { self.payload(key, &item).await })
+            .map_ok(move |item| async move { self.decode_entry(key, &item).await })
             .try_buffered(BLOBS_AT_ONCE)
             .boxed()
     }
@@ -171,7 +191,9 @@ impl Store {
         let Some(item) = self.table.get(keys::answer(key, call_id)).await? else {
             return Ok(None);
         };
-        self.payload(key, &item).await.map(Some)
+        Ok(Some(serde_json::from_slice(
+            &self.payload_bytes(key, &item).await?,
+        )?))
     }
 
     /// Gives a fork that nobody can see yet the files that its history names.

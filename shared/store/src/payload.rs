@@ -1,7 +1,9 @@
 //! A document that may be too large for an item: inline as `d`, or in an object that `blob_name` names.
 
+use std::borrow::Cow;
+
 use myelin_domain::id::SessionKey;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 
 use crate::{
     Error, Result, Store, object_keys,
@@ -32,19 +34,19 @@ impl Store {
             .with("blob_bytes", number(size)))
     }
 
-    pub(crate) async fn payload<T: DeserializeOwned>(
+    pub(crate) async fn payload_bytes<'a>(
         &self,
         key: SessionKey,
-        item: &Item,
-    ) -> Result<T> {
+        item: &'a Item,
+    ) -> Result<Cow<'a, [u8]>> {
         let Some(name) = item.text("blob_name") else {
-            return item.json("d");
+            return Ok(item.text("d").unwrap_or_default().as_bytes().into());
         };
         let object = self.objects.get(&object_keys::blob(key, name)).await?;
         // Only a purge removes blobs, so the caller will find the session gone when it tries again.
         let object = object.ok_or_else(|| {
             Error::Unavailable("a blob was purged while it was being read".into())
         })?;
-        Ok(serde_json::from_slice(&object.into_bytes().await?)?)
+        Ok(object.into_bytes().await?.into())
     }
 }

@@ -5,20 +5,19 @@ use std::{cmp::Reverse, collections::HashMap, fmt, str::FromStr};
 use futures::{StreamExt, TryStreamExt, future::try_join_all};
 use myelin_domain::{
     id::{ProjectId, SessionId, SessionKey},
-    limits::DAY,
-    session::{Labels, Metadata, Setup, State},
+    session::{Labels, Metadata, State},
+    settings::Settings,
     time::Time,
 };
-use serde::{Deserialize, Serialize};
 
 use crate::{
-    Commit, Result, Store,
+    Commit, Receipt, Result, Store, format_1,
     keys::{self, Key},
     state,
     table::{Item, Query, Write, number, text},
 };
 
-/// A visible session. Its `Setup` can be large, so `Store::setup` opens that only for those who need it.
+/// A visible session. Its `Settings` can be large, so `Store::settings` opens that only for those who need it.
 #[derive(Clone)]
 pub struct Session {
     pub key: SessionKey,
@@ -30,7 +29,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// One that is only to be shown: it has no setup to open.
+    /// One that is only to be shown: it has no settings to open.
     pub fn new(key: SessionKey, state: State, labels: Labels) -> Self {
         Self {
             key,
@@ -61,27 +60,6 @@ impl Session {
             keys::metadata_listing(self.key.project, name, value),
             position,
         )
-    }
-}
-
-/// What an `Idempotency-Key` led to. It holds no text: the reply is rebuilt from the request or the log.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Receipt {
-    #[serde(skip)]
-    pub name: String,
-    pub request_hash: String,
-    pub session: SessionId,
-    pub seq: u64,
-    pub created_at: Time,
-}
-
-impl Receipt {
-    pub(crate) fn write(&self, project: ProjectId) -> Write {
-        let item = Item::new(keys::receipt(project, &self.name))
-            .with_json("d", self)
-            .expiring(self.created_at + DAY);
-        let write = Write::put(item).when("(attribute_not_exists(pk) OR expires <= :now)");
-        write.value(":now", number(self.created_at.seconds()))
     }
 }
 
@@ -120,19 +98,19 @@ fn commit(failed: Option<usize>) -> Commit {
 }
 
 impl Store {
-    /// A session as it will be once published. Nothing is written yet, apart from a blob for a large setup.
+    /// A session as it will be once published. Nothing is written yet, apart from a blob for large settings.
     pub async fn draft(
         &self,
         key: SessionKey,
         state: State,
         labels: Labels,
-        setup: &Setup,
+        settings: &Settings,
     ) -> Result<Session> {
         let config = self
             .with_payload(
                 key,
                 Item::new(keys::config(key)).with("ver", number(1)),
-                setup,
+                settings,
             )
             .await?;
         Ok(Session {
@@ -186,18 +164,6 @@ impl Store {
                 .when("attribute_exists(pk) AND attribute_not_exists(hidden_since)"),
         );
         self.table.transact(writes).await.map(commit)
-    }
-
-    pub async fn receipt(
-        &self,
-        project: ProjectId,
-        name: &str,
-        now: Time,
-    ) -> Result<Option<Receipt>> {
-        let item = self.table.get(keys::receipt(project, name)).await?;
-        item.filter(|item| item.number("expires") > now.seconds())
-            .map(|item| item.json("d"))
-            .transpose()
     }
 
     pub async fn session(&self, key: SessionKey) -> Result<Option<Session>> {
@@ -255,8 +221,12 @@ impl Store {
         Ok(sessions)
     }
 
-    pub async fn setup(&self, session: &Session) -> Result<Setup> {
-        self.payload(session.key, &session.config).await
+    pub async fn settings(&self, session: &Session) -> Result<Settings> {
+        let json = self.payload_bytes(session.key, &session.config).await?;
+        if session.config.is_format_1() {
+            return format_1::settings(&json, &session.state);
+        }
+        Ok(serde_json::from_slice(&json)?)
     }
 
     pub async fn relabel(&self, session: &Session, labels: &Labels) -> Result<Commit> {

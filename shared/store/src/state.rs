@@ -33,10 +33,8 @@ pub(crate) fn write(key: SessionKey, state: &State) -> Write {
         (Some(_), None) => ", due_shard = :shard, due_at = :due, hidden_since = :due",
         (None, _) => " REMOVE due_shard, due_at, cancel_requested, hidden_since",
     };
-    let expression =
-        format!(", d = :d, ver = :ver, lease_epoch = :epoch, lease_until = :lease{rest}");
-    let write = Write::update(keys::state(key), &expression)
-        .value(":d", text(myelin_domain::to_json(state)))
+    let expression = format!(", ver = :ver, lease_epoch = :epoch, lease_until = :lease{rest}");
+    let write = Write::rewrite(keys::state(key), state, &expression)
         .value(":ver", number(state.version))
         .value(":epoch", number(state.epoch))
         .value(":lease", number(state.lease_until.0));

@@ -12,6 +12,7 @@ use aws_sdk_dynamodb::{
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 
 pub(crate) use item::{Item, number, text};
+pub use write::Commit;
 pub(crate) use write::{Write, Written};
 
 use crate::{Error, Result, keys::Key};

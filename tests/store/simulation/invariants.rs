@@ -5,38 +5,63 @@ use std::{
     sync::Arc,
 };
 
-use myelin_agent::transcript::{self, Scope};
+use futures::TryStreamExt;
+use myelin_agent::{Images, transcript};
 use myelin_domain::{
+    content::Block,
+    fold::Fold,
     id::{ProjectId, SessionKey, WebhookId},
-    log::{Block, Body, Entry},
+    log::{Body, Entry},
     resource::Delivery,
     time::Time,
 };
-use myelin_service::Service;
-use myelin_store::object_keys;
+use myelin_store::{Store, object_keys};
 use serde_json::json;
 
-use super::user::{Session, Turn, log_of};
+use super::{
+    nothing_lost,
+    seen::{Session, Turn},
+};
 use crate::{
     properties::assert_valid_prompt,
-    world::{World, client::Client, dynamo::Life},
+    world::{
+        World,
+        client::Client,
+        dynamo::Life,
+        sandbox::{Files, LEDGER},
+    },
 };
 
-pub async fn check_slots(observer: &Service, project: ProjectId) {
-    let held = observer.store.running_turns(project).await.unwrap();
-    let mut holders = 0;
-    for id in observer
-        .store
-        .list_by_last_write(project, None)
+async fn log_of(store: &Store, key: SessionKey) -> Vec<Entry> {
+    let entries = store.history(key, 1..=u64::MAX, false, None);
+    entries
+        .map_ok(|stored| stored.entry)
+        .try_collect()
         .await
         .unwrap()
-    {
-        let state = observer
+}
+
+fn fold_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Fold {
+    let mut fold = Fold::default();
+    entries
+        .into_iter()
+        .flat_map(|entry| &entry.records)
+        .for_each(|record| fold.apply(record));
+    fold
+}
+
+pub async fn check_slots(world: &World, project: ProjectId) {
+    let store = world.store(Life::Perfect);
+    let held = store.running_turns(project).await.unwrap();
+    let mut holders = 0;
+    for id in store.list_by_last_write(project, None).await.unwrap() {
+        let state = store
             .state(SessionKey {
                 project,
                 session: id,
             })
             .await
+            .unwrap()
             .unwrap();
         holders += i64::from(state.turn.is_some_and(|turn| turn.slot.is_some()));
     }
@@ -47,13 +72,9 @@ pub async fn check_slots(observer: &Service, project: ProjectId) {
 }
 
 /// Every end and wait of a session that still exists is owed exactly once, and has been tried.
-pub async fn check_webhooks(
-    observer: &Service,
-    owner: (ProjectId, WebhookId),
-    lives: &[Vec<Session>],
-) {
-    let deliveries = observer
-        .store
+pub async fn check_webhooks(world: &World, owner: (ProjectId, WebhookId), lives: &[Vec<Session>]) {
+    let deliveries = world
+        .store(Life::Perfect)
         .list::<Delivery>(owner, None, 10_000)
         .await
         .unwrap();
@@ -116,12 +137,15 @@ fn check_log(log: &[Entry]) {
         );
     }
     assert!(log.last().is_none_or(Entry::ends_turn), "a turn has no end");
-    let records: Vec<_> = log.iter().flat_map(|entry| entry.records.clone()).collect();
-    assert_valid_prompt(&transcript::messages(&records, Scope::default()));
+    assert_valid_prompt(&transcript::messages(
+        &fold_of(log).conversation,
+        &Images::default(),
+    ));
 }
 
 pub async fn check_session(world: &Arc<World>, project: ProjectId, key: &str, session: &Session) {
     let observer = world.process(Life::Perfect);
+    let store = world.store(Life::Perfect);
     let client = Client::new(vec![observer.clone()], key.to_owned());
     for turn in &session.turns {
         let mut replay = Vec::new();
@@ -139,7 +163,7 @@ pub async fn check_session(world: &Arc<World>, project: ProjectId, key: &str, se
         project,
         session: session.id.parse().unwrap(),
     };
-    let log = log_of(&observer, key).await;
+    let log = log_of(&store, key).await;
     let state = observer.state(key).await.unwrap();
     if !log.is_empty() {
         check_log(&log);
@@ -148,7 +172,20 @@ pub async fn check_session(world: &Arc<World>, project: ProjectId, key: &str, se
     let archive = state
         .workspace
         .map(|name| world.objects.0.lock().unwrap()[&object_keys::workspace(key, &name)].clone());
-    let workspace = String::from_utf8(archive.unwrap_or_default().to_vec()).unwrap();
+    let workspace: Files = archive
+        .map(|json| serde_json::from_slice(&json).unwrap())
+        .unwrap_or_default();
+    nothing_lost::check_inputs(world, project, session, &log, &workspace);
+    nothing_lost::check_outputs(world, project, session, &workspace);
+    nothing_lost::check_messages(session, &log);
+    if let Some(snapshot) = store.snapshot(key).await.unwrap() {
+        let fold = fold_of(log.iter().take_while(|entry| entry.seq <= snapshot.seq));
+        assert!(
+            snapshot.fold == fold,
+            "the log was rewritten, or a snapshot disagrees with it"
+        );
+    }
+    let ledger = workspace.get(LEDGER).cloned().unwrap_or_default();
     let ran = world.sandboxes.0.lock().unwrap().clone();
     for turn in &session.turns {
         let mut commands = HashMap::new();
@@ -187,9 +224,9 @@ pub async fn check_session(world: &Arc<World>, project: ProjectId, key: &str, se
                     )
                 }
                 Body::ToolResult(result)
-                    if !result.is_error && commands.contains_key(&result.call_id) =>
+                    if !result.is_error() && commands.contains_key(&result.call_id) =>
                 {
-                    let copies = workspace
+                    let copies = ledger
                         .lines()
                         .filter(|line| *line == commands[&result.call_id])
                         .count();
@@ -212,6 +249,7 @@ pub async fn check(
     lives: &[Vec<Session>],
 ) -> BTreeMap<String, usize> {
     let observer = world.process(Life::Perfect);
+    let store = world.store(Life::Perfect);
     assert_eq!(*world.panics.lock().unwrap(), 0, "a function panicked");
     for session in lives.iter().flatten().filter(|session| !session.is_deleted) {
         check_session(world, project, key, session).await;
@@ -222,17 +260,13 @@ pub async fn check(
         ran.len(),
         "a tool ran twice"
     );
-    check_slots(&observer, project).await;
+    check_slots(world, project).await;
 
     // Also forks whose reply was lost, which no client knows of.
-    let visible = observer
-        .store
-        .list_by_last_write(project, None)
-        .await
-        .unwrap();
+    let visible = store.list_by_last_write(project, None).await.unwrap();
     for &session in &visible {
         let key = SessionKey { project, session };
-        let log = log_of(&observer, key).await;
+        let log = log_of(&store, key).await;
         let state = observer.state(key).await.unwrap();
         assert!(
             state.turn.is_none() && log.last().map_or(0, |entry| entry.seq) == state.tail,
@@ -241,8 +275,10 @@ pub async fn check(
     }
     let visible: Vec<_> = visible.iter().map(ToString::to_string).collect();
     // A token's stream permit names its session, holds nothing else, and expires by itself.
+    // Delivered files outlive their session.
     let is_orphan = |name: &str| {
         !name.contains("#STREAMS")
+            && !name.contains("#DELIVERED")
             && name
                 .find("ses_")
                 .is_some_and(|at| !visible.iter().any(|id| name[at..].starts_with(id)))
@@ -281,8 +317,7 @@ pub async fn check(
         .flatten()
         .flat_map(|session| &session.turns)
         .collect();
-    let days = observer
-        .store
+    let days = store
         .usage(project, Time(0).date(), observer.now().date())
         .await
         .unwrap();
@@ -300,7 +335,12 @@ pub async fn check(
         "usage counts a turn twice, or not at all"
     );
 
+    let snapshots = names
+        .iter()
+        .filter(|name| name.ends_with("/snapshot"))
+        .count();
     let mut counts = BTreeMap::from([
+        ("snapshots".to_owned(), snapshots),
         ("turns".to_owned(), turns.len()),
         ("commands run".to_owned(), ran.len()),
     ]);
@@ -310,10 +350,18 @@ pub async fn check(
         .map(|frame| &frame.event)
     {
         let kind = event["type"].as_str().unwrap();
-        let name = event["error"]["type"]
-            .as_str()
-            .map_or(kind.to_owned(), |error| format!("{kind}: {error}"));
-        *counts.entry(name).or_default() += 1;
+        let detail = event["error"]["type"].as_str().or(event["code"].as_str());
+        let mut count =
+            |name: &str, count: usize| *counts.entry(name.to_owned()).or_default() += count;
+        count(
+            &detail.map_or(kind.to_owned(), |detail| format!("{kind}: {detail}")),
+            1,
+        );
+        count("attachments", event["files"].as_array().map_or(0, Vec::len));
+        count(
+            "sub-agents' calls",
+            usize::from(kind == "agent.tool_call" && event["parent_call_id"].is_string()),
+        );
     }
     counts
 }

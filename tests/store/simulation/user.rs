@@ -2,60 +2,53 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::TryStreamExt;
-use myelin_domain::{
-    id::{ProjectId, SessionKey},
-    log::Entry,
-};
-use myelin_service::Service;
+use myelin_domain::id::ProjectId;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::invariants;
+use super::{
+    invariants,
+    seen::{Session, Turn},
+};
 use crate::world::{
-    World, chance,
+    World,
+    chance::{chance, millis},
     client::{Client, Frame},
     dynamo::Life,
-    millis,
+    model::{MISCONFIGURED, OBJECTIONABLE},
 };
 
-pub struct Turn {
-    pub id: String,
-    pub frames: Vec<Frame>,
-    pub denied: Vec<String>,
-}
-
-#[derive(Default)]
-pub struct Session {
-    pub id: String,
-    pub turns: Vec<Turn>,
-    pub is_deleted: bool,
+/// How often a user does each of these to a turn.
+#[derive(Clone, Copy)]
+pub struct Habits {
+    pub cancels: f64,
+    pub forks_early: f64,
+    pub attaches: f64,
 }
 
 pub struct User {
+    habits: Habits,
     name: String,
     client: Client,
     world: Arc<World>,
-    observer: Arc<Service>,
+
     project: ProjectId,
     requests: usize,
 }
 
-pub async fn log_of(observer: &Service, key: SessionKey) -> Vec<Entry> {
-    observer
-        .store
-        .history(key, 1..=u64::MAX, false, None)
-        .try_collect()
-        .await
-        .unwrap()
-}
-
 impl User {
-    pub fn new(number: usize, client: Client, world: &Arc<World>, project: ProjectId) -> Self {
+    pub fn new(
+        number: usize,
+        client: Client,
+        world: &Arc<World>,
+        project: ProjectId,
+        habits: Habits,
+    ) -> Self {
         Self {
+            habits,
             name: format!("u{number}"),
             client,
-            observer: world.process(Life::Perfect),
+
             world: world.clone(),
             project,
             requests: 0,
@@ -71,8 +64,14 @@ impl User {
         let mut past = Vec::new();
         let mut current = self.create().await;
         for _ in 0..turns {
-            let turn = self.converse(&current.id).await;
+            let (turn, early_fork) = self
+                .converse(&current.id, chance(self.habits.forks_early))
+                .await;
             current.turns.push(turn);
+            if let Some(mut fork) = early_fork {
+                fork.turns.push(self.converse(&fork.id, false).await.0);
+                past.push(fork);
+            }
             let next = match fastrand::u8(..10) {
                 0 | 1 => self.fork(&current).await,
                 2 => Some(self.create().await),
@@ -132,9 +131,37 @@ impl User {
         }
     }
 
-    fn message(&mut self) -> Value {
+    fn command(&mut self) -> String {
+        let kind = match fastrand::u8(..100) {
+            0 => "outputs ",
+            1..50 => "output ",
+            _ => "",
+        };
+        format!("/bash {kind}{}", self.unique())
+    }
+
+    /// Few names and distinct contents, so that names are often taken.
+    async fn attachment(&mut self) -> String {
+        let service = self.world.process(Life::Perfect);
+        let principal = service.authenticate(&self.client.key).await.unwrap();
+        let content = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&content, self.unique()).unwrap();
+        let name = fastrand::choice(["a.txt", "b.txt"]).unwrap();
+        let file = service
+            .create_file(&principal, name, None, content.path())
+            .await
+            .unwrap();
+        file.id.to_string()
+    }
+
+    async fn message(&mut self) -> Value {
+        let mut files = Vec::new();
+        while chance(self.habits.attaches) && files.len() < 3 {
+            files.push(self.attachment().await);
+        }
         let mut lines = vec![format!(
-            "say some words, {}",
+            "{} says some words, {}",
+            self.unique(),
             "and more ".repeat(fastrand::usize(..8))
         )];
         for _ in 0..fastrand::usize(..3) {
@@ -142,29 +169,37 @@ impl User {
                 0 => "/tool ask {}".to_owned(),
                 1 => format!(
                     "/tool task {}",
-                    json!({"prompt": format!("/bash {}\n/bash {}", self.unique(), self.unique())})
+                    json!({"prompt": format!("{}\n{}", self.command(), self.command())})
                 ),
-                _ => format!("/bash {}", self.unique()),
+                _ => self.command(),
             });
         }
+        lines.extend(
+            [OBJECTIONABLE, MISCONFIGURED]
+                .into_iter()
+                .filter(|_| chance(0.05))
+                .map(str::to_owned),
+        );
         // One in twenty is too large for an item.
         lines.push(if chance(0.05) {
             "x".repeat(70_000)
         } else {
             format!("/sleep {}", fastrand::u32(..80))
         });
-        json!({"content": lines.join("\n"), "max_steps": chance(0.1).then(|| fastrand::u32(1..4))})
+        let max_steps = chance(0.1).then(|| fastrand::u32(1..4));
+        json!({"content": lines.join("\n"), "files": files, "max_steps": max_steps})
     }
 
-    async fn converse(&mut self, session: &str) -> Turn {
-        let message = self.message();
+    /// Gives the turn, and the fork that was made while it ran.
+    async fn converse(&mut self, session: &str, forks: bool) -> (Turn, Option<Session>) {
+        let message = self.message().await;
         let path = format!("/{session}/messages");
-        let observer = self.observer.clone();
+        let world = self.world.clone();
         let project = self.project;
         let watch_slots = async {
             loop {
                 sleep(Duration::from_secs(5)).await;
-                invariants::check_slots(&observer, project).await;
+                invariants::check_slots(&world, project).await;
             }
         };
         let sent = tokio::select! {
@@ -173,6 +208,11 @@ impl User {
             never = watch_slots => never,
         };
         let id = sent["turn_id"].as_str().unwrap().to_owned();
+        let early_fork = if forks {
+            self.fork_at(session, None).await
+        } else {
+            None
+        };
         let token = self
             .client
             .call(
@@ -183,8 +223,9 @@ impl User {
             )
             .await
             .1;
+
         let cancel = async {
-            if chance(0.2) {
+            if chance(self.habits.cancels) {
                 sleep(millis(0..1500)).await;
                 assert_eq!(
                     self.client
@@ -205,7 +246,7 @@ impl User {
             turn.frames == other.frames,
             "the log was rewritten, or a reader has a gap or a repeat: two readers of {id} differ"
         );
-        turn
+        (turn, early_fork)
     }
 
     async fn read(&self, client: &Client, session: &str, id: &str, answers: bool) -> Turn {
@@ -319,7 +360,11 @@ impl User {
         let up_to = fastrand::choice(whole.collect::<Vec<_>>())
             .filter(|_| fastrand::bool())
             .map(|frame| &frame.event["id"]);
-        let path = format!("/{}/fork", source.id);
+        self.fork_at(&source.id, up_to).await
+    }
+
+    async fn fork_at(&self, source: &str, up_to: Option<&Value>) -> Option<Session> {
+        let path = format!("/{source}/fork");
         let body = json!({"up_to_event_id": up_to});
         let (status, fork) = timeout(millis(0..600), self.client.call("POST", &path, "", &body))
             .await

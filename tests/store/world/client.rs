@@ -12,7 +12,7 @@ use myelin_service::Service;
 use serde_json::Value;
 use tower::ServiceExt;
 
-use super::millis;
+use super::chance::millis;
 
 #[derive(Clone)]
 pub struct Client {
@@ -44,7 +44,7 @@ impl Client {
         Self {
             instances: services
                 .into_iter()
-                .map(|service| myelin_http::finish(routes.clone().with_state(service).into()))
+                .map(|service| myelin_http::finish(myelin_http::router(routes.clone(), service)))
                 .collect(),
             key,
         }

@@ -17,17 +17,13 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::{chance, millis};
+use super::{
+    chance::{chance, millis},
+    sabotage::Sabotage,
+};
 
 /// Without faults, every call takes exactly this long.
 pub const ROUND_TRIP: Duration = Duration::from_millis(5);
-
-/// A safeguard to take away, to show that the simulation notices.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sabotage {
-    Fence,
-    SlotRelease,
-}
 
 /// Probabilities, for each call or queue message.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,6 +36,7 @@ pub struct Faults {
     pub death: f64,
     pub pause: f64,
     pub queue_trouble: f64,
+    pub model_trouble: f64,
     pub clock_skew_ms: i64,
     pub sabotage: Option<Sabotage>,
 }
@@ -187,7 +184,9 @@ impl Network {
                 json!({}),
             ));
         }
-        sabotage(faults.sabotage, operation, &mut request);
+        if let Some(sabotage) = faults.sabotage {
+            sabotage.apply(operation, &mut request);
+        }
         request["ReturnConsumedCapacity"] = "TOTAL".into();
         let mut until = began + latency;
         let (status, reply) = match operation {
@@ -346,29 +345,6 @@ impl Network {
         let (status, mut reply) = self.direct(operation, &request);
         reply[field] = rest;
         (status, reply)
-    }
-}
-
-fn sabotage(kind: Option<Sabotage>, operation: &str, request: &mut Value) {
-    match (kind, operation) {
-        (Some(Sabotage::Fence), "PutItem") if target_of(request).1.starts_with("E#") => {
-            request
-                .as_object_mut()
-                .unwrap()
-                .remove("ConditionExpression");
-        }
-        (Some(Sabotage::SlotRelease), "TransactWriteItems") => {
-            let keeps = |item: &Value| {
-                action_of(item)["ExpressionAttributeValues"]
-                    .get(":less")
-                    .is_none()
-            };
-            request["TransactItems"]
-                .as_array_mut()
-                .unwrap()
-                .retain(keeps);
-        }
-        _ => {}
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use myelin_domain::{
-    log::{Block, Call},
+    content::{Block, Call},
     turn::{StopReason, Usage},
 };
 use serde::Deserialize;
@@ -118,8 +118,8 @@ impl Parser {
                 field("thinking"),
             ),
             Some("redacted_thinking") => (
-                Block::RedactedThinking {
-                    data: field("data"),
+                Block::Opaque {
+                    item: block.clone(),
                 },
                 String::new(),
             ),

@@ -1,7 +1,7 @@
 //! The Chat Completions stream, in the several shapes that servers give it.
 
 use myelin_domain::{
-    log::{Block, Call},
+    content::{Block, Call},
     turn::{StopReason, Usage},
 };
 use serde::{Deserialize, de::IgnoredAny};

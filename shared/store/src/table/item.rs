@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::{Error, Result, keys::Key};
 
 /// Every item carries this as `fv`.
-pub(crate) const FORMAT_VERSION: i64 = 1;
+pub(crate) const FORMAT_VERSION: i64 = 2;
 
 pub(crate) fn text(value: impl Into<String>) -> AttributeValue {
     AttributeValue::S(value.into())
@@ -72,6 +72,10 @@ impl Item {
 
     pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         Ok(serde_json::from_str(self.text(name).unwrap_or_default())?)
+    }
+
+    pub fn is_format_1(&self) -> bool {
+        self.number("fv") == 1
     }
 
     pub fn pk(&self) -> &str {

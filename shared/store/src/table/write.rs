@@ -10,8 +10,18 @@ use aws_sdk_dynamodb::{
     },
 };
 
-use super::{Item, Table, back_off, item::FORMAT_VERSION, number};
+use super::{Item, Table, back_off, item::FORMAT_VERSION, number, text};
 use crate::{Error, Result, keys::Key};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Commit {
+    Done,
+    /// Somebody else changed the session first. Read it again and decide again.
+    Raced,
+    /// The slot's shard is full; another may have room.
+    SlotTaken,
+}
 
 enum Action {
     Put,
@@ -49,13 +59,20 @@ impl Write {
         Self::new(Action::Put, item)
     }
 
-    /// `expression` continues a `SET` clause: it is empty or starts with a comma, before any other clause.
+    /// `expression` continues a `SET` clause: it is empty or starts with a comma, before any other
+    /// clause. An item that exists keeps its format version, which describes its document.
     pub fn update(key: Key, expression: &str) -> Self {
-        Self::new(
-            Action::Update(format!("SET fv = :fv{expression}")),
-            Item::key(key),
-        )
-        .value(":fv", number(FORMAT_VERSION))
+        Self::setting(key, format!("SET fv = if_not_exists(fv, :fv){expression}"))
+    }
+
+    /// An update that replaces the item's document, and so brings it to the current format.
+    pub fn rewrite(key: Key, document: &impl serde::Serialize, expression: &str) -> Self {
+        Self::setting(key, format!("SET fv = :fv, d = :d{expression}"))
+            .value(":d", text(myelin_domain::to_json(document)))
+    }
+
+    fn setting(key: Key, expression: String) -> Self {
+        Self::new(Action::Update(expression), Item::key(key)).value(":fv", number(FORMAT_VERSION))
     }
 
     pub fn delete(key: Key) -> Self {

@@ -1,0 +1,98 @@
+//! What the worker holds of a turn while it runs it.
+
+use std::{fmt::Display, sync::Arc};
+
+use myelin_agent::{Halt, Interrupt};
+use myelin_domain::{
+    config::Config,
+    fold::Fold,
+    log::{Body, Record},
+    turn::{RetryReason, WarningCode},
+};
+use myelin_sandbox::{Launcher, Sandbox, Scan};
+use myelin_service::{Lease, LeaseLost, StateChange, telemetry::metrics};
+use tokio::time::Instant;
+
+use crate::deltas::Deltas;
+
+pub(crate) struct Turn<'a> {
+    pub lease: &'a Lease,
+    pub deltas: &'a Deltas<'a>,
+    pub interrupt: &'a Interrupt,
+    pub config: &'a Config,
+    pub launcher: Option<&'a dyn Launcher>,
+    /// It includes what is staged.
+    pub fold: Fold,
+    pub staged: Vec<Record>,
+    /// The launcher's handle and the workspace's archive, as last committed.
+    pub sandbox_handle: Option<String>,
+    pub archive: Option<String>,
+    pub workspace: Option<Workspace>,
+    pub progress: Progress,
+}
+
+/// A sandbox that is open, and what it held when it was last restored or saved.
+pub(crate) struct Workspace {
+    pub sandbox: Arc<dyn Sandbox>,
+    pub saved: Scan,
+    pub saved_at: Instant,
+    /// Its size at the latest scan.
+    pub bytes: u64,
+}
+
+/// What this invocation has done so far.
+pub(crate) struct Progress {
+    pub began: Instant,
+    pub steps: u32,
+    pub model_calls: u32,
+}
+
+/// The store has failed this worker. Its lease runs out, and another takes the turn over.
+pub(crate) fn lost(error: impl Display) -> Halt {
+    LeaseLost::over(error);
+    Halt::Lost
+}
+
+impl Turn<'_> {
+    pub fn add_record(&mut self, record: Record) {
+        if matches!(
+            record.body,
+            Body::Retrying {
+                reason: RetryReason::ModelError,
+                ..
+            }
+        ) {
+            metrics(&[("ModelRetries", 1)]);
+        }
+        self.fold.apply(&record);
+        self.staged.push(record);
+    }
+
+    pub fn add(&mut self, body: Body) {
+        self.add_record(Record::new(body));
+    }
+
+    /// Says it once in a turn, however many workers come across it.
+    pub fn warn(&mut self, code: WarningCode, message: String) {
+        if !self.fold.has_warned(code, &message) {
+            self.add(Body::Warning { code, message });
+        }
+    }
+
+    pub async fn store_staged(&mut self) -> Result<(), Halt> {
+        let records = std::mem::take(&mut self.staged);
+        self.lease
+            .append(|| records)
+            .await
+            .map_err(|LeaseLost| Halt::Lost)
+    }
+
+    /// Stores what is staged together with a change of state.
+    pub async fn commit(&mut self, change: StateChange<'_>) -> Result<(), Halt> {
+        let records = std::mem::take(&mut self.staged);
+        self.lease
+            .commit(records, change)
+            .await
+            .map_err(|LeaseLost| Halt::Lost)
+    }
+}

@@ -1,0 +1,95 @@
+//! What one invocation's loop works with.
+
+use std::time::Duration;
+
+use myelin_domain::{
+    config::{Config, Model},
+    fold::Conversation,
+    log::{Body, Record},
+    settings::Settings,
+    turn::{Failure, FailureKind, StopReason},
+};
+use myelin_llm::{CallOptions, Error, Provider};
+
+use crate::{Halt, Host, Images, Interrupt, Toolbox};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+
+pub struct Agent<'a> {
+    pub host: &'a mut dyn Host,
+    pub interrupt: &'a Interrupt,
+    pub config: &'a Config,
+    pub settings: &'a Settings,
+    pub model: &'a Model,
+    pub provider: &'a dyn Provider,
+    pub options: CallOptions,
+    pub tools: Toolbox<'a>,
+    /// What the sandbox has installed; `None` where there is no sandbox.
+    pub inventory: Option<String>,
+    pub cache_key: String,
+    pub images: Images,
+}
+
+/// Which conversation is meant: the session's own, or a sub-agent's.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Level<'a> {
+    /// The `task` call that began it.
+    pub parent: Option<&'a str>,
+    pub depth: u32,
+}
+
+impl Agent<'_> {
+    pub(crate) fn conversation(&self, level: Level) -> &Conversation {
+        let conversation = self.host.fold().conversation_under(level.parent);
+        conversation.expect("a sub-agent's conversation lasts from its call's start to its result")
+    }
+
+    pub(crate) fn stage(&mut self, level: Level, body: Body) {
+        self.host.stage(Record::under(level.parent, body));
+    }
+
+    /// How many tokens the turn may still spend, if it has a limit. Sub-agents' steps and tokens
+    /// count too.
+    pub(crate) fn allowance(&self) -> Result<Option<u64>, Halt> {
+        let turn = &self.host.fold().turn;
+        let max_steps = turn.budget.max_steps.unwrap_or(u32::MAX);
+        if turn.steps >= max_steps.min(self.config.limits.max_steps) {
+            return Err(Halt::Limit(StopReason::MaxSteps));
+        }
+        match turn
+            .budget
+            .max_tokens
+            .map(|limit| limit.saturating_sub(turn.usage.total()))
+        {
+            Some(0) => Err(Halt::Limit(StopReason::MaxTokens)),
+            left => Ok(left),
+        }
+    }
+
+    /// How long to wait after a failed attempt, or the failure that ends the turn.
+    pub(crate) fn pause_before_retry(&self, error: Error, attempt: u32) -> Result<Duration, Halt> {
+        match error {
+            Error::Retry(failure, asked) if attempt < self.config.limits.model_attempts => {
+                let provider_status = failure.provider_status;
+                tracing::warn!(
+                    attempt,
+                    provider_status,
+                    "a model call failed and will be retried"
+                );
+                let backoff =
+                    (FIRST_BACKOFF * (1 << (attempt - 1))).mul_f64(0.75 + fastrand::f64() / 2.0);
+                Ok(asked.unwrap_or(backoff).min(LONGEST_BACKOFF))
+            }
+            Error::Retry(failure, _) | Error::Fatal(failure) => Err(Halt::Failed(failure)),
+            Error::Overflow => {
+                let message = "The message and instruction do not fit the model's context window. Send \
+                    a shorter message, or attach the text as a file.";
+                Err(Halt::Failed(Failure::new(
+                    FailureKind::ContextOverflow,
+                    message,
+                )))
+            }
+        }
+    }
+}

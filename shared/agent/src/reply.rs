@@ -1,0 +1,109 @@
+//! The records that a model's reply becomes.
+
+use std::collections::HashSet;
+
+use myelin_domain::{
+    content::{Block, Call},
+    fold::Fold,
+    id::EventId,
+    log::{Body, Record, Reply},
+    text::{is_name_char, is_plain_name},
+    turn::StopReason,
+};
+
+use crate::{Agent, Halt, agent::Level};
+
+#[derive(Default)]
+pub(crate) struct Streamed {
+    pub reply: myelin_llm::Reply,
+    /// The ids that its blocks' deltas went out under, by position.
+    pub ids: Vec<EventId>,
+}
+
+impl Agent<'_> {
+    /// A reply with calls for the client is not staged, and comes back in `Halt::Waiting`.
+    pub(crate) async fn stage_reply(
+        &mut self,
+        level: Level<'_>,
+        streamed: Streamed,
+    ) -> Result<(), Halt> {
+        let Streamed { reply, mut ids } = streamed;
+        let stop = reply.stop;
+        ids.resize_with(reply.blocks.len(), EventId::random);
+        let mut blocks: Vec<_> = ids.into_iter().zip(reply.blocks).collect();
+        if matches!(stop, None | Some(StopReason::Refusal)) {
+            blocks.retain(|(_, block)| block.call().is_none());
+        }
+        let mut call_ids = HashSet::new();
+        for (id, block) in &mut blocks {
+            if let Block::Call(call) = block {
+                repair(call, *id, self.host.fold(), &mut call_ids);
+            }
+        }
+        let calls = self
+            .tools
+            .pending(blocks.iter().filter_map(|(_, block)| block.call()));
+        if !calls.is_empty() {
+            // The workspace is saved before the wait, and the reply's last words must not wait for that.
+            self.host.flush_deltas().await?;
+        }
+
+        let unsent = self.host.take_unsent();
+        let partial = matches!(
+            stop,
+            None | Some(StopReason::MaxOutputTokens | StopReason::MaxTokens)
+        );
+        let opening = Reply {
+            model: self.model.id.clone(),
+            usage: reply.usage,
+            stop,
+            omitted_refused: false,
+        };
+        let mut records = vec![Record::under(level.parent, Body::Reply(opening))];
+        for (id, block) in blocks {
+            let length = match &block {
+                Block::Text { text } | Block::Thinking { text, .. } => text.len(),
+                Block::Call(_) | Block::Opaque { .. } => 0,
+            };
+            let streamed = length - unsent.get(&id).unwrap_or(&0);
+            let hidden = matches!(block, Block::Thinking { .. }) && !self.settings.thinking_enabled;
+            let body = Body::Block {
+                block,
+                streamed,
+                partial,
+                hidden,
+            };
+            records.push(Record {
+                id,
+                ..Record::under(level.parent, body)
+            });
+        }
+        if !calls.is_empty() {
+            return Err(Halt::Waiting {
+                reply: records,
+                calls,
+            });
+        }
+        records
+            .into_iter()
+            .for_each(|record| self.host.stage(record));
+        Ok(())
+    }
+}
+
+/// A missing or repeated id, or a name that no provider accepts, would spoil every later request.
+fn repair(call: &mut Call, event: EventId, fold: &Fold, ids_in_reply: &mut HashSet<String>) {
+    if !is_plain_name(&call.id)
+        || fold.is_call_id_taken(&call.id)
+        || !ids_in_reply.insert(call.id.clone())
+    {
+        call.id = format!("call_{}", &event.0.simple().to_string()[..24]);
+    }
+    if !is_plain_name(&call.name) {
+        let cleaned = call
+            .name
+            .chars()
+            .map(|c| if is_name_char(c) { c } else { '_' });
+        call.name = "invalid_".chars().chain(cleaned).take(64).collect();
+    }
+}

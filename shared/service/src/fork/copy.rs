@@ -1,0 +1,229 @@
+//! Turning a source's entries into a fork's, one at a time: new ids and places, no sub-agents, no
+//! usage, and a last turn that is closed.
+
+use myelin_domain::{
+    content::Block,
+    fold::Fold,
+    id::{EventId, SessionId, TurnId},
+    log::{Body, Entry, Head, Record, Reply, Withheld},
+    session::State,
+    time::Time,
+    turn::{Outcome, Usage},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Everything,
+    UpTo(EventId),
+    /// The cut was at a turn's final answer, which leaves nothing of that turn out.
+    RestOfTurn,
+    Done,
+}
+
+pub(super) struct Copier {
+    fork: SessionId,
+    extent: Extent,
+    /// The last of the source's entries that was read, and whether the cut was inside it.
+    source_seq: u64,
+    cut_inside_entry: bool,
+    head: Head,
+    /// The turn that has not ended yet, and the fold of that turn alone.
+    open_turn: Option<(TurnId, Fold)>,
+    copies: Vec<Entry>,
+}
+
+impl Copier {
+    pub fn new(fork: SessionId, up_to: Option<EventId>) -> Self {
+        Self {
+            fork,
+            extent: up_to.map_or(Extent::Everything, Extent::UpTo),
+            source_seq: 0,
+            cut_inside_entry: false,
+            head: Head::after_permanent(0),
+            open_turn: None,
+            copies: Vec::new(),
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.extent == Extent::Done
+    }
+
+    pub fn unreached_cut(&self) -> Option<EventId> {
+        if let Extent::UpTo(event) = self.extent {
+            Some(event)
+        } else {
+            None
+        }
+    }
+
+    pub fn held(&self) -> usize {
+        self.copies.len()
+    }
+
+    /// All but the newest copy, which `finish` may still add to.
+    pub fn take_finished(&mut self) -> Vec<Entry> {
+        self.copies
+            .drain(..self.copies.len().saturating_sub(1))
+            .collect()
+    }
+
+    pub fn add(&mut self, mut entry: Entry) {
+        self.source_seq = entry.seq;
+        self.cut(&mut entry.records);
+        if self.extent == Extent::RestOfTurn && entry.ends_turn() {
+            self.extent = Extent::Done;
+        }
+        let own = entry
+            .records
+            .into_iter()
+            .filter(|record| record.parent.is_none());
+        let records = own.filter_map(|record| copy(record, self.fork)).collect();
+        self.push(entry.at, records);
+    }
+
+    fn cut(&mut self, records: &mut Vec<Record>) {
+        let Extent::UpTo(event) = self.extent else {
+            return;
+        };
+        let Some(position) = records.iter().position(|record| record.id == event) else {
+            return;
+        };
+        if is_final_answer(records, position) {
+            self.extent = Extent::RestOfTurn;
+            return;
+        }
+        // What the entry says of attachments and of a save stays true of the workspace that is copied.
+        let is_kept = |record: &Record| {
+            matches!(
+                record.body,
+                Body::InputPlaced { .. } | Body::WorkspaceSaved | Body::Outputs(_)
+            )
+        };
+        let (kept, dropped): (Vec<_>, Vec<_>) = records.drain(position + 1..).partition(is_kept);
+        records.extend(kept);
+        self.cut_inside_entry = !dropped.is_empty();
+        self.extent = Extent::Done;
+    }
+
+    fn push(&mut self, at: Time, records: Vec<Record>) {
+        if records.is_empty() {
+            return;
+        }
+        let new_turn = || (TurnId::starting_at(self.head.seq), Fold::default());
+        let (turn, fold) = self.open_turn.get_or_insert_with(new_turn);
+        records.iter().for_each(|record| fold.apply(record));
+        let entry = self.head.entry(0, *turn, at, records);
+        self.head = Head::after(&entry);
+        if entry.ends_turn() {
+            self.open_turn = None;
+        }
+        self.copies.push(entry);
+    }
+
+    /// The copies that are left. `source` is the state whose workspace the fork has.
+    pub fn finish(mut self, source: &State) -> Vec<Entry> {
+        let is_newer = match source.workspace_seq {
+            Some(saved_at) => saved_at > self.source_seq,
+            None => {
+                source.workspace.is_some()
+                    && (self.cut_inside_entry || source.tail > self.source_seq)
+            }
+        };
+        let newer = is_newer.then(|| Record::new(Body::WorkspaceNewer));
+        let Some(last) = self.copies.last_mut() else {
+            return Vec::new();
+        };
+        match &mut self.open_turn {
+            None => {
+                let end = last.records.pop();
+                last.records.extend(newer.into_iter().chain(end));
+            }
+            Some((_, fold)) => {
+                newer.iter().for_each(|record| fold.apply(record));
+                let end = Record::new(Body::End {
+                    outcome: Outcome::Cancelled,
+                    usage: None,
+                });
+                let closing = newer
+                    .into_iter()
+                    .chain(fold.loose_ends())
+                    .chain([end])
+                    .collect();
+                let at = last.at;
+                self.push(at, closing);
+            }
+        }
+        self.copies
+    }
+}
+
+/// Whether the record is text that ends a reply with no calls. A reply is always in one entry.
+fn is_final_answer(records: &[Record], position: usize) -> bool {
+    fn block(record: &Record) -> Option<&Block> {
+        if let Body::Block { block, .. } = &record.body {
+            Some(block)
+        } else {
+            None
+        }
+    }
+    let mut reply_so_far = records[..position].iter().rev().map_while(block);
+    block(&records[position])
+        .and_then(Block::text)
+        .is_some_and(|text| !text.trim().is_empty())
+        && records.get(position + 1).and_then(block).is_none()
+        && reply_so_far.all(|block| block.call().is_none())
+}
+
+/// The source has paid for its tokens, so a sum over both sessions counts them once.
+fn copy(record: Record, fork: SessionId) -> Option<Record> {
+    let in_fork = |ids: Vec<EventId>| ids.into_iter().map(|id| id.in_fork(fork)).collect();
+    let body = match record.body {
+        Body::Resumed | Body::Retrying { .. } | Body::Delta { .. } | Body::Waiting { .. } => {
+            return None;
+        }
+        Body::Reply(reply) => Body::Reply(Reply {
+            usage: Usage::default(),
+            ..reply
+        }),
+        Body::Compacted { summary, .. } => Body::Compacted {
+            summary,
+            usage: Usage::default(),
+        },
+        Body::End { outcome, usage } => Body::End {
+            outcome,
+            usage: usage.map(|_| Usage::default()),
+        },
+        Body::Block {
+            block,
+            partial,
+            hidden,
+            ..
+        } => Body::Block {
+            block,
+            streamed: 0,
+            partial,
+            hidden,
+        },
+        Body::Withheld(Withheld { whole, media }) => Body::Withheld(Withheld {
+            whole: in_fork(whole),
+            media: in_fork(media),
+        }),
+        body @ (Body::Prompt(_)
+        | Body::Started
+        | Body::ToolStarted { .. }
+        | Body::ToolResult(_)
+        | Body::InputPlaced { .. }
+        | Body::WorkspaceSaved
+        | Body::WorkspaceNewer
+        | Body::Outputs(_)
+        | Body::File { .. }
+        | Body::Notice { .. }
+        | Body::Warning { .. }) => body,
+    };
+    Some(Record {
+        id: record.id.in_fork(fork),
+        parent: None,
+        body,
+    })
+}

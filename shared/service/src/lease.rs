@@ -1,0 +1,293 @@
+//! A worker's hold on a turn, and its only way to write: one entry at a time, in order, and none
+//! after the first that fails.
+
+use std::{fmt::Display, sync::Arc, time::Duration};
+
+use myelin_domain::{
+    fold::Fold,
+    id::{SessionKey, TurnId},
+    log::{Body, Entry, Head, Record},
+    resource::{Delivered, File, QueueMessage},
+    session::{OpenTurn, Phase, State},
+    time::Time,
+    turn::Answer,
+};
+use myelin_store::{Appended, Commit};
+use tokio::sync::Mutex;
+
+use crate::{Result, Service, Settlement, Signals, folding::SNAPSHOT_AFTER_BYTES, settle::Settler};
+
+const APPEND_ATTEMPTS: u32 = 3;
+
+/// This worker can write no more: another has the turn, or the store has failed it.
+#[derive(Debug)]
+pub struct LeaseLost;
+
+impl LeaseLost {
+    pub fn over(error: impl Display) -> Self {
+        tracing::error!(%error, "the worker gives up its turn, for another to take over");
+        Self
+    }
+}
+
+/// What commits together with an entry.
+pub enum StateChange<'a> {
+    /// The launcher's handle of the session's sandbox.
+    Sandbox(Option<&'a str>),
+    /// The name of the archive that is now the workspace.
+    Workspace(&'a str),
+    Delivered(&'a [File]),
+}
+
+/// How a worker gives its turn up.
+pub enum Release {
+    Settle(Settlement),
+    /// Back into the queue. The turn keeps its slot and its watchdog.
+    HandOff,
+}
+
+struct Position {
+    head: Head,
+    /// As last committed. Nobody else changes it while the lease is held.
+    state: State,
+    /// The size of the permanent entries written under this lease.
+    written_bytes: usize,
+}
+
+impl Position {
+    fn advance_past(&mut self, entry: &Entry) {
+        self.head = Head::after(entry);
+        if entry.is_permanent() {
+            self.written_bytes += myelin_domain::to_json(entry).len();
+        }
+    }
+}
+
+pub struct Lease {
+    pub service: Arc<Service>,
+    pub key: SessionKey,
+    pub epoch: u64,
+    pub claimed_at: Time,
+    pub duration: Duration,
+    /// The state as the claim left it.
+    pub claimed_state: State,
+    /// `None` where everything polls.
+    pub signals: Option<Arc<Signals>>,
+    turn: TurnId,
+    /// Taken for the length of a write, and not put back if that fails: it may have landed anyway.
+    position: Mutex<Option<Position>>,
+}
+
+impl Lease {
+    pub(crate) fn new(
+        service: Arc<Service>,
+        key: SessionKey,
+        state: State,
+        claim: &Entry,
+        duration: Duration,
+    ) -> Self {
+        let position = Position {
+            head: Head::after(claim),
+            state: state.clone(),
+            written_bytes: 0,
+        };
+        Self {
+            signals: service.signals.listen(key),
+            service,
+            key,
+            epoch: claim.epoch,
+            claimed_at: claim.at,
+            duration,
+            claimed_state: state,
+            turn: claim.turn,
+            position: Mutex::new(Some(position)),
+        }
+    }
+
+    /// Extends the lease, and gives the state. `None` if this worker no longer holds it.
+    pub async fn renew(&self) -> Result<Option<State>> {
+        let until = self.service.now() + self.duration;
+        Ok(self
+            .service
+            .store
+            .heartbeat(self.key, self.epoch, until)
+            .await?)
+    }
+
+    /// The same, without extending it.
+    pub async fn check(&self) -> Result<Option<State>> {
+        let state = self.service.store.state(self.key).await?;
+        Ok(state.filter(|state| state.epoch == self.epoch))
+    }
+
+    /// What the client said to a call that the turn waited on.
+    pub async fn answer(&self, call_id: &str) -> Result<Option<Answer>> {
+        Ok(self.service.store.answer(self.key, call_id).await?)
+    }
+
+    fn entry(&self, head: Head, records: Vec<Record>) -> Entry {
+        head.entry(self.epoch, self.turn, self.service.now(), records)
+    }
+
+    /// `records` is called once it is this write's turn, so it can take all that has gathered.
+    pub async fn append(&self, records: impl FnOnce() -> Vec<Record>) -> Result<(), LeaseLost> {
+        let mut held = self.position.lock().await;
+        let mut position = held.take().ok_or(LeaseLost)?;
+        let entry = self.entry(position.head, records());
+        if !entry.records.is_empty() {
+            self.append_with_retries(&entry).await?;
+            position.advance_past(&entry);
+            self.service.signals.announce(self.key, entry);
+        }
+        *held = Some(position);
+        Ok(())
+    }
+
+    async fn append_with_retries(&self, entry: &Entry) -> Result<(), LeaseLost> {
+        let mut attempt = 1;
+        loop {
+            match self.service.store.append(self.key, entry).await {
+                Ok(Appended::Yes) => return Ok(()),
+                Ok(Appended::Fenced) => return Err(LeaseLost),
+                Err(error) if attempt == APPEND_ATTEMPTS => return Err(LeaseLost::over(error)),
+                Err(error) => {
+                    tracing::warn!(%error, "an entry was not stored, and will be tried again")
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(200) * attempt).await;
+            attempt += 1;
+        }
+    }
+
+    /// Stores an entry and a change of state, or neither.
+    pub async fn commit(
+        &self,
+        mut records: Vec<Record>,
+        change: StateChange<'_>,
+    ) -> Result<(), LeaseLost> {
+        let mut held = self.position.lock().await;
+        let mut position = held.take().ok_or(LeaseLost)?;
+        if records.is_empty() {
+            records.push(Record::new(Body::Resumed));
+        }
+        let entry = self.entry(position.head, records);
+        let mut after = State {
+            tail: entry.seq,
+            lease_until: entry.at + self.duration,
+            ..position.state.next()
+        };
+        let mut files: &[File] = &[];
+        match change {
+            StateChange::Sandbox(handle) => after.sandbox = handle.map(str::to_owned),
+            StateChange::Workspace(archive) => {
+                after.workspace = Some(archive.to_owned());
+                after.workspace_seq = Some(entry.seq);
+            }
+            StateChange::Delivered(delivered) => files = delivered,
+        }
+        let mut change = self
+            .service
+            .store
+            .change(self.key, &position.state, &after)
+            .append(&entry);
+        for file in files {
+            change = change
+                .put(self.key.project, file)
+                .put(self.key, &Delivered(file.clone()));
+        }
+        if change.commit().await.map_err(LeaseLost::over)? != Commit::Done {
+            return Err(LeaseLost);
+        }
+        position.advance_past(&entry);
+        *held = Some(Position {
+            state: after,
+            ..position
+        });
+        self.service.signals.announce(self.key, entry);
+        Ok(())
+    }
+
+    /// Stores the lease's last entry: `records`, which `fold` already includes, and one for the
+    /// release itself. `read_bytes` is how much log the claim read.
+    ///
+    /// False if nothing was written. A wait or a hand-off never commits over a cancel request, and
+    /// the turn must then be ended instead.
+    pub async fn release(
+        &self,
+        records: &[Record],
+        release: Release,
+        fold: &mut Fold,
+        read_bytes: usize,
+    ) -> Result<bool, LeaseLost> {
+        let mut held = self.position.lock().await;
+        let position = held.take().ok_or(LeaseLost)?;
+        let last = Record::new(match &release {
+            Release::Settle(settlement) => settlement.body(),
+            Release::HandOff => Body::Resumed,
+        });
+        let entry = self.entry(
+            position.head,
+            records.iter().chain([&last]).cloned().collect(),
+        );
+        let log_bytes = read_bytes + position.written_bytes + myelin_domain::to_json(&entry).len();
+        let snapshot_seq = (log_bytes >= SNAPSHOT_AFTER_BYTES).then_some(entry.seq);
+        let before = &position.state;
+        let commit = match &release {
+            Release::Settle(settlement) => {
+                let settler = Settler::Holder { snapshot_seq };
+                self.service
+                    .settle(self.key, before, entry, settlement, settler)
+                    .await
+            }
+            Release::HandOff => self.hand_off(before, entry, snapshot_seq).await,
+        };
+        if commit.map_err(LeaseLost::over)? != Commit::Done {
+            *held = Some(position);
+            return Ok(false);
+        }
+        if let Some(seq) = snapshot_seq {
+            fold.apply(&last);
+            self.service.save_snapshot(self.key, seq, fold).await;
+        }
+        if let Release::HandOff = release {
+            self.service
+                .enqueue_now(QueueMessage::turn(self.key, self.turn))
+                .await;
+        }
+        Ok(true)
+    }
+
+    async fn hand_off(
+        &self,
+        before: &State,
+        entry: Entry,
+        snapshot_seq: Option<u64>,
+    ) -> Result<Commit> {
+        // A server's restart is no fault of the turn's, so it does not count towards the cap.
+        let counts = u32::from(!self.service.stopping.is_cancelled());
+        let queued = |open: OpenTurn| OpenTurn {
+            phase: Phase::Queued,
+            queued_at: entry.at,
+            handoffs: open.handoffs + counts,
+            ..open
+        };
+        let after = State {
+            epoch: before.epoch + 1,
+            tail: entry.seq,
+            snapshot_seq: snapshot_seq.unwrap_or(before.snapshot_seq),
+            turn: before.turn.clone().map(queued),
+            ..before.next()
+        };
+        let change = self
+            .service
+            .store
+            .change(self.key, before, &after)
+            .append(&entry);
+        let commit = change.unless_cancel_requested().commit().await?;
+        if commit == Commit::Done {
+            tracing::info!("turn handed off");
+            self.service.signals.announce(self.key, entry);
+        }
+        Ok(commit)
+    }
+}

@@ -1,0 +1,86 @@
+//! MCP servers, and the sealing of their headers.
+
+use std::collections::BTreeMap;
+
+use myelin_domain::{
+    id::{McpServerId, ProjectId},
+    resource::{McpEndpoint, McpServer},
+    text::quote,
+};
+
+use crate::{Result, Service, StoreError, resources::secret_context};
+
+impl Service {
+    pub async fn create_mcp_server(
+        &self,
+        project: ProjectId,
+        name: String,
+        url: String,
+        headers: BTreeMap<String, String>,
+    ) -> Result<McpServer> {
+        let id = McpServerId::random();
+        let sealed = match headers.is_empty() {
+            true => None,
+            false => Some(
+                self.vault
+                    .seal(
+                        &secret_context(project, id),
+                        myelin_domain::to_json(&headers),
+                    )
+                    .await?,
+            ),
+        };
+        let header_names = headers.into_keys().collect();
+        let server = McpServer {
+            id,
+            name,
+            url,
+            header_names,
+            headers: sealed,
+            created_at: self.now(),
+        };
+        self.store.put(project, &server).await?;
+        Ok(server)
+    }
+
+    /// For each id, how to reach that server, or a warning that says why it cannot be.
+    pub async fn mcp_endpoints(
+        &self,
+        project: ProjectId,
+        ids: &[String],
+    ) -> Result<Vec<Result<McpEndpoint, String>>> {
+        let ids: Vec<McpServerId> = ids.iter().filter_map(|id| id.parse().ok()).collect();
+        let servers = self.store.get_many::<McpServer>(project, &ids).await?;
+        let mut endpoints = Vec::new();
+        for (id, server) in ids.into_iter().zip(servers) {
+            let Some(server) = server else {
+                endpoints.push(Err(format!("MCP server {id} was deleted.")));
+                continue;
+            };
+            endpoints.push(match self.open_headers(project, &server).await {
+                Ok(headers) => Ok(McpEndpoint { id, name: server.name, url: server.url, headers }),
+                Err(error) => {
+                    tracing::error!(%error, mcp_server_id = %id, "an MCP server's headers could not be decrypted");
+                    let name = quote(&server.name);
+                    Err(format!("MCP server {name} ({id}) is unavailable: its headers could not be decrypted."))
+                }
+            });
+        }
+        Ok(endpoints)
+    }
+
+    async fn open_headers(
+        &self,
+        project: ProjectId,
+        server: &McpServer,
+    ) -> Result<BTreeMap<String, String>, StoreError> {
+        let Some(sealed) = &server.headers else {
+            return Ok(BTreeMap::new());
+        };
+        let json = self
+            .vault
+            .open(&secret_context(project, server.id), sealed)
+            .await?;
+        Ok(serde_json::from_str(&json)?)
+    }
+}

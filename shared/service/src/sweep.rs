@@ -1,0 +1,123 @@
+//! The backstop for every queue message that was lost: it sends new ones for stranded turns and
+//! webhooks, ends waits that nobody answered, and purges deleted sessions.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use myelin_domain::{
+    id::SessionKey,
+    resource::{Delivery, QueueMessage},
+    session::{OpenTurn, Phase, State},
+    time::Time,
+    turn::Outcome,
+};
+use myelin_store::{Due, queue::MAX_DELAY};
+
+use crate::{Result, Service, settle::wait_expired};
+
+const AT_ONCE: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sweep {
+    /// Leaves alone what the queue is probably about to handle.
+    Routine,
+    /// After a start with an empty queue: every message that was on its way is known to be lost.
+    AfterRestart,
+}
+
+impl Service {
+    /// One failure does not stop the rest; the first is reported at the end.
+    pub async fn sweep(&self, kind: Sweep) -> Result<()> {
+        let lookahead = if kind == Sweep::AfterRestart {
+            MAX_DELAY
+        } else {
+            Duration::ZERO
+        };
+        let due: Vec<_> = self.store.due(self.now() + lookahead).try_collect().await?;
+        // Purges come last, since one large session can use up the whole invocation.
+        let looked = stream::iter(due)
+            .map(|due| self.look_at(due, kind))
+            .buffer_unordered(AT_ONCE);
+        let looked: Vec<_> = looked.collect().await;
+        let purge = async |found: Result<Option<SessionKey>>| {
+            let Some(key) = found? else { return Ok(()) };
+            match self.tombstone(key).await? {
+                Some(tombstone) => self.purge(key, &tombstone).await,
+                None => Ok(()),
+            }
+        };
+        let purged: Vec<_> = stream::iter(looked)
+            .map(purge)
+            .buffer_unordered(AT_ONCE)
+            .collect()
+            .await;
+        purged.into_iter().collect()
+    }
+
+    /// Gives the session back if it is to be purged.
+    async fn look_at(&self, due: Due, kind: Sweep) -> Result<Option<SessionKey>> {
+        let key = match due {
+            Due::Session(key) => key,
+            Due::Delivery(project, webhook, delivery) => {
+                if let Some(owed) = self
+                    .store
+                    .get::<Delivery>((project, webhook), delivery)
+                    .await?
+                {
+                    let message = QueueMessage::Webhook {
+                        project,
+                        webhook,
+                        delivery,
+                    };
+                    self.enqueue(&[(message, owed.next_at.since(self.now()))])
+                        .await;
+                }
+                return Ok(None);
+            }
+        };
+        let Some(state) = self.store.state_even_hidden(key).await? else {
+            return Ok(None);
+        };
+        if let Some(purge_at) = state.purge_at {
+            // Only the worker may end a MicroVM. A fork that is being built has none.
+            if state.sandbox.is_some() {
+                self.enqueue_now(QueueMessage::deleted(key)).await;
+            }
+            return Ok((purge_at <= self.now() || kind == Sweep::AfterRestart).then_some(key));
+        }
+        if let Some(turn) = &state.turn {
+            self.rescue_turn(key, &state, turn, kind).await?;
+        }
+        Ok(None)
+    }
+
+    async fn rescue_turn(
+        &self,
+        key: SessionKey,
+        state: &State,
+        turn: &OpenTurn,
+        kind: Sweep,
+    ) -> Result<()> {
+        let lease = self.config().await?.limits.lease();
+        let now = self.now();
+        let overdue = |since: Time| kind == Sweep::AfterRestart || since + lease <= now;
+        let watchdog = QueueMessage::watchdog(key, turn.id);
+        match turn.phase {
+            Phase::Waiting { until, .. } if until <= now => {
+                self.try_to_end(key, state, wait_expired()).await?
+            }
+            Phase::Waiting { until, .. } => self.enqueue(&[(watchdog, until.since(now))]).await,
+            // No watchdog: under a backlog every sweep comes here, and each would last as long as the turn.
+            Phase::Queued if overdue(turn.queued_at) => {
+                self.enqueue_now(QueueMessage::turn(key, turn.id)).await
+            }
+            // Every worker may be busy, and this needs none.
+            Phase::Executing if state.cancel_requested && state.lease_until <= now => {
+                self.try_to_end(key, state, Outcome::Cancelled).await?;
+            }
+            Phase::Executing if overdue(state.lease_until) => self.enqueue_now(watchdog).await,
+            Phase::Queued | Phase::Executing => {}
+        }
+        Ok(())
+    }
+}
