@@ -22,7 +22,7 @@
 
 /**
  * @typedef {{id: string, default: boolean}} Model
- * @typedef {{id: string, filename: string, mime_type: string, size_bytes: number}} StoredFile
+ * @typedef {{id: string, filename: string, mime_type: string, size_bytes: number, path?: string | null}} StoredFile
  * @typedef {{id: string, name: string, description: string, created_at: string}} Skill
  * @typedef {{id: string, name: string, url: string, header_names: string[], created_at: string}} McpServer
  * @typedef {{input_tokens: number, cached_input_tokens: number, output_tokens: number}} Usage

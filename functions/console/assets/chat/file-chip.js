@@ -13,11 +13,13 @@ const DOWNLOAD_GRACE_MS = 60_000;
 
 /** @param {StoredFile} file */
 export function fileChip(file) {
+  // Delivered files in different folders can share a name.
+  const label = file.path || file.filename;
   const button = h(
     "button",
-    { type: "button", class: "file", "aria-label": `Download ${file.filename}`, onclick: download },
+    { type: "button", class: "file", "aria-label": `Download ${label}`, onclick: download },
     icon("file"),
-    h("bdi", { class: "clip" }, file.filename),
+    h("bdi", { class: "clip", title: label }, label),
     h("small", {}, size(file.size_bytes)),
     icon("download"),
   );
@@ -36,7 +38,7 @@ export function fileChip(file) {
 
   /** @param {string} src */
   async function preview(src) {
-    const image = h("img", { src, alt: file.filename });
+    const image = h("img", { src, alt: label });
     await image.decode().finally(() => URL.revokeObjectURL(src));
     element.prepend(image);
   }
