@@ -8,7 +8,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use myelin_agent::Halt;
 use myelin_domain::{
     limits::{DELIVERED_FILES, FILE_BYTES},
-    log::{Body, OutputsUpdate},
+    log::Body,
     resource::File,
     text::{clip, quote},
     turn::WarningCode,
@@ -43,13 +43,14 @@ impl Turn<'_> {
     }
 
     fn update_outputs(&mut self, stamps: BTreeMap<String, Option<String>>, owed: bool) {
-        if !stamps.is_empty() || owed != self.fold.outputs.owed {
-            self.add(Body::Outputs(OutputsUpdate { stamps, owed }));
+        // `owed` is repeated while it holds, since an ending with no worker reads only its own turn.
+        if !stamps.is_empty() || owed || self.fold.outputs.owed {
+            self.add(Body::outputs(stamps, owed));
         }
     }
 
-    /// Unless outputs are owed, whatever a restored workspace holds is not new. That matters in a
-    /// fork, and after a rollback.
+    /// Forgets outputs that have gone. Unless some are owed, it also marks the rest as needing no
+    /// delivery: they are a fork's source's, or old versions that a rollback brought back.
     pub fn note_restored_outputs(&mut self, scan: &Scan) {
         let outputs = &self.fold.outputs;
         let gone = outputs

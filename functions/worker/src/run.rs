@@ -25,6 +25,9 @@ use crate::{
 /// a short one.
 const HAND_OFF_TIME: Duration = Duration::from_secs(120);
 
+/// How long a cancelled turn may take to reach the outputs that an earlier invocation left.
+const OPENING_AFTER_CANCEL: Duration = Duration::from_secs(8);
+
 fn failed(kind: FailureKind, message: impl Into<String>) -> Halt {
     Halt::Failed(Failure::new(kind, message))
 }
@@ -49,7 +52,7 @@ impl Worker {
         let mut turn = Turn {
             lease: &lease,
             deltas: &deltas,
-            interrupt: &interrupt,
+            interrupt: interrupt.clone(),
             config: &config,
             launcher: self.launcher.as_deref().filter(|_| config.sandbox.enabled),
             fold: Default::default(),
@@ -64,7 +67,8 @@ impl Worker {
             },
         };
         let mut mcp = Mcp::default();
-        // The keeper sees the release as a lost lease. This keeps it from cutting short what follows.
+        // Once the lease is released, the keeper reports it as lost. Holding this lock makes that
+        // report wait, so that the snapshot and the queue messages still go out.
         let releasing = tokio::sync::Mutex::new(());
         let work = async {
             let context = context.await.map_err(lost)?;
@@ -108,7 +112,7 @@ impl Worker {
         mcp: &mut Mcp,
     ) -> Result<StopReason, Halt> {
         let config = turn.config;
-        let interrupt = turn.interrupt;
+        let interrupt = &turn.interrupt.clone();
         let retired = "The session's model is no longer offered. Fork the session to another.";
         let model = config
             .model(&settings.model_id)
@@ -200,9 +204,18 @@ async fn put_away(turn: &mut Turn<'_>, ending: &Result<StopReason, Halt>) -> Res
     match ending {
         Err(Halt::Lost) => return Err(Halt::Lost),
         Err(Halt::HandOff) => return turn.close_workspace().await.map(drop),
-        _ => {}
+        Err(Halt::Cancelled) => {
+            let deadline = Instant::now() + OPENING_AFTER_CANCEL;
+            turn.interrupt.cancel = Default::default();
+            turn.interrupt.deadline = Some(
+                turn.interrupt
+                    .deadline
+                    .map_or(deadline, |own| own.min(deadline)),
+            );
+        }
+        Ok(_) | Err(Halt::Waiting { .. } | Halt::Limit(_) | Halt::Failed(_)) => {}
     }
-    if turn.fold.outputs.owed && turn.launcher.is_some() && turn.interrupt.check().await.is_ok() {
+    if turn.fold.outputs.owed && turn.launcher.is_some() {
         turn.try_to_open_workspace().await?;
     }
     if turn.workspace.is_none() {

@@ -18,7 +18,7 @@ use crate::deltas::Deltas;
 pub(crate) struct Turn<'a> {
     pub lease: &'a Lease,
     pub deltas: &'a Deltas<'a>,
-    pub interrupt: &'a Interrupt,
+    pub interrupt: Interrupt,
     pub config: &'a Config,
     pub launcher: Option<&'a dyn Launcher>,
     /// It includes what is staged.

@@ -24,9 +24,7 @@ use crate::{
 /// at the interval.
 const SMALL_BYTES: u64 = 8 * MIB as u64;
 const LARGE_INTERVAL: Duration = Duration::from_secs(60);
-const ROLLED_BACK: &str = "/workspace was restored from its last saved state, which is older than this \
-    conversation. Changes from the most recent tool calls may be missing, and no process is still \
-    running. Check before relying on them.";
+
 const NO_SANDBOX: &str =
     "The sandbox could not be started. Send the message again; the operator's logs have the cause.";
 
@@ -65,7 +63,8 @@ impl Turn<'_> {
         })
     }
 
-    /// Opens it for work that the turn can do without. Whatever stopped that is still owed.
+    /// Opens the workspace if it can be. If not, the inputs or outputs that it was wanted for stay
+    /// pending, for a later turn.
     pub async fn try_to_open_workspace(&mut self) -> Result<(), Halt> {
         match self.open_workspace().await {
             Err(Halt::Lost) => Err(Halt::Lost),
@@ -133,7 +132,7 @@ impl Turn<'_> {
     /// Call when the sandbox is about to be restored, or will be on its next use.
     pub fn warn_of_rollback(&mut self) {
         if self.fold.has_unsaved_changes {
-            self.add(Body::warning(WarningCode::WorkspaceRolledBack, ROLLED_BACK));
+            self.add(Body::rolled_back());
         }
     }
 

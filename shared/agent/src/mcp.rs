@@ -138,7 +138,7 @@ async fn connect(
 
 /// An error without the URL, whose path or query may be a secret that the session's readers should not see.
 fn explain(error: &(dyn std::error::Error + 'static), mask: &Mask) -> String {
-    let words = mask.apply(&causes(error));
+    let words = mask.in_error(&causes(error));
     let words: Vec<_> = words
         .split(' ')
         .filter(|word| !word.contains("://") && !word.contains("::"))
@@ -166,7 +166,7 @@ impl Mcp {
             }) {
                 Ok((connection, tools)) => mcp.add(server, servers, connection, tools),
                 Err(why) => problems.push(format!(
-                    "MCP server {} ({}) is unavailable: {}",
+                    "MCP server {} ({}) is unavailable in this turn: {}",
                     quote(&server.name),
                     server.id,
                     quote(&why)
@@ -192,7 +192,7 @@ impl Mcp {
             schema
                 .entry("properties")
                 .or_insert_with(|| Map::new().into());
-            let clean = |text: &str| escape(&connection.mask.apply(text)).into_owned();
+            let clean = |text: &str| escape(&connection.mask.in_data(text)).into_owned();
             let description = clip(
                 &clean(tool.description.as_deref().unwrap_or(&tool.name)),
                 4096,
@@ -238,10 +238,12 @@ impl Mcp {
         match tokio::time::timeout(CALL_TIMEOUT, service.call_tool(request)).await {
             Ok(Ok(result)) => {
                 let output = output_of(&serde_json::to_value(result).unwrap_or_default());
-                Output {
-                    text: mask.apply(&output.text),
-                    ..output
-                }
+                let text = if output.outcome == CallOutcome::Succeeded {
+                    mask.in_data(&output.text)
+                } else {
+                    mask.in_error(&output.text)
+                };
+                Output { text, ..output }
             }
             Ok(Err(error)) => Output::error(format!(
                 "The call failed, and may or may not have run: {}",

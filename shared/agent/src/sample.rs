@@ -11,7 +11,9 @@ use myelin_domain::{
 };
 use myelin_llm::{Error, Request};
 
-use crate::{Agent, Halt, StepKind, agent::Level, reply::Streamed, tokens, transcript};
+use crate::{
+    Agent, Halt, StepKind, agent::Level, compact::IfRefused, reply::Streamed, tokens, transcript,
+};
 
 /// Summaries in one step, before the turn fails as too long.
 const COMPACTIONS: u32 = 2;
@@ -35,6 +37,9 @@ struct Tries {
     compactions: u32,
     /// Whether readers have been shown text that was neither stored nor declared void.
     has_loose_deltas: bool,
+    /// Whether the provider has said that the prompt is too long.
+    has_overflowed: bool,
+    refused_summary: IfRefused,
 }
 
 impl Agent<'_> {
@@ -59,6 +64,15 @@ impl Agent<'_> {
                 Err(Halt::Failed(again)) if again.kind == failure.kind => {}
                 done => return done,
             }
+        }
+        // Only the summary can be what was refused, and the turn before failed too. With no way to
+        // shorten the prompt, every later one would.
+        if failure.kind == FailureKind::ModelRejected
+            && tries.has_overflowed
+            && self.conversation(level).was_refused_before()
+        {
+            tries.refused_summary = IfRefused::KeepExcerpt;
+            return self.ask(level, None, &mut tries).await;
         }
         Err(Halt::Failed(failure))
     }
@@ -85,6 +99,7 @@ impl Agent<'_> {
                     self.record_withheld(level, withheld.take());
                     records.into_iter().for_each(|body| self.stage(level, body));
                     tries.compactions += 1;
+                    tries.has_overflowed = false;
                 }
                 Attempt::Interrupted(_, Halt::HandOff) if !self.host.has_had_whole_invocation() => {
                     self.void_deltas(level, RetryReason::WorkerLost, tries);
@@ -154,16 +169,24 @@ impl Agent<'_> {
             messages,
             ..
         } = request;
-        if tries.compactions > 0 || !tokens::is_nearly_full(self.model, system, tools, messages) {
-            match self.request(level, request, tries).await {
-                Attempt::Failed(Error::Overflow)
-                    if tries.compactions < COMPACTIONS && messages.len() > 1 => {}
-                attempt => return Ok(attempt),
+        if tries.compactions == 0 && tokens::is_nearly_full(self.model, system, tools, messages) {
+            match self.summarise(messages, 0, tries.refused_summary).await {
+                // The prompt itself may still pass.
+                Err(Halt::Failed(failure)) if failure.kind == FailureKind::ModelRejected => {}
+                summary => return summary.map(Attempt::Summarised),
             }
         }
-        self.summarise(messages, tries.compactions)
-            .await
-            .map(Attempt::Summarised)
+        match self.request(level, request, tries).await {
+            Attempt::Failed(Error::Overflow)
+                if tries.compactions < COMPACTIONS && messages.len() > 1 =>
+            {
+                tries.has_overflowed = true;
+                self.summarise(messages, tries.compactions, tries.refused_summary)
+                    .await
+                    .map(Attempt::Summarised)
+            }
+            attempt => Ok(attempt),
+        }
     }
 
     /// One call, with its text passed to readers as it comes.

@@ -226,9 +226,9 @@ mod tests {
             warning(),
             reply(),
             text("Hi"),
+            warning(),
             completed(),
             prompt("New"),
-            warning(),
             compacted("S"),
         ];
         let conversation = fold(bodies).conversation;
@@ -236,7 +236,7 @@ mod tests {
             .iter()
             .map(outline)
             .collect();
-        assert_eq!(outlines, ["note", "quoted:S", "user:New", "note"]);
+        assert_eq!(outlines, ["note", "quoted:S", "note", "user:New"]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use myelin_domain::{
 use crate::{Agent, Halt, agent::Level};
 
 const ASK_AGAIN: &str = "Your last reply had no text and no tool call. Give your answer now.";
-const NO_ANSWER: &str = "The model finished twice without giving an answer.";
+const NO_ANSWER: &str = "The model finished without giving an answer.";
 
 impl Agent<'_> {
     /// Takes the turn on from its last stored step. It may leave records staged.
@@ -40,6 +40,9 @@ impl Agent<'_> {
             loop {
                 match self.conversation(level).next_step() {
                     NextStep::Finish { stop, text } => return Ok((stop, text)),
+                    NextStep::AskAgain if self.allowance().is_err() => {
+                        return Ok((StopReason::EndTurn, String::new()));
+                    }
                     NextStep::NoAnswer => return Ok((StopReason::EndTurn, String::new())),
                     NextStep::AskModel => self.sample(level).await?,
                     NextStep::AskAgain => {

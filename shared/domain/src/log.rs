@@ -146,8 +146,8 @@ pub struct Reply {
     pub usage: Usage,
     /// `None` for a reply that was cut short from outside, as by a cancel.
     pub stop: Option<StopReason>,
-    /// The request may have left out what the provider had refused before, without a `Withheld`
-    /// record to say so. This reply then proves nothing about that content.
+    /// Set on replies from format 1, whose requests left refused content out with no `Withheld`
+    /// record. Such a reply does not show that the provider accepts that content.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub omitted_refused: bool,
 }
@@ -168,6 +168,10 @@ pub struct OutputsUpdate {
     pub stamps: BTreeMap<String, Option<String>>,
     /// Whether the saved workspace holds outputs that have not been delivered.
     pub owed: bool,
+    /// Set on updates from format 1, which did not record deliveries: its outputs count as owed only
+    /// until their turn's end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lapses: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -246,6 +250,21 @@ impl Body {
             code,
             message: message.into(),
         }
+    }
+
+    pub fn rolled_back() -> Self {
+        let message = "/workspace was restored from its last saved state, which is older than this \
+            conversation. Changes from the most recent tool calls may be missing, and no process is \
+            still running. Check before relying on them.";
+        Self::warning(WarningCode::WorkspaceRolledBack, message)
+    }
+
+    pub fn outputs(stamps: BTreeMap<String, Option<String>>, owed: bool) -> Self {
+        Self::Outputs(OutputsUpdate {
+            stamps,
+            owed,
+            lapses: false,
+        })
     }
 }
 

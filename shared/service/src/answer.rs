@@ -1,6 +1,6 @@
 //! A client's answers to the calls that a turn waits on.
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{
     id::SessionKey,
     projection::{UpdateKind, whole_updates},
@@ -11,6 +11,8 @@ use myelin_domain::{
 use myelin_store::{Commit, Slot};
 
 use crate::{Error, Principal, Result, Service, history::Order, settle::wait_expired};
+
+const ENTRIES_SEARCHED: usize = 256;
 
 fn conflict(message: &str) -> Error {
     Error::Conflict("answer_conflict", message.to_owned())
@@ -129,13 +131,9 @@ impl Service {
         if token.tools.is_empty() {
             return Err(Error::ToolNotGranted);
         }
-        let mut entries = self.history(
-            key,
-            &state,
-            state.latest_turn..=u64::MAX,
-            Order::NewestFirst,
-            8,
-        );
+        // A call that is waited on is in the newest entry, and one whose answer is repeated not far off.
+        let entries = self.history(key, &state, 1..=u64::MAX, Order::NewestFirst, 8);
+        let mut entries = entries.take(ENTRIES_SEARCHED);
         while let Some(stored) = entries.try_next().await? {
             for update in whole_updates(&stored.entry) {
                 if let UpdateKind::Call(call) = update.kind

@@ -167,7 +167,8 @@ impl Service {
             .unless_cancel_requested()
             .unless_lease_renewed();
 
-        // If the claim commits, nothing lies between the context and its entry, so both go at once.
+        // The log is read while the claim is written. If the claim commits, nothing was appended
+        // meanwhile, so what was read is complete.
         let loading = self
             .clone()
             .load_context(session.clone(), head.prev)

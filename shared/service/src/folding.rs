@@ -12,8 +12,8 @@ use crate::{
     history::{LARGE_PAGE, Order},
 };
 
-/// A snapshot is written once this much log has gathered after the last. Short sessions so never
-/// have one, and a claim reads at most about four units of log for earlier turns.
+/// A snapshot is written once this much log has gathered after the last. A short session never has
+/// one, and no claim reads more than this of earlier turns' log.
 pub(crate) const SNAPSHOT_AFTER_BYTES: usize = 16 * 1024;
 
 /// Applies entries one at a time, and says how many bytes they were.

@@ -155,12 +155,27 @@ impl Service {
         let mut files = std::collections::BTreeSet::new();
         let mut parts = Vec::new();
         for record in entries.iter_mut().flat_map(|entry| &mut entry.records) {
-            if let Body::Prompt(prompt) = &record.body {
-                files.extend(prompt.files.iter().map(|file| file.id));
-            } else if let Body::File { file, .. } = &record.body {
-                files.insert(file.id);
-            } else if let Body::ToolResult(result) = &mut record.body {
-                parts.extend(&mut result.content);
+            match &mut record.body {
+                Body::Prompt(prompt) => files.extend(prompt.files.iter().map(|file| file.id)),
+                Body::File { file, .. } => files.extend([file.id]),
+                Body::ToolResult(result) => parts.extend(&mut result.content),
+                Body::Started
+                | Body::Resumed
+                | Body::Retrying { .. }
+                | Body::Delta { .. }
+                | Body::Reply(_)
+                | Body::Block { .. }
+                | Body::ToolStarted { .. }
+                | Body::InputPlaced { .. }
+                | Body::WorkspaceSaved
+                | Body::WorkspaceNewer
+                | Body::Outputs(_)
+                | Body::Notice { .. }
+                | Body::Warning { .. }
+                | Body::Withheld(_)
+                | Body::Compacted { .. }
+                | Body::Waiting { .. }
+                | Body::End { .. } => {}
             }
         }
         let copies: Vec<_> = parts

@@ -62,7 +62,7 @@ impl Service {
                 Err(error) => {
                     tracing::error!(%error, mcp_server_id = %id, "an MCP server's headers could not be decrypted");
                     let name = quote(&server.name);
-                    Err(format!("MCP server {name} ({id}) is unavailable: its headers could not be decrypted."))
+                    Err(format!("MCP server {name} ({id}) is unavailable in this turn: its headers could not be decrypted."))
                 }
             });
         }

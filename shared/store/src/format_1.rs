@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::Result;
 
-/// The model was only in the state.
+/// Format 1 kept a session's `model_id` in its state alone.
 pub(crate) fn settings(json: &[u8], state: &State) -> Result<Settings> {
     let mut settings: serde_json::Map<String, Value> = serde_json::from_slice(json)?;
     settings.insert("model_id".to_owned(), state.model_id.as_str().into());
@@ -74,13 +74,16 @@ struct OldImage {
 }
 
 fn upgrade(mut body: Value, place: InlineImage) -> Result<Value> {
-    // Nothing said that a delivery had finished, so the next turn checks.
-    let owed = |stamps| json!(Body::Outputs(OutputsUpdate { stamps, owed: true }));
     if body == "outputs_left" {
-        return Ok(owed(Default::default()));
+        return Ok(json!(Body::outputs(Default::default(), true)));
     }
     if let Some(outputs) = body.pointer_mut("/sandbox_ready/outputs") {
-        return Ok(owed(serde_json::from_value(outputs.take())?));
+        let stamps = serde_json::from_value(outputs.take())?;
+        return Ok(json!(Body::Outputs(OutputsUpdate {
+            stamps,
+            owed: true,
+            lapses: true
+        })));
     }
     // Each notice repeated the warning before it, which the model now hears by itself.
     if body.get("notice").is_some() {
@@ -205,11 +208,12 @@ mod tests {
         let stamps = [("a.txt".to_owned(), Some("stamp".to_owned()))].into();
         let expected = [
             Body::Resumed,
-            Body::Outputs(OutputsUpdate { stamps, owed: true }),
             Body::Outputs(OutputsUpdate {
+                stamps,
                 owed: true,
-                ..OutputsUpdate::default()
+                lapses: true,
             }),
+            Body::outputs(Default::default(), true),
             Body::WorkspaceSaved,
         ];
         assert_eq!(bodies(&stored(&old)), expected);

@@ -14,8 +14,26 @@ const IN_URL: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'~');
 
-/// Each secret in each form that a server may quote it in, longest first.
-pub(super) struct Mask(Vec<String>);
+/// A value this long is taken for a credential under any name.
+const LONG: usize = 20;
+const CREDENTIAL_WORDS: [&str; 8] = [
+    "auth",
+    "cookie",
+    "credential",
+    "key",
+    "pass",
+    "secret",
+    "signature",
+    "token",
+];
+
+/// Each value in each form that a server may quote it in, longest first.
+pub(super) struct Mask(Vec<Form>);
+
+struct Form {
+    text: String,
+    is_credential: bool,
+}
 
 impl Mask {
     pub fn of(headers: &BTreeMap<String, String>) -> Self {
@@ -39,23 +57,39 @@ impl Mask {
                 let quoted = quote(secret);
                 let in_json = &quoted[1..quoted.len() - 1];
                 let in_url = utf8_percent_encode(secret, IN_URL).to_string();
-                forms.extend([
+                let is_credential = secret.len() >= LONG
+                    || CREDENTIAL_WORDS
+                        .iter()
+                        .any(|word| name.to_lowercase().contains(word));
+                let texts = [
                     secret.to_owned(),
                     in_json.to_owned(),
                     in_json.replace('/', "\\/"),
                     in_url,
-                ]);
+                ];
+                forms.extend(texts.map(|text| Form {
+                    text,
+                    is_credential,
+                }));
             }
         }
-        forms.sort_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
-        forms.dedup();
+        forms.dedup_by(|a, b| a.text == b.text && a.is_credential == b.is_credential);
+        forms.sort_by_key(|form| Reverse(form.text.len()));
         Self(forms)
     }
 
-    pub fn apply(&self, text: &str) -> String {
-        self.0
-            .iter()
-            .fold(text.to_owned(), |text, form| text.replace(form, MASKED))
+    pub fn in_error(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, form| {
+            text.replace(&form.text, MASKED)
+        })
+    }
+
+    /// Masks credentials alone. A value such as `production` may well be part of the data.
+    pub fn in_data(&self, text: &str) -> String {
+        let credentials = self.0.iter().filter(|form| form.is_credential);
+        credentials.fold(text.to_owned(), |text, form| {
+            text.replace(&form.text, MASKED)
+        })
     }
 }
 
@@ -69,6 +103,7 @@ mod tests {
             ("Authorization", "Bearer ab/cd+ef"),
             ("Cookie", "a=1; id=session-id"),
             ("X-Version", "v2"),
+            ("X-Env", "production"),
         ];
         let mask = Mask::of(
             &headers
@@ -83,9 +118,13 @@ mod tests {
             "session-id",
         ] {
             assert_eq!(
-                mask.apply(&format!("v2 refused {secret}.")),
+                mask.in_data(&format!("v2 refused {secret}.")),
                 "v2 refused [masked]."
             );
         }
+        assert_eq!(
+            [mask.in_data("production"), mask.in_error("production")],
+            ["production", MASKED]
+        );
     }
 }

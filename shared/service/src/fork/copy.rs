@@ -27,8 +27,10 @@ pub(super) struct Copier {
     source_seq: u64,
     cut_inside_entry: bool,
     head: Head,
-    /// The turn that has not ended yet, and the fold of that turn alone.
-    open_turn: Option<(TurnId, Fold)>,
+    /// The fork's id for the turn that has not ended yet.
+    open_turn: Option<TurnId>,
+    /// The fold of that turn alone, in the source.
+    fold: Fold,
     copies: Vec<Entry>,
 }
 
@@ -41,6 +43,7 @@ impl Copier {
             cut_inside_entry: false,
             head: Head::after_permanent(0),
             open_turn: None,
+            fold: Fold::default(),
             copies: Vec::new(),
         }
     }
@@ -74,12 +77,11 @@ impl Copier {
         if self.extent == Extent::RestOfTurn && entry.ends_turn() {
             self.extent = Extent::Done;
         }
-        let own = entry
+        entry
             .records
-            .into_iter()
-            .filter(|record| record.parent.is_none());
-        let records = own.filter_map(|record| copy(record, self.fork)).collect();
-        self.push(entry.at, records);
+            .iter()
+            .for_each(|record| self.fold.apply(record));
+        self.push(entry.at, entry.records);
     }
 
     fn cut(&mut self, records: &mut Vec<Record>) {
@@ -107,16 +109,19 @@ impl Copier {
     }
 
     fn push(&mut self, at: Time, records: Vec<Record>) {
+        let own = records.into_iter().filter(|record| record.parent.is_none());
+        let records: Vec<_> = own.filter_map(|record| copy(record, self.fork)).collect();
         if records.is_empty() {
             return;
         }
-        let new_turn = || (TurnId::starting_at(self.head.seq), Fold::default());
-        let (turn, fold) = self.open_turn.get_or_insert_with(new_turn);
-        records.iter().for_each(|record| fold.apply(record));
+        let turn = self
+            .open_turn
+            .get_or_insert_with(|| TurnId::starting_at(self.head.seq));
         let entry = self.head.entry(0, *turn, at, records);
         self.head = Head::after(&entry);
         if entry.ends_turn() {
             self.open_turn = None;
+            self.fold = Fold::default();
         }
         self.copies.push(entry);
     }
@@ -134,26 +139,25 @@ impl Copier {
         let Some(last) = self.copies.last_mut() else {
             return Vec::new();
         };
-        match &mut self.open_turn {
-            None => {
-                let end = last.records.pop();
-                last.records.extend(newer.into_iter().chain(end));
-            }
-            Some((_, fold)) => {
-                newer.iter().for_each(|record| fold.apply(record));
-                let end = Record::new(Body::End {
-                    outcome: Outcome::Cancelled,
-                    usage: None,
-                });
-                let closing = newer
-                    .into_iter()
-                    .chain(fold.loose_ends())
-                    .chain([end])
-                    .collect();
-                let at = last.at;
-                self.push(at, closing);
-            }
+        if self.open_turn.is_none() {
+            let end = last.records.pop();
+            last.records.extend(newer.into_iter().chain(end));
+            return self.copies;
         }
+        let at = last.at;
+        newer.iter().for_each(|record| self.fold.apply(record));
+        let mut closing = Vec::from_iter(newer);
+        closing.extend(self.fold.loose_ends());
+        closing.extend(
+            self.fold
+                .has_unsaved_changes
+                .then(|| Record::new(Body::rolled_back())),
+        );
+        closing.push(Record::new(Body::End {
+            outcome: Outcome::Cancelled,
+            usage: None,
+        }));
+        self.push(at, closing);
         self.copies
     }
 }
