@@ -239,6 +239,8 @@ impl Api {
             "model_id": model,
             "thinking_enabled": !setup.no_thinking,
             "instruction": setup.instruction,
+            "reasoning_effort": setup.reasoning_effort,
+            "output_schema": setup.output_schema,
             "mcp_servers": setup.mcp_server,
             "require_approval": setup.require_approval,
             "metadata": Value::from_iter(setup.metadata),

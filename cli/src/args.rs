@@ -103,7 +103,7 @@ pub struct Serve {
     /// The base URL of a model server, such as http://127.0.0.1:11434/v1
     #[arg(long)]
     pub model_url: Option<url::Url>,
-    /// That server's wire format [default: chat-completions]
+    /// That server's wire format [default: a known provider's own, or else chat-completions]
     #[arg(long, requires = "model_url")]
     pub model_api: Option<ModelApi>,
     /// The model to offer from it [default: all that it lists]
@@ -112,12 +112,19 @@ pub struct Serve {
     /// That model's context window, in tokens
     #[arg(long, requires = "model_url")]
     pub context_window: Option<u32>,
+    /// That model sees images [default: what a llama.cpp server says, or else no]
+    #[arg(long, requires = "model_url")]
+    pub vision: bool,
+    /// That model reads PDFs
+    #[arg(long, requires = "model_url")]
+    pub pdf: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum ModelApi {
     ChatCompletions,
     AnthropicMessages,
+    OpenaiResponses,
 }
 
 #[derive(Args)]
@@ -142,6 +149,11 @@ pub struct Setup {
     pub instruction: Option<String>,
     #[arg(long)]
     pub no_thinking: bool,
+    #[arg(long, value_parser = ["low", "medium", "high"], conflicts_with = "no_thinking")]
+    pub reasoning_effort: Option<String>,
+    /// A JSON Schema that each answer must match
+    #[arg(long, value_name = "FILE", value_parser = json_file)]
+    pub output_schema: Option<serde_json::Value>,
     #[arg(long, value_name = "ID")]
     pub mcp_server: Vec<String>,
     /// Ask before each call of this tool
@@ -149,6 +161,12 @@ pub struct Setup {
     pub require_approval: Vec<String>,
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub metadata: Vec<(String, String)>,
+}
+
+fn json_file(path: &str) -> Result<serde_json::Value, String> {
+    let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| format!("it is not JSON: {error}"))
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -185,7 +203,8 @@ pub struct Chat {
 
 #[derive(Args)]
 pub struct Verify {
-    /// [default: `scripted` if it is offered, or else the default model]
+    /// Also check what this model can do. Without it the deployment is checked with `scripted` if
+    /// that is offered, or else with the default model
     #[arg(long)]
     pub model: Option<String>,
     /// Skip the sandbox's checks, for a deployment that has none

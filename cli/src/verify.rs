@@ -1,9 +1,11 @@
 //! `myelin verify`: the things that pass every local test and can still be wrong in a real deployment.
 
+mod model;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::TryStreamExt;
+use futures::{TryFutureExt, TryStreamExt};
 use myelin_domain::event::{Event, Kind};
 use reqwest::Method;
 use serde_json::json;
@@ -42,6 +44,16 @@ struct Verify<'a> {
 
 pub async fn run(api: &Api, args: args::Verify, out: Printer) -> Result<()> {
     let (models, _) = api.list(&["models"], &[], 0).await?;
+    let named = args.model.as_deref().map(|id| {
+        let found = models.iter().find(|model| model["id"] == id);
+        found.with_context(|| {
+            format!(
+                "this project has no model {}; `myelin models` lists them",
+                safe(id)
+            )
+        })
+    });
+    let named = named.transpose()?.filter(|model| model["id"] != "scripted");
     let model = args.model.or(models
         .iter()
         .map(|model| field(model, "id"))
@@ -74,19 +86,12 @@ pub async fn run(api: &Api, args: args::Verify, out: Printer) -> Result<()> {
                 _ => verify.is_sealed().await,
             }
         };
-        let checked = tokio::time::timeout(CHECK_TIMEOUT, check)
-            .await
-            .context("it did not finish in time")
-            .flatten();
-        let problem = checked.err().map(|error| safe(&format!("{error:#}")));
-        failures += usize::from(problem.is_some());
-        match problem {
-            problem if out.json => {
-                print_json(&json!({"check": name, "ok": problem.is_none(), "problem": problem}))
-            }
-            Some(problem) => print(format!("FAILED  {name}: {problem}")),
-            None => print(format!("ok      {name}")),
-        }?;
+        failures += report(out, name, in_time(check.map_ok(|()| Verdict::Passed)).await)?;
+    }
+    if let Some(named) = named {
+        for (name, verdict) in model::check_all(api, named).await {
+            failures += report(out, name, verdict)?;
+        }
     }
     verify
         .clear_up()
@@ -94,6 +99,34 @@ pub async fn run(api: &Api, args: args::Verify, out: Printer) -> Result<()> {
         .context("what the checks made could not be removed")?;
     ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
+}
+
+enum Verdict {
+    Passed,
+    /// It does not apply, for this reason.
+    Skipped(&'static str),
+}
+
+async fn in_time(check: impl Future<Output = Result<Verdict>>) -> Result<Verdict> {
+    let checked = tokio::time::timeout(CHECK_TIMEOUT, check).await;
+    checked.context("it did not finish in time").flatten()
+}
+
+/// Prints one check's line, and counts it if it failed.
+fn report(out: Printer, name: &str, verdict: Result<Verdict>) -> Result<usize> {
+    let verdict = verdict.map_err(|error| safe(&format!("{error:#}")));
+    match &verdict {
+        _ if out.json => print_json(&json!({
+            "check": name,
+            "ok": verdict.is_ok(),
+            "skipped": matches!(verdict, Ok(Verdict::Skipped(_))),
+            "problem": verdict.as_ref().err(),
+        })),
+        Err(problem) => print(format!("FAILED  {name}: {problem}")),
+        Ok(Verdict::Skipped(why)) => print(format!("skipped {name}: {why}")),
+        Ok(Verdict::Passed) => print(format!("ok      {name}")),
+    }?;
+    Ok(verdict.is_err().into())
 }
 
 /// A real model counts; `scripted` says these words back, one every 100 ms.

@@ -4,10 +4,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use myelin_domain::{config::Api, content::Block};
+use myelin_domain::{content::Block, model::Model, providers::Api};
 use myelin_llm::{Reply, read_reply};
 
-/// Pieces of both wire formats, which bytes from 0x80 up stand for, so that the fuzzer gets past the JSON parser.
+/// Pieces of two wire formats, which bytes from 0x80 up stand for, so that the fuzzer gets past the JSON parser.
 const PIECES: [&str; 16] = [
     r#"data: {"choices":[{"delta":{"content":""#,
     r#"data: {"choices":[{"delta":{"reasoning":""#,
@@ -32,7 +32,7 @@ fn parse(api: Api, bytes: &[u8], size: usize) -> Option<Reply> {
     let mut reply = Reply::default();
     let mut streamed = 0;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(read_reply(api, chunks, Duration::MAX, &mut reply, &mut |_, _, text| streamed += text.len())).ok()?;
+    runtime.block_on(read_reply(api, &Model::scripted().profile, chunks, Duration::MAX, &mut reply, &mut |_, _, text| streamed += text.len())).ok()?;
     let length = |block: &Block| if let Block::Text { text } | Block::Thinking { text, .. } = block { text.len() } else { 0 };
     assert_eq!(reply.blocks.iter().map(length).sum::<usize>(), streamed);
     Some(reply)
@@ -41,7 +41,7 @@ fn parse(api: Api, bytes: &[u8], size: usize) -> Option<Reply> {
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let expand = |byte: &u8| PIECES.get(byte.wrapping_sub(0x80) as usize).map_or(vec![*byte], |piece| piece.as_bytes().to_vec());
     let bytes: Vec<u8> = data.iter().flat_map(expand).collect();
-    for api in [Api::ChatCompletions, Api::AnthropicMessages] {
+    for api in [Api::ChatCompletions, Api::AnthropicMessages, Api::OpenaiResponses] {
         assert_eq!(parse(api, &bytes, usize::MAX), parse(api, &bytes, 3));
     }
 });

@@ -4,7 +4,7 @@ use std::{net::IpAddr, sync::Arc};
 
 use async_trait::async_trait;
 use axum::{Router, response::Redirect, routing::get};
-use myelin_outbound::{Guard, Resolver};
+use myelin_outbound::{Guard, Redirects, Resolver};
 
 struct Always(&'static str);
 
@@ -31,7 +31,7 @@ async fn server() -> u16 {
 }
 
 async fn fetch(guard: &Guard, url: &str) -> Result<u16, String> {
-    let (client, url) = guard.client_for(url)?;
+    let (client, url) = guard.client_for(url, Redirects::None)?;
     client
         .get(url)
         .send()

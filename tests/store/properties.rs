@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
-use myelin_agent::{Images, transcript};
+use myelin_agent::{Shown, transcript};
 use myelin_domain::{
-    config::Api,
     content::{Block, Call},
     id::{SessionId, TurnId},
     log::{Body, Cursor, Record},
+    model::Model,
+    providers::Api,
     session::merge_metadata,
     testing,
     text::{clip, file_name, fit_file_name},
@@ -145,6 +146,7 @@ fn parse(api: Api, bytes: &[u8], sizes: &[usize]) -> Result<(Reply, String), Err
         .unwrap();
     runtime.block_on(read_reply(
         api,
+        &Model::scripted().profile,
         futures::stream::iter(chunks),
         Duration::from_secs(9),
         &mut reply,
@@ -193,13 +195,13 @@ proptest! {
         for record in &records {
             fold.apply(record);
             for conversation in [None, Some("a")].into_iter().filter_map(|parent| fold.conversation_under(parent)) {
-                assert_valid_prompt(&transcript::messages(conversation, &Images::default()));
+                assert_valid_prompt(&transcript::messages(conversation, &Shown::default(), true));
             }
         }
         for withheld in fold.conversation.omissions() {
             let mut conversation = fold.conversation.clone();
             conversation.withhold(&withheld);
-            assert_valid_prompt(&transcript::messages(&conversation, &Images::default()));
+            assert_valid_prompt(&transcript::messages(&conversation, &Shown::default(), true));
         }
         fold.loose_ends().iter().for_each(|record| fold.apply(record));
         prop_assert!(fold.loose_ends().is_empty());
@@ -214,7 +216,7 @@ proptest! {
     ) {
         let (reply, streamed) = parse(api, &wire(api, &pieces, &ending), &sizes).unwrap();
         let text = pieces.concat();
-        let call = Block::Call(Call { id: "c".into(), name: "bash".into(), arguments: text.clone() });
+        let call = Block::Call(Call { id: "c".into(), name: "bash".into(), arguments: text.clone(), ..Call::default() });
         prop_assert_eq!(reply.blocks, [Block::Thinking { text: text.clone(), signature: None }, Block::Text { text: text.clone() }, call]);
         prop_assert_eq!((reply.stop, streamed), (Some(StopReason::EndTurn), text.repeat(2)));
     }

@@ -6,14 +6,14 @@ use std::{
     path::Path,
 };
 
-use myelin_domain::config::{Api, Config};
+use myelin_domain::{config::Config, providers::Api};
 
 use crate::{api::LocalServer, output::safe};
 
 const NO_REAL_MODEL: &str = "
 `scripted` is no real model: it repeats your message, and runs a line such as `/bash ls` in the sandbox.
-To attach a real one, start again with ANTHROPIC_API_KEY, OPENAI_API_KEY or DEEPSEEK_API_KEY set,
-with --model-url for a server of your own, or with --config.
+To attach a real one, start again with ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY,
+DEEPSEEK_API_KEY or OPENROUTER_API_KEY set, with --model-url for a server of your own, or with --config.
 ";
 
 /// An address that a client on this machine can dial.
@@ -56,6 +56,12 @@ pub fn text(
         models.join(", "),
         server.api.trim_end_matches("v1")
     );
+    for model in config.models.iter().filter(|model| !model.takes_tools()) {
+        text += &format!(
+            "Warning:  {} takes no tools, so it has no shell and cannot open attachments.\n",
+            model.id
+        );
+    }
     if config.models.iter().all(|model| model.api == Api::Scripted) {
         text.push_str(NO_REAL_MODEL);
     }

@@ -1,9 +1,14 @@
 //! The configuration of a local server: from a file, a model server's URL, or providers' keys in the environment.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
-use anyhow::{Context, Result, ensure};
-use myelin_domain::config::{Api, Config, Model};
+use anyhow::{Context, Result, anyhow, ensure};
+use myelin_domain::{
+    config::Config,
+    model::{Model, ModelEntry},
+    providers::{Api, Provider},
+    text::is_private,
+};
 use serde_json::Value;
 use url::Url;
 
@@ -17,77 +22,84 @@ use crate::{
 const URL_KEY: &str = "MYELIN_MODEL_KEY";
 /// Servers of one's own often have small windows, and some cut a longer prompt without saying so.
 const UNKNOWN_WINDOW: u32 = 32_768;
-
-struct Provider {
-    key: &'static str,
-    api: Api,
-    base_url: &'static str,
-    /// Each id, and whether it can see images.
-    models: &'static [(&'static str, bool)],
-}
-
-const PROVIDERS: [Provider; 3] = [
-    Provider {
-        key: "ANTHROPIC_API_KEY",
-        api: Api::AnthropicMessages,
-        base_url: "https://api.anthropic.com/v1",
-        models: &[
-            ("claude-sonnet-5-5", true),
-            ("claude-opus-5-5", true),
-            ("claude-haiku-5-5", true),
-        ],
-    },
-    Provider {
-        key: "OPENAI_API_KEY",
-        api: Api::ChatCompletions,
-        base_url: "https://api.openai.com/v1",
-        models: &[("gpt-6-sol", true), ("gpt-6-luna", true)],
-    },
-    Provider {
-        key: "DEEPSEEK_API_KEY",
-        api: Api::ChatCompletions,
-        base_url: "https://api.deepseek.com/v1",
-        models: &[
-            ("deepseek-flash", true),
-            ("deepseek-v4-flash", true),
-            ("deepseek-v4-pro", false),
-        ],
-    },
-];
-/// All of those take far more. Compacting here keeps a long session's cost for each step down.
+/// All hosted models that are offered take far more. Compacting here keeps a long session's cost for
+/// each step down.
 const HOSTED_WINDOW: u32 = 200_000;
+const LISTING_PATIENCE: Duration = Duration::from_secs(10);
+const PROPS_PATIENCE: Duration = Duration::from_secs(1);
 
 pub async fn config(args: &Serve) -> Result<Config> {
-    if let Some(file) = &args.config {
-        return Ok(read_config(file)?.1);
-    }
-    let mut models = match &args.model_url {
-        Some(url) => at_url(url, args).await?,
-        None => Vec::new(),
+    let mut config = match (&args.config, &args.model_url) {
+        (Some(file), _) => read_config(file)?.1,
+        (None, Some(url)) => config_of(at_url(url, args).await?)?,
+        (None, None) => config_of(with_keys())?,
     };
-    for provider in PROVIDERS
-        .iter()
-        .filter(|provider| args.model_url.is_none() && variable(provider.key).is_some())
-    {
-        models.extend(provider.models.iter().map(|&(id, vision)| Model {
-            api_key_env: Some(provider.key.to_owned()),
-            context_window: HOSTED_WINDOW,
-            vision,
-            ..Model::new(id, provider.api, provider.base_url.parse().ok())
-        }));
-    }
-    Ok(if models.is_empty() {
-        Config::default()
-    } else {
-        Config {
-            models,
-            ..Config::default()
-        }
-        .checked()?
-    })
+    ask_local_servers(&mut config.models, args.config.is_none()).await;
+    Ok(config)
 }
 
-async fn at_url(url: &Url, args: &Serve) -> Result<Vec<Model>> {
+fn config_of(entries: Vec<ModelEntry>) -> Result<Config> {
+    if entries.is_empty() {
+        return Ok(Config::default());
+    }
+    let models: Result<_, String> = entries.into_iter().map(Model::try_from).collect();
+    let models = models.map_err(|problem| anyhow!(problem))?;
+    Ok(Config {
+        models,
+        ..Config::default()
+    }
+    .checked()?)
+}
+
+fn with_keys() -> Vec<ModelEntry> {
+    let mut entries = Vec::new();
+    for provider in Provider::all() {
+        if provider.key_env.as_deref().and_then(variable).is_some() {
+            entries.extend(provider.offered.iter().map(|id| ModelEntry {
+                id: id.clone(),
+                dialect: Some(provider.dialect.clone()),
+                context_window: Some(HOSTED_WINDOW),
+                ..ModelEntry::default()
+            }));
+        }
+    }
+    entries
+}
+
+async fn get_json(url: Url, key_env: Option<&str>, patience: Duration) -> Result<Value> {
+    let mut request = client_for(&url)?.get(url).timeout(patience);
+    if let Some(key) = key_env.and_then(variable) {
+        request = request.bearer_auth(key);
+    }
+    Ok(request.send().await?.error_for_status()?.json().await?)
+}
+
+/// llama.cpp accepts tools that its model's template then drops, and says so only at `/props`.
+async fn ask_local_servers(models: &mut [Model], may_add_vision: bool) {
+    let mut answers = HashMap::new();
+    for model in models {
+        let may_be_llama = matches!(model.dialect.as_str(), "llama.cpp" | "template" | "budget");
+        let base_url = model
+            .base_url
+            .as_ref()
+            .filter(|url| may_be_llama && is_private(url));
+        let Some(url) = base_url.and_then(|url| url.join("/props").ok()) else {
+            continue;
+        };
+        if !answers.contains_key(&url) {
+            // Other servers have no such page.
+            let props = get_json(url.clone(), model.api_key_env.as_deref(), PROPS_PATIENCE).await;
+            answers.insert(url.clone(), props.unwrap_or_default());
+        }
+        let props = &answers[&url];
+        model.tools = model
+            .tools
+            .or(props["chat_template_caps"]["supports_tools"].as_bool());
+        model.profile.vision |= may_add_vision && props["modalities"]["vision"] == true;
+    }
+}
+
+async fn at_url(url: &Url, args: &Serve) -> Result<Vec<ModelEntry>> {
     let mut url = url.clone();
     ensure!(
         matches!(url.scheme(), "http" | "https"),
@@ -96,53 +108,43 @@ async fn at_url(url: &Url, args: &Serve) -> Result<Vec<Model>> {
     if url.path() == "/" {
         url.set_path("/v1");
     }
-    let api = if args.model_api == Some(ModelApi::AnthropicMessages) {
-        Api::AnthropicMessages
-    } else {
-        Api::ChatCompletions
-    };
-    let model = |id: &str, window: Option<u64>| Model {
-        api_key_env: variable(URL_KEY).map(|_| URL_KEY.to_owned()),
-        context_window: args
-            .context_window
-            .or(window.and_then(|window| window.try_into().ok()))
-            .unwrap_or(UNKNOWN_WINDOW),
-        ..Model::new(id, api, Some(url.clone()))
+    let entry = |id: &str, window: Option<u64>| {
+        let window = window.and_then(|window| window.try_into().ok());
+        ModelEntry {
+            id: id.to_owned(),
+            api: args.model_api.map(|api| match api {
+                ModelApi::ChatCompletions => Api::ChatCompletions,
+                ModelApi::AnthropicMessages => Api::AnthropicMessages,
+                ModelApi::OpenaiResponses => Api::OpenaiResponses,
+            }),
+            base_url: Some(url.clone()),
+            api_key_env: variable(URL_KEY).map(|_| URL_KEY.to_owned()),
+            context_window: Some(args.context_window.or(window).unwrap_or(UNKNOWN_WINDOW)),
+            vision: args.vision.then_some(true),
+            pdf: args.pdf.then_some(true),
+            ..ModelEntry::default()
+        }
     };
     if let Some(id) = &args.model {
-        return Ok(vec![model(id, None)]);
+        return Ok(vec![entry(id, None)]);
     }
-    let mut request =
-        client_for(&url)?.get(format!("{}/models", url.as_str().trim_end_matches('/')));
-    if let Some(key) = variable(URL_KEY) {
-        request = request.bearer_auth(key);
-    }
-    let listing = async {
-        request
-            .timeout(Duration::from_secs(10))
-            .send()
-            .await?
-            .error_for_status()?
-            .json::<Value>()
-            .await
-    };
-    let listing = listing.await.with_context(|| {
+    let listing_url = format!("{}/models", url.as_str().trim_end_matches('/')).parse()?;
+    let listing = get_json(listing_url, Some(URL_KEY), LISTING_PATIENCE).await;
+    let listing = listing.with_context(|| {
         format!("{url} did not list its models: check that it runs, or name one with --model")
     })?;
     let listed = listing["data"].as_array().into_iter().flatten();
-    let models: Vec<_> = listed
-        .filter_map(|item| {
-            Some(model(
-                item["id"].as_str()?,
-                item["max_model_len"]
-                    .as_u64()
-                    .or(item["meta"]["n_ctx"].as_u64()),
-            ))
-        })
+    let window_of = |item: &Value| {
+        item["max_model_len"]
+            .as_u64()
+            .or(item["meta"]["n_ctx"].as_u64())
+    };
+    let entries: Vec<_> = listed
+        .filter_map(|item| Some(entry(item["id"].as_str()?, window_of(item))))
         .collect();
     ensure!(
-        !models.is_empty(),
+        !entries.is_empty(),
         "{url} lists no models: load one there, or name one with --model"
     );
-    Ok(models)
+    Ok(entries)
 }

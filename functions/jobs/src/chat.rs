@@ -56,6 +56,7 @@ pub(crate) async fn run(
         files: Vec::new(),
         skills: Vec::new(),
         budget: Budget::default(),
+        output_schema: None,
     };
     let given = arguments.text("session_id");
     let permit = service.acquire_stream_permit(&principal).await?;

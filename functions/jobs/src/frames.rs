@@ -187,7 +187,12 @@ impl Frames {
                 self.status(uuid, UpdateKind::File(file));
             }
             kind @ UpdateKind::Retrying { .. } => self.status(uuid, kind),
-            UpdateKind::End { outcome, usage } => {
+            UpdateKind::End {
+                outcome,
+                usage,
+                output,
+            } => {
+                self.summary.output = output;
                 let voided = std::mem::take(&mut self.patches);
                 message
                     .into_iter()

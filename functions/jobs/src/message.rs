@@ -173,6 +173,7 @@ impl Messages {
             UpdateKind::End {
                 outcome: Outcome::Cancelled,
                 usage: Some(_),
+                ..
             } => (
                 None,
                 Content::Text {

@@ -24,6 +24,7 @@ pub(crate) struct TurnSummary {
     pub text: String,
     pub made_calls: bool,
     pub files: Vec<OutputFile>,
+    pub output: Option<Value>,
 }
 
 /// An outcome in the words of AxonX's clients.
@@ -104,7 +105,7 @@ impl TurnSummary {
             "total_cost_usd": null,
             "usage": tokens,
             "result": success.then_some(&self.text),
-            "structured_output": null,
+            "structured_output": self.output,
             "model_usage": Value::from_iter(self.model.clone().map(|model| (model, of_model))),
             "permission_denials": [],
             "deferred_tool_use": null,

@@ -39,7 +39,12 @@ pub(crate) async fn get_openapi() -> impl IntoResponse {
 pub(crate) struct ModelOut {
     id: String,
     context_window: u32,
+    /// Whether it is shown images.
     vision: bool,
+    /// Whether it is shown PDFs.
+    pdf: bool,
+    /// Whether it is offered tools.
+    tools: bool,
     /// Whether the Jobs API and `myelin chat` use it.
     default: bool,
 }
@@ -67,7 +72,9 @@ pub(crate) async fn list_models(
             &ModelOut {
                 id,
                 context_window: model.context_window,
-                vision: model.vision,
+                vision: model.profile.vision,
+                pdf: model.profile.pdf,
+                tools: model.takes_tools(),
                 default,
             },
         ) {

@@ -2,7 +2,12 @@
 
 use axum::{Json, http::StatusCode};
 use garde::Validate;
-use myelin_domain::{id::SessionKey, limits::TEXT_CHARS, turn::Answer};
+use myelin_domain::{
+    id::SessionKey,
+    limits::{MESSAGE_FILES, TEXT_CHARS},
+    rules,
+    turn::Answer,
+};
 use myelin_http::{App, Caller, Path, Result, Valid, op};
 use myelin_service::Principal;
 use serde::{Deserialize, Serialize};
@@ -19,6 +24,11 @@ pub(crate) struct ToolResultIn {
     #[serde(default)]
     #[garde(skip)]
     is_error: bool,
+    /// Images and PDFs among the project's files, to be shown with the result.
+    #[serde(default)]
+    #[garde(custom(rules::distinct(MESSAGE_FILES)))]
+    #[schema(max_items = 20)]
+    files: Vec<String>,
 }
 
 #[derive(Deserialize, Validate, ToSchema)]
@@ -71,6 +81,7 @@ pub(crate) async fn post_tool_result(
     let result = Answer::Result {
         content: body.content,
         is_error: body.is_error,
+        files: service.result_files(&caller, &body.files).await?,
     };
     answer(service, &caller, caller.session(&id)?, body.call_id, result).await
 }

@@ -52,10 +52,12 @@ impl SessionIn {
         })
     }
 
-    /// What an `Idempotency-Key` compares. Its hash is stored, so the order of fields is fixed.
+    /// What an `Idempotency-Key` compares. Its hash is stored, so the order of fields is fixed, and
+    /// those that 0.1.0 lacked count only when they are set.
     fn canonical(&self) -> Value {
         let mut request = json!(self.settings);
         if let Value::Object(fields) = &mut request {
+            fields.retain(|name, value| !value.is_null() || name == "instruction");
             fields.shift_insert(4, "metadata".to_owned(), json!(self.labels.metadata));
         }
         request

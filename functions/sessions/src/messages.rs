@@ -12,7 +12,7 @@ use myelin_domain::{
     event::Event,
     id::SessionKey,
     limits::{MESSAGE_FILES, MESSAGE_SKILLS, TEXT_CHARS},
-    rules,
+    output_schema, rules,
     session::{State, Status},
     turn::Budget,
 };
@@ -30,7 +30,7 @@ pub(crate) struct MessageIn {
     #[garde(custom(rules::text(TEXT_CHARS)))]
     #[schema(min_length = 1, max_length = 100_000)]
     content: String,
-    /// Placed in `/workspace/inputs/` before the turn begins.
+    /// They go into `/workspace/inputs/`. Images and PDFs are also shown to a model that takes them.
     #[serde(default)]
     #[garde(custom(rules::distinct(MESSAGE_FILES)))]
     #[schema(max_items = 20)]
@@ -47,6 +47,11 @@ pub(crate) struct MessageIn {
     #[garde(range(min = 1))]
     #[schema(minimum = 1)]
     max_tokens: Option<u64>,
+    /// A JSON Schema for this turn's final answer, in place of the session's. Not for tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(inner(custom(output_schema::is_usable)))]
+    #[schema(value_type = Option<Object>)]
+    output_schema: Option<serde_json::Value>,
 }
 
 /// A caller, and its session as read while the rate was being counted: on AWS that saves a round trip on every send.
@@ -99,6 +104,7 @@ pub(crate) async fn send_message(
         files: body.files,
         skills: body.skills,
         budget,
+        output_schema: body.output_schema,
     };
     let entry = service
         .send(&caller, key, Some(state), &message, idempotency)

@@ -7,7 +7,7 @@ use myelin_domain::{
     text::causes,
     time::Time,
 };
-use myelin_outbound::Guard;
+use myelin_outbound::{Guard, Redirects};
 use myelin_service::{DueDelivery, Result, Service};
 use serde_json::json;
 
@@ -48,7 +48,7 @@ async fn post(due: &DueDelivery, guard: &Guard, at: Time) -> Result<u16, String>
     let signature = signer
         .sign(&id, at.seconds(), body.as_bytes())
         .map_err(|error| error.to_string())?;
-    let (client, url) = guard.client_for(&due.url)?;
+    let (client, url) = guard.client_for(&due.url, Redirects::None)?;
     let request = client
         .post(url)
         .timeout(TIMEOUT)

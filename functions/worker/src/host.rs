@@ -3,14 +3,18 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use myelin_agent::{Halt, Host, StepKind};
+use myelin_agent::{
+    Halt, Host, StepKind,
+    media::{self, Prepared},
+};
 use myelin_domain::{
     config::seconds,
-    content::Media,
+    content::{Media, MediaKind},
     fold::Fold,
     id::EventId,
     limits::MIB,
     log::{Channel, Record},
+    resource::FileRef,
     turn::Answer,
 };
 use myelin_sandbox::Sandbox;
@@ -66,6 +70,22 @@ impl Host for Turn<'_> {
             .media(self.lease.key, media)
             .await
             .map_err(lost)
+    }
+
+    async fn prepare_file(&self, file: &FileRef) -> Result<Result<Prepared, String>, Halt> {
+        // Images have the larger limit, so nothing above it is worth fetching.
+        if let Err(why) = media::check_size(MediaKind::Image, file.size_bytes) {
+            return Ok(Err(why));
+        }
+        let content = self
+            .lease
+            .service
+            .file_content(self.lease.key.project, file.id)
+            .await;
+        Ok(match content.map_err(lost)? {
+            Some(content) => media::prepare(content.into_bytes().await.map_err(lost)?).await,
+            None => Err("it has been deleted".to_owned()),
+        })
     }
 
     async fn sandbox(&mut self) -> Result<Arc<dyn Sandbox>, Halt> {

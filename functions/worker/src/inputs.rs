@@ -9,12 +9,14 @@ use myelin_domain::{
     text::quote,
     turn::WarningCode,
 };
-use myelin_sandbox::{Error, Sandbox, protocol::SKILLS};
+use myelin_sandbox::{Error, Sandbox, Scan, protocol::SKILLS};
 
 use crate::{transfer::Trouble, turn::Turn};
 
+pub(crate) const DELETED: &str = "it was deleted before it could be put in place";
+
 fn deleted() -> Error {
-    Error::Refused("it was deleted before it could be put in place".into())
+    Error::Refused(DELETED.into())
 }
 
 impl Turn<'_> {
@@ -46,30 +48,45 @@ impl Turn<'_> {
             .await?)
     }
 
-    pub async fn place_inputs(&mut self, sandbox: &dyn Sandbox) -> Result<(), Trouble> {
-        // The first file of each name goes first, so that no numbered copy takes another's own name.
+    /// The first file of each name goes first, so that no numbered copy takes another's own name.
+    pub fn inputs_in_order(&self) -> Vec<FileRef> {
         let mut names = HashSet::new();
         let files = self.fold.unsaved_inputs.iter().cloned();
         let (firsts, repeats): (Vec<_>, Vec<_>) =
             files.partition(|file| names.insert(file.filename.clone()));
-        for file in firsts.into_iter().chain(repeats) {
-            let name = match self.interrupt.or(self.place_input(sandbox, &file)).await? {
-                Err(Trouble::Refused(why)) => {
-                    let message = format!(
-                        "The attachment {} is not in place: {why}.",
-                        quote(&file.filename)
-                    );
-                    self.warn(WarningCode::InputMissing, message);
-                    None
-                }
-                placed => Some(placed?),
-            };
-            self.add(Body::InputPlaced {
-                file: file.id,
-                name,
-            });
+        [firsts, repeats].concat()
+    }
+
+    pub async fn place_inputs(&mut self, sandbox: &dyn Sandbox) -> Result<(), Trouble> {
+        for file in self.inputs_in_order() {
+            match self.interrupt.or(self.place_input(sandbox, &file)).await? {
+                Err(Trouble::Refused(why)) => self.give_up_on_input(&file, &why),
+                placed => self.add(Body::InputPlaced {
+                    file: file.id,
+                    name: Some(placed?),
+                }),
+            }
         }
         Ok(())
+    }
+
+    pub fn give_up_on_input(&mut self, file: &FileRef, why: &str) {
+        let message = format!(
+            "The attachment {} is not in place: {why}.",
+            quote(&file.filename)
+        );
+        self.warn(WarningCode::InputMissing, message);
+        self.add(Body::InputPlaced {
+            file: file.id,
+            name: None,
+        });
+    }
+
+    /// Call with the scan of a workspace that is being published, or already has been.
+    pub fn note_saved_inputs(&mut self, scan: &Scan) {
+        if scan.inputs != self.fold.saved_inputs {
+            self.add(Body::InputsListed(scan.inputs.clone()));
+        }
     }
 
     async fn place_input(&self, sandbox: &dyn Sandbox, file: &FileRef) -> Result<String, Trouble> {

@@ -1,6 +1,7 @@
 //! Runs turns. A queue message only says where to look: what happens next is decided from the
 //! session's stored state.
 
+mod attachments;
 mod deliver;
 mod deltas;
 mod host;

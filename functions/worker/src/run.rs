@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use myelin_agent::{Agent, Halt, Images, Interrupt, Toolbox, mcp::Mcp};
+use myelin_agent::{Agent, Completion, Halt, Interrupt, Shown, Toolbox, mcp::Mcp};
 use myelin_domain::{
-    config::{Model, seconds},
+    config::seconds,
     logged::Logged,
+    model::Model,
     settings::Settings,
-    turn::{Failure, FailureKind, Outcome, StopReason, WarningCode},
+    turn::{Failure, FailureKind, Outcome, WarningCode},
 };
 use myelin_llm::CallOptions;
 use myelin_outbound::Guard;
@@ -27,6 +28,9 @@ const HAND_OFF_TIME: Duration = Duration::from_secs(120);
 
 /// How long a cancelled turn may take to reach the outputs that an earlier invocation left.
 const OPENING_AFTER_CANCEL: Duration = Duration::from_secs(8);
+
+const NO_TOOLS: &str =
+    "This model takes no tools, so it cannot open attachments, use skills or call anything.";
 
 fn failed(kind: FailureKind, message: impl Into<String>) -> Halt {
     Halt::Failed(Failure::new(kind, message))
@@ -110,33 +114,37 @@ impl Worker {
         turn: &mut Turn<'_>,
         settings: &Settings,
         mcp: &mut Mcp,
-    ) -> Result<StopReason, Halt> {
+    ) -> Result<Completion, Halt> {
         let config = turn.config;
         let interrupt = &turn.interrupt.clone();
         let retired = "The session's model is no longer offered. Fork the session to another.";
         let model = config
             .model(&settings.model_id)
             .ok_or_else(|| failed(FailureKind::UnknownModel, retired))?;
-        let options = CallOptions {
-            api_key: self.api_key(model).await?,
-            stall: seconds(config.limits.model_stall_seconds),
-        };
+        let api_key = self.api_key(model).await?;
         let inventory = match turn.launcher {
             Some(launcher) => interrupt.or(launcher.inventory()).await?.ok(),
             None => None,
         };
-        if !settings.mcp_servers.is_empty() {
+        turn.launcher.take_if(|_| inventory.is_none());
+        let inventory = inventory.filter(|_| model.takes_tools());
+        if model.takes_tools() && !settings.mcp_servers.is_empty() {
             *mcp = interrupt
                 .or(Box::pin(self.connect_mcp(turn, settings)))
                 .await??;
         }
+        let (tools, left_out) = Toolbox::new(settings, mcp, model, inventory.is_some());
+        for problem in left_out {
+            turn.warn(WarningCode::ToolLeftOut, problem);
+        }
         turn.warn_of_rollback();
-        // The model is told where attachments are, so they are placed before it is asked.
-        let has_inputs = !turn.fold.unsaved_inputs.is_empty();
-        if !turn.fold.turn.skills.is_empty() || (has_inputs && turn.fold.turn.has_attachments) {
-            turn.open_workspace().await?;
-        } else if has_inputs && inventory.is_some() {
-            turn.try_to_open_workspace().await?;
+        if turn.new_attachments().next().is_some() {
+            Box::pin(turn.examine_attachments(model)).await?;
+        }
+        if model.takes_tools() {
+            prepare_workspace(turn).await?;
+        } else if needs_tools(turn, settings) {
+            turn.warn(WarningCode::ToolLeftOut, NO_TOOLS.to_owned());
         }
         let mut agent = Agent {
             cache_key: turn.lease.key.session.to_string(),
@@ -146,15 +154,13 @@ impl Worker {
             settings,
             model,
             provider: &*self.provider,
-            options,
-            tools: Toolbox {
-                settings,
-                mcp,
-                has_sandbox: inventory.is_some(),
-                is_offered: model.tools,
-            },
+            options: CallOptions::new(
+                api_key.as_deref(),
+                seconds(config.limits.model_stall_seconds),
+            ),
+            tools,
             inventory,
-            images: Images::default(),
+            shown: Shown::default(),
         };
         agent.run().await
     }
@@ -199,8 +205,32 @@ impl Worker {
     }
 }
 
+fn needs_tools(turn: &Turn, settings: &Settings) -> bool {
+    turn.new_attachments()
+        .any(|attachment| attachment.media().is_none())
+        || !turn.fold.turn.skills.is_empty()
+        || !settings.tools.is_empty()
+        || !settings.mcp_servers.is_empty()
+}
+
+/// A sandbox takes seconds to start, so it does so now only if the first request depends on it.
+async fn prepare_workspace(turn: &mut Turn<'_>) -> Result<(), Halt> {
+    if !turn.fold.turn.skills.is_empty() {
+        return turn.open_workspace().await.map(drop);
+    }
+    if turn.launcher.is_none() || turn.fold.unsaved_inputs.is_empty() || turn.foretell_input_names()
+    {
+        return Ok(());
+    }
+    if turn.fold.turn.has_attachments {
+        turn.open_workspace().await.map(drop)
+    } else {
+        turn.try_to_open_workspace().await
+    }
+}
+
 /// Saves the workspace and, unless the turn only changes hands, delivers its outputs.
-async fn put_away(turn: &mut Turn<'_>, ending: &Result<StopReason, Halt>) -> Result<(), Halt> {
+async fn put_away(turn: &mut Turn<'_>, ending: &Result<Completion, Halt>) -> Result<(), Halt> {
     match ending {
         Err(Halt::Lost) => return Err(Halt::Lost),
         Err(Halt::HandOff) => return turn.close_workspace().await.map(drop),
@@ -215,7 +245,14 @@ async fn put_away(turn: &mut Turn<'_>, ending: &Result<StopReason, Halt>) -> Res
         }
         Ok(_) | Err(Halt::Waiting { .. } | Halt::Limit(_) | Halt::Failed(_)) => {}
     }
-    if turn.fold.outputs.owed && turn.launcher.is_some() {
+    // Attachments that no tool has needed are saved now, since their files may be deleted later.
+    let is_worth_waiting = match ending {
+        Err(Halt::Cancelled) => false,
+        Err(Halt::Failed(failure)) => failure.kind != FailureKind::SandboxError,
+        Ok(_) | Err(_) => true,
+    };
+    let has_inputs = is_worth_waiting && !turn.fold.unsaved_inputs.is_empty();
+    if (turn.fold.outputs.owed || has_inputs) && turn.launcher.is_some() {
         turn.try_to_open_workspace().await?;
     }
     if turn.workspace.is_none() {
@@ -229,12 +266,17 @@ async fn put_away(turn: &mut Turn<'_>, ending: &Result<StopReason, Halt>) -> Res
 
 async fn release(
     turn: &mut Turn<'_>,
-    ending: Result<StopReason, Halt>,
+    ending: Result<Completion, Halt>,
     log_bytes: usize,
 ) -> Result<(), LeaseLost> {
     let lease = turn.lease;
+    let mut output = None;
     let (pause, outcome) = match ending {
-        Ok(stop) | Err(Halt::Limit(stop)) => (None, Outcome::Completed(stop)),
+        Ok(completion) => {
+            output = completion.output;
+            (None, Outcome::Completed(completion.stop))
+        }
+        Err(Halt::Limit(stop)) => (None, Outcome::Completed(stop)),
         Err(Halt::Failed(failure)) => (None, Outcome::Failed(failure)),
         Err(Halt::Cancelled) => (None, Outcome::Cancelled),
         Err(Halt::Lost) => return Err(LeaseLost),
@@ -261,6 +303,7 @@ async fn release(
     let end = Release::Settle(Settlement::End {
         outcome,
         usage: Some(turn.fold.turn.usage),
+        output,
     });
     let is_released = lease
         .release(&turn.staged, end, &mut turn.fold, log_bytes)

@@ -156,6 +156,7 @@ impl Turn<'_> {
             if self.fold.has_unsaved_changes || !self.fold.unsaved_inputs.is_empty() {
                 self.add(Body::WorkspaceSaved);
             }
+            self.note_saved_inputs(&scan);
             return Ok(());
         }
         if when == Save::IfDue
@@ -187,6 +188,7 @@ impl Turn<'_> {
             }
         };
         self.add(Body::WorkspaceSaved);
+        self.note_saved_inputs(&scan);
         self.note_saved_outputs(&scan);
         self.commit(StateChange::Workspace(&name)).await?;
         let mark = mark_of(Some(&name), &scan);

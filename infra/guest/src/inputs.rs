@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use myelin_protocol::fit_file_name;
+use myelin_protocol::input_names;
 
 /// Gives the first of `name`, `name (2)` and so on that is free or already has these bytes.
 pub(crate) fn place(folder: &Path, name: &str, source: &mut dyn Read) -> io::Result<String> {
@@ -17,19 +17,17 @@ pub(crate) fn place(folder: &Path, name: &str, source: &mut dyn Read) -> io::Res
         .permissions(readable)
         .tempfile_in(folder)?;
     let size = io::copy(source, &mut incoming)?;
-    let mut candidate = fit_file_name(name, "");
-    for next_number in 2.. {
+    for candidate in input_names(name) {
         let path = folder.join(&candidate);
         let Ok(taken) = path.symlink_metadata() else {
             incoming.persist_noclobber(path)?;
-            break;
+            return Ok(candidate);
         };
         if taken.is_file() && taken.len() == size && is_same(&path, incoming.path())? {
-            break;
+            return Ok(candidate);
         }
-        candidate = fit_file_name(name, &format!(" ({next_number})"));
     }
-    Ok(candidate)
+    Err(io::ErrorKind::AlreadyExists.into())
 }
 
 /// The files have the same length.

@@ -1,6 +1,7 @@
 //! The workspace as a whole: its fingerprint, and its archive.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File, Metadata, Permissions},
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, BufRead, BufReader, BufWriter, Read, Write},
@@ -10,7 +11,7 @@ use std::{
 };
 
 use flate2::{Compression, CrcReader, bufread::GzDecoder, write::GzEncoder};
-use myelin_protocol::{INPUTS, OUTPUTS, Output, SKILLS, Scan, WORKSPACE};
+use myelin_protocol::{INPUTS, LISTED_INPUTS, OUTPUTS, Output, SKILLS, Scan, WORKSPACE};
 
 use crate::files;
 
@@ -83,7 +84,13 @@ pub(crate) fn scan(with_outputs: bool) -> io::Result<Scan> {
         ..Scan::default()
     };
     let mut hasher = DefaultHasher::new();
+    let mut inputs = BTreeMap::new();
     for (path, metadata) in saved_entries()? {
+        if let Some(name) = path.file_name()
+            && path.parent() == Some(Path::new(INPUTS))
+        {
+            inputs.insert(name.to_string_lossy().into_owned(), metadata.len());
+        }
         (&path, metadata.mode()).hash(&mut hasher);
         scan.is_empty &=
             metadata.is_dir() && (path == Path::new(INPUTS) || path == Path::new(OUTPUTS));
@@ -122,6 +129,7 @@ pub(crate) fn scan(with_outputs: bool) -> io::Result<Scan> {
     }
     Ok(Scan {
         fingerprint: format!("{:016x}", hasher.finish()),
+        inputs: (inputs.len() <= LISTED_INPUTS).then_some(inputs),
         ..scan
     })
 }

@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use myelin_domain::{
-    config::{Config, Model},
+    config::Config,
     fold::Conversation,
     log::{Body, Record},
+    model::Model,
     settings::Settings,
     turn::{Failure, FailureKind, StopReason},
 };
 use myelin_llm::{CallOptions, Error, Provider};
 
-use crate::{Halt, Host, Images, Interrupt, Toolbox};
+use crate::{Halt, Host, Interrupt, Shown, Toolbox};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
@@ -28,7 +29,7 @@ pub struct Agent<'a> {
     /// What the sandbox has installed; `None` where there is no sandbox.
     pub inventory: Option<String>,
     pub cache_key: String,
-    pub images: Images,
+    pub shown: Shown,
 }
 
 /// Which conversation is meant: the session's own, or a sub-agent's.
@@ -49,12 +50,22 @@ impl Agent<'_> {
         self.host.stage(Record::under(level.parent, body));
     }
 
+    /// A sub-agent leaves a step for each agent above it, so that they can still answer.
+    pub(crate) fn steps_left(&self, level: Level) -> u32 {
+        let turn = &self.host.fold().turn;
+        let max_steps = turn
+            .budget
+            .max_steps
+            .unwrap_or(u32::MAX)
+            .min(self.config.limits.max_steps);
+        max_steps.saturating_sub(turn.steps + level.depth)
+    }
+
     /// How many tokens the turn may still spend, if it has a limit. Sub-agents' steps and tokens
     /// count too.
-    pub(crate) fn allowance(&self) -> Result<Option<u64>, Halt> {
+    pub(crate) fn allowance(&self, level: Level) -> Result<Option<u64>, Halt> {
         let turn = &self.host.fold().turn;
-        let max_steps = turn.budget.max_steps.unwrap_or(u32::MAX);
-        if turn.steps >= max_steps.min(self.config.limits.max_steps) {
+        if self.steps_left(level) == 0 {
             return Err(Halt::Limit(StopReason::MaxSteps));
         }
         match turn

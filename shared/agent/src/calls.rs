@@ -4,29 +4,24 @@
 use std::sync::Arc;
 
 use myelin_domain::{
-    content::{Block, Call, CallOutcome, Part, ToolResult},
+    content::{Block, Call, CallOutcome, ToolResult},
     fold::{OpenCall, Said},
     log::Body,
-    logged::Logged,
-    text::clip,
     tools::{Invocation, SandboxAction, changes_workspace},
     turn::{Answer, FailureKind, StopReason},
 };
 
-use myelin_sandbox::{Error, Sandbox, chunks_of, protocol::WORKSPACE};
+use myelin_sandbox::{Error, Sandbox};
 use serde_json::{Map, Value};
 
 use crate::{
     Agent, Halt, Interrupt, StepKind,
     agent::Level,
     mcp::{self, Mcp},
-    output::Output,
-    tokens,
+    output::{Enclosure, Output},
     toolbox::{LEVELS, Resolved},
     workspace::{self, ReadLimits},
 };
-
-const RESULT_BYTES: usize = 30_000;
 
 enum Begun<'a> {
     /// There is nothing to run.
@@ -101,7 +96,8 @@ impl<'a> Agent<'a> {
                     timeout: workspace::timeout(&action),
                 })?;
                 let limits = ReadLimits {
-                    shows_images: self.model.vision,
+                    shows_images: self.model.profile.vision,
+                    shows_pdfs: self.model.profile.pdf,
                     text_bytes: self.result_bytes(),
                 };
                 Begun::Job(Job::Sandbox(self.host.sandbox().await?, action, limits))
@@ -129,17 +125,6 @@ impl<'a> Agent<'a> {
         Ok(begun)
     }
 
-    async fn record(&mut self, level: Level<'_>, call: &Call, output: Output) -> Result<(), Halt> {
-        let mut result = ToolResult::new(&call.id, output.outcome, output.text);
-        for image in output.images {
-            result.content.push(Part::Media(
-                self.host.put_media(&image.mime_type, image.bytes).await?,
-            ));
-        }
-        self.stage(level, Body::ToolResult(result));
-        Ok(())
-    }
-
     /// Only a whole answer is a success. Trouble with the sub-agent's model is the parent's to judge.
     async fn run_sub_agent(&mut self, level: Level<'_>, call: &Call) -> Result<Output, Halt> {
         let child = Level {
@@ -150,7 +135,8 @@ impl<'a> Agent<'a> {
             Ok((StopReason::EndTurn, text)) if !text.is_empty() => return Ok(Output::text(text)),
             Ok((StopReason::EndTurn, _)) => "gave no answer.".to_owned(),
             Ok((StopReason::Refusal, _)) => "refused the task.".to_owned(),
-            Ok((StopReason::MaxOutputTokens | StopReason::MaxTokens | StopReason::MaxSteps, _)) => {
+            Ok((StopReason::MaxOutputTokens | StopReason::MaxTokens | StopReason::MaxSteps, _))
+            | Err(Halt::Limit(StopReason::MaxSteps)) => {
                 "was cut off by a limit before it finished.".to_owned()
             }
             Err(Halt::Failed(failure)) if is_about_one_conversation(failure.kind) => {
@@ -189,45 +175,6 @@ impl<'a> Agent<'a> {
             }
         }
     }
-
-    fn result_bytes(&self) -> usize {
-        RESULT_BYTES.min(tokens::room(self.model) / 4 * tokens::BYTES_PER_TOKEN)
-    }
-
-    /// Keeps the head and tail of a long output, and saves the whole where the agent can read it.
-    async fn shorten(&mut self, call: &Call, mut output: Output) -> Result<Output, Halt> {
-        if output.text.len() <= self.result_bytes() {
-            return Ok(output);
-        }
-        let clipped = clip(&output.text, self.result_bytes());
-        let whole = std::mem::replace(&mut output.text, clipped);
-        if !self.tools.has_sandbox {
-            return Ok(output);
-        }
-        let path = format!("{WORKSPACE}/.tool-output/{}.txt", call.id);
-        let written = match self.host.sandbox().await {
-            Ok(sandbox) => {
-                self.interrupt
-                    .or(sandbox.write(&path, chunks_of(whole)))
-                    .await
-            }
-            Err(halt) => Err(halt),
-        };
-        match written {
-            Ok(written) => {
-                if written
-                    .or_log("the whole of a long result was not saved")
-                    .is_some()
-                {
-                    output.text += &format!("\n[The whole output is in {path}]");
-                }
-            }
-            Err(Halt::Lost) => return Err(Halt::Lost),
-            // The call has run, so its result must be kept even if the whole of it cannot be.
-            Err(_) => {}
-        }
-        Ok(output)
-    }
 }
 
 /// `None` is an approval, after which the call runs.
@@ -248,12 +195,17 @@ fn output_of_answer(answer: Option<Answer>) -> Option<Output> {
         }
         Some(Answer::Result {
             content,
-            is_error: false,
-        }) => Output::text(content),
-        Some(Answer::Result {
-            content,
-            is_error: true,
-        }) => Output::error(content),
+            is_error,
+            files,
+        }) => Output {
+            text: content,
+            outcome: if is_error {
+                CallOutcome::Failed
+            } else {
+                CallOutcome::Succeeded
+            },
+            enclosures: files.into_iter().map(Enclosure::Upload).collect(),
+        },
         None => Output::new(
             CallOutcome::NotRun,
             "The client's answer to this call is missing, so it did not run.",
@@ -267,11 +219,13 @@ fn is_about_one_conversation(failure: FailureKind) -> bool {
         | FailureKind::ModelAuth
         | FailureKind::ModelQuota
         | FailureKind::ModelRejected
-        | FailureKind::ContextOverflow => true,
+        | FailureKind::ContextOverflow
+        | FailureKind::RepeatedCall => true,
         FailureKind::SandboxError
         | FailureKind::WorkerLost
         | FailureKind::WaitExpired
         | FailureKind::TurnTooLong
+        | FailureKind::InvalidOutput
         | FailureKind::UnknownModel => false,
     }
 }

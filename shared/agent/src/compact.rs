@@ -92,6 +92,7 @@ fn as_text(messages: &[Message]) -> String {
         match message {
             Message::User(said) | Message::Note(said) => add("user", said),
 
+            Message::Attached(_) => {}
             Message::Quoted(said) => add("earlier summary", said),
             Message::Results(results) => results
                 .iter()
@@ -154,6 +155,16 @@ impl Agent<'_> {
         Ok([compacted].into_iter().chain(warning).collect())
     }
 
+    /// Thinking counts against the limit on a reply, and some models cannot be told to do without it.
+    fn with_room_to_think(&self, tokens: u32) -> u32 {
+        let thinking = if self.model.profile.thinks_unasked {
+            tokens * 3
+        } else {
+            0
+        };
+        (tokens + thinking).min(self.model.output_reserve())
+    }
+
     /// The summary with the next part in it. `None` if the model's reply cannot serve as one.
     async fn summarise_part(
         &self,
@@ -175,7 +186,9 @@ impl Agent<'_> {
                 )],
                 tools: &[],
                 thinking: false,
-                max_output_tokens: Some(summary.max_tokens as u32),
+                effort: None,
+                output_schema: None,
+                max_output_tokens: Some(self.with_room_to_think(summary.max_tokens as u32)),
                 cache_key: &self.cache_key,
             };
             let mut reply = Reply::default();

@@ -8,11 +8,12 @@ use myelin_domain::{
     fold::Fold,
     id::EventId,
     log::{Channel, Record},
+    resource::FileRef,
     turn::Answer,
 };
 use myelin_sandbox::Sandbox;
 
-use crate::Halt;
+use crate::{Halt, media::Prepared};
 
 #[async_trait]
 pub trait Host: Send + Sync {
@@ -33,6 +34,9 @@ pub trait Host: Send + Sync {
     async fn answer(&self, call_id: &str) -> Result<Option<Answer>, Halt>;
     async fn put_media(&self, mime_type: &str, bytes: Vec<u8>) -> Result<Media, Halt>;
     async fn media(&self, media: &Media) -> Result<Option<Vec<u8>>, Halt>;
+
+    /// One of the project's files as a model can be shown it, or why it cannot be.
+    async fn prepare_file(&self, file: &FileRef) -> Result<Result<Prepared, String>, Halt>;
 
     /// The session's sandbox with its workspace in place, started on first use.
     async fn sandbox(&mut self) -> Result<Arc<dyn Sandbox>, Halt>;

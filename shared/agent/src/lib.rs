@@ -1,28 +1,35 @@
 //! The agent's loop. It knows no store and no HTTP API: all that it remembers is in the fold that
 //! its `Host` keeps, so any worker can take a turn up where another left it.
 
+mod advice;
 mod agent;
+mod answer;
 mod calls;
 mod compact;
 mod host;
-mod images;
+
 mod interrupt;
 pub mod mcp;
+pub mod media;
 mod notes;
 mod output;
 mod prompt;
 mod reply;
+mod results;
 mod sample;
+mod shown;
 #[cfg(test)]
 mod testing;
 mod tokens;
+mod tool_schema;
 mod toolbox;
 pub mod transcript;
 mod turn;
 mod workspace;
 
 pub use agent::Agent;
+pub use answer::Completion;
 pub use host::{Host, StepKind};
-pub use images::Images;
 pub use interrupt::{Halt, Interrupt};
+pub use shown::Shown;
 pub use toolbox::Toolbox;

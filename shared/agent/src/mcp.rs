@@ -1,10 +1,10 @@
 //! The tools of a session's MCP servers.
 
+mod content;
 mod mask;
 
 use std::time::Duration;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use myelin_domain::{
     content::CallOutcome,
     limits::MCP_REPLY_BYTES,
@@ -14,10 +14,13 @@ use myelin_domain::{
     text::{causes, clip, is_plain_name, quote, tool_name_stem},
     tools::{MCP_TOOL_PREFIX, ToolSpec, is_rule_for_server},
 };
-use myelin_outbound::Guard;
+use myelin_outbound::{Guard, Redirects};
 use rmcp::{
     RoleClient,
-    model::{CallToolRequestParams, ProtocolVersion},
+    model::{
+        CallToolRequestParams, ClientRequest, ListToolsRequest, PaginatedRequestParams,
+        ProtocolVersion,
+    },
     service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
         StreamableHttpClientTransport,
@@ -26,21 +29,21 @@ use rmcp::{
 };
 use serde_json::{Map, Value};
 
-use self::mask::Mask;
-use crate::{
-    notes::escape,
-    output::{Output, OutputImage},
-};
+use self::{content::output_of, mask::Mask};
+use crate::{notes::escape, output::Output};
 
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 /// A server that ignores the probe for the newest revision costs 10 s before the older handshake is tried.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const TOOLS_PER_SERVER: usize = 256;
 const LIST_PAGES: usize = 16;
+const INSTRUCTIONS_BYTES: usize = 8 * 1024;
 
 struct Connection {
     service: RunningService<RoleClient, ()>,
     mask: Mask,
+    /// What the server says of its use, as a paragraph of the system prompt.
+    instructions: Option<String>,
 }
 
 pub(crate) struct Tool {
@@ -84,12 +87,9 @@ fn tool_name(server: &McpEndpoint, all: &[McpEndpoint], tool: &str) -> String {
     )
 }
 
-async fn connect(
-    server: &McpEndpoint,
-    guard: &Guard,
-) -> Result<(Connection, Vec<rmcp::model::Tool>), String> {
+async fn connect(server: &McpEndpoint, guard: &Guard) -> Result<(Connection, Vec<Value>), String> {
     let mask = Mask::of(&server.headers);
-    let (client, url) = guard.client_for(&server.url)?;
+    let (client, url) = guard.client_for(&server.url, Redirects::SameOrigin)?;
     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
     config.custom_headers = server
         .headers
@@ -119,20 +119,56 @@ async fn connect(
                 }
                 _ => explain(&error, &mask),
             })?;
-    let tools = connection
-        .list_all_tools_with_max_pages(LIST_PAGES)
-        .await
-        .map_err(|error| explain(&error, &mask))?
-        .items;
-    if tools.len() > TOOLS_PER_SERVER {
-        return Err(format!("it has more than {TOOLS_PER_SERVER} tools"));
-    }
+    let tools = list_tools(&connection, &mask).await?;
+    let info = connection.peer_info();
+    let said = info.as_ref().and_then(|info| info.instructions.as_deref());
+    let instructions = said.filter(|said| !said.trim().is_empty()).map(|said| {
+        let said = clip(&escape(&mask.in_data(said)), INSTRUCTIONS_BYTES);
+        format!(
+            "The MCP server {} says this of its tools: {}",
+            escape(&quote(&server.name)),
+            quote(&said)
+        )
+    });
     Ok((
         Connection {
             service: connection,
             mask,
+            instructions,
         },
         tools,
+    ))
+}
+
+/// As plain JSON, since the library's own type refuses the whole list over one odd tool.
+async fn list_tools(
+    service: &RunningService<RoleClient, ()>,
+    mask: &Mask,
+) -> Result<Vec<Value>, String> {
+    let mut tools = Vec::new();
+    let mut cursor = None;
+    for _ in 0..LIST_PAGES {
+        let request =
+            ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+        let page = service
+            .send_request(ClientRequest::ListToolsRequest(request))
+            .await;
+        let mut page = serde_json::json!(page.map_err(|error| explain(&error, mask))?);
+        let listed = page.get_mut("tools").and_then(Value::as_array_mut);
+        tools.append(listed.ok_or("its list of tools cannot be read")?);
+        if tools.len() > TOOLS_PER_SERVER {
+            return Err(format!("it has more than {TOOLS_PER_SERVER} tools"));
+        }
+        cursor = page["nextCursor"]
+            .as_str()
+            .filter(|next| !next.is_empty())
+            .map(str::to_owned);
+        if cursor.is_none() {
+            return Ok(tools);
+        }
+    }
+    Err(format!(
+        "its list of tools has more than {LIST_PAGES} pages"
     ))
 }
 
@@ -181,23 +217,21 @@ impl Mcp {
         server: &McpEndpoint,
         all: &[McpEndpoint],
         connection: Connection,
-        mut tools: Vec<rmcp::model::Tool>,
+        mut tools: Vec<Value>,
     ) {
         // A steady order keeps the provider's prompt cache valid.
-        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        tools.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
         for tool in tools {
-            let name = tool_name(server, all, &tool.name);
-            let mut schema = (*tool.input_schema).clone();
-            schema.insert("type".to_owned(), "object".into());
-            schema
-                .entry("properties")
-                .or_insert_with(|| Map::new().into());
+            let Some(original) = tool["name"].as_str() else {
+                continue;
+            };
+            let name = tool_name(server, all, original);
             let clean = |text: &str| escape(&connection.mask.in_data(text)).into_owned();
             let description = clip(
-                &clean(tool.description.as_deref().unwrap_or(&tool.name)),
+                &clean(tool["description"].as_str().unwrap_or(original)),
                 4096,
             );
-            let mut input_schema = Value::from(schema);
+            let mut input_schema = tool["inputSchema"].clone();
             edit_strings(&mut input_schema, &clean);
             if self.find(&name).is_none() {
                 let spec = ToolSpec {
@@ -210,7 +244,7 @@ impl Mcp {
                     spec,
                     connection: self.connections.len(),
                     server_name,
-                    original: tool.name.into_owned(),
+                    original: original.to_owned(),
                 });
             }
         }
@@ -219,6 +253,12 @@ impl Mcp {
 
     pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
         self.tools.iter().map(|tool| &tool.spec)
+    }
+
+    pub(crate) fn instructions(&self) -> impl Iterator<Item = &str> {
+        self.connections
+            .iter()
+            .filter_map(|connection| connection.instructions.as_deref())
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<&Tool> {
@@ -233,8 +273,9 @@ impl Mcp {
     }
 
     pub(crate) async fn call(&self, tool: &Tool, input: Map<String, Value>) -> Output {
-        let request = CallToolRequestParams::new(tool.original.clone()).with_arguments(input);
-        let Connection { service, mask } = &self.connections[tool.connection];
+        let request = CallToolRequestParams::new(tool.original.clone())
+            .with_arguments(tool.spec.coerce(input));
+        let Connection { service, mask, .. } = &self.connections[tool.connection];
         match tokio::time::timeout(CALL_TIMEOUT, service.call_tool(request)).await {
             Ok(Ok(result)) => {
                 let output = output_of(&serde_json::to_value(result).unwrap_or_default());
@@ -275,45 +316,5 @@ fn edit_strings(value: &mut Value, edit: &impl Fn(&str) -> String) {
             .values_mut()
             .for_each(|field| edit_strings(field, edit)),
         Value::Null | Value::Bool(_) | Value::Number(_) => {}
-    }
-}
-
-fn image_of(item: &Value) -> Option<OutputImage> {
-    let mime_type = item["mimeType"]
-        .as_str()
-        .filter(|_| item["type"] == "image")?;
-    let is_usual = ["image/png", "image/jpeg", "image/gif", "image/webp"].contains(&mime_type);
-    let bytes = STANDARD
-        .decode(item["data"].as_str().filter(|_| is_usual)?)
-        .ok()?;
-    Some(OutputImage {
-        mime_type: mime_type.to_owned(),
-        bytes,
-    })
-}
-
-fn output_of(result: &Value) -> Output {
-    let mut lines = Vec::new();
-    let mut images = Vec::new();
-    for item in result["content"].as_array().into_iter().flatten() {
-        images.extend(image_of(item));
-        let text = [&item["text"], &item["resource"]["text"], &item["uri"]]
-            .into_iter()
-            .find_map(Value::as_str);
-        let kind = item["type"].as_str().unwrap_or_default();
-        lines.push(text.map_or_else(|| format!("[{kind}]"), str::to_owned));
-    }
-    if lines.is_empty() && !result["structuredContent"].is_null() {
-        lines.push(result["structuredContent"].to_string());
-    }
-    let outcome = if result["isError"] == true {
-        CallOutcome::Failed
-    } else {
-        CallOutcome::Succeeded
-    };
-    Output {
-        text: lines.join("\n"),
-        outcome,
-        images,
     }
 }

@@ -1,17 +1,23 @@
 //! What a tool gives back.
 
-use myelin_domain::content::CallOutcome;
+use myelin_domain::{content::CallOutcome, resource::FileRef};
+
+use crate::media::Prepared;
 
 /// A failure is an output too: the model reads it and decides what to do.
 pub(crate) struct Output {
     pub text: String,
     pub outcome: CallOutcome,
-    pub images: Vec<OutputImage>,
+    pub enclosures: Vec<Enclosure>,
 }
 
-pub(crate) struct OutputImage {
-    pub mime_type: String,
-    pub bytes: Vec<u8>,
+/// What a result has besides text.
+pub(crate) enum Enclosure {
+    Ready(Prepared),
+    /// Bytes of any kind, and the extension that a file of them should have.
+    Raw(Vec<u8>, &'static str),
+    /// One of the project's files, which the client named.
+    Upload(FileRef),
 }
 
 impl Output {
@@ -19,7 +25,7 @@ impl Output {
         Self {
             text: text.into(),
             outcome,
-            images: Vec::new(),
+            enclosures: Vec::new(),
         }
     }
 

@@ -1,12 +1,15 @@
-//! The words that Myelin adds to a conversation. None holds a date or an id, so providers' caches
-//! keep matching.
+//! The words that Myelin adds to a conversation. They are the same in every later request, so that
+//! providers' caches keep matching: the time belongs to a message, not to the system prompt.
 
 use myelin_domain::{
-    fold::{Attachment, Place},
+    fold::{Attachment, Place, Request},
+    log::Preview,
     resource::Skill,
     text::quote,
 };
 use myelin_sandbox::protocol::{INPUTS, SKILLS};
+
+use serde_json::Value;
 
 use crate::{Agent, agent::Level, notes};
 
@@ -21,10 +24,13 @@ impl Agent<'_> {
             Some(inventory) => sandbox(inventory, self.config.sandbox.network),
             None => "You have no shell and no files here.".to_owned(),
         });
+        paragraphs.extend(self.tools.mcp.instructions().map(str::to_owned));
         if level.parent.is_some() {
             let task = "Another agent gave you this task. It sees only your last message, so put your whole \
                 result there.";
             paragraphs.push(task.to_owned());
+        } else if let Some(schema) = &self.settings.output_schema {
+            paragraphs.push(answer_format("each message", schema));
         }
         let instruction = self.settings.instruction.clone();
         paragraphs.extend(instruction.filter(|instruction| !instruction.trim().is_empty()));
@@ -46,42 +52,72 @@ fn sandbox(inventory: &str, has_network: bool) -> String {
     )
 }
 
-/// What came with a message, if anything did.
-pub(crate) fn attached(attachments: &[Attachment], skills: &[Skill]) -> Option<String> {
+fn answer_format(to_what: &str, schema: &Value) -> String {
+    format!(
+        "Your final answer to {to_what} must be one JSON value, with no other text, that matches this JSON Schema:\n{schema}"
+    )
+}
+
+/// The notes that follow a message. `is_shown` has a flag for each attachment.
+pub(crate) fn about(request: &Request, is_shown: &[bool], has_sandbox: bool) -> Vec<String> {
+    let mut notes = Vec::from_iter(
+        request
+            .sent_at
+            .map(|time| format!("Sent on {}.", time.in_words())),
+    );
     let mut lines = Vec::new();
-    if !attachments.is_empty() {
+    if !request.attachments.is_empty() {
         lines.push("Attached files:".to_owned());
     }
-    for Attachment { file, place } in attachments {
-        let (name, remark) = match place {
-            Place::Named(name) => (format!("{INPUTS}/{name}"), ""),
-            Place::Pending => (file.filename.clone(), ", which is not in the sandbox yet"),
-            Place::Missing => (
-                file.filename.clone(),
-                ", which could not be put in the sandbox",
-            ),
-        };
-        lines.push(format!(
-            "- {} ({}, {} bytes){remark}",
-            quote(&name),
-            quote(&file.mime_type),
-            file.size_bytes
-        ));
+    for (attachment, &is_shown) in request.attachments.iter().zip(is_shown) {
+        lines.push(attachment_line(attachment, is_shown, has_sandbox));
     }
-    if !skills.is_empty() {
+    if has_sandbox && !request.skills.is_empty() {
         lines.push(
             "Skills for this turn. When one fits the task, read its SKILL.md first and follow it:"
                 .to_owned(),
         );
+        for Skill {
+            name, description, ..
+        } in &request.skills
+        {
+            lines.push(format!(
+                "- {name}: {} ({SKILLS}/{name}/SKILL.md)",
+                quote(description)
+            ));
+        }
     }
-    for Skill {
-        name, description, ..
-    } in skills
-    {
-        lines.push(format!(
-            "- {name}: {} ({SKILLS}/{name}/SKILL.md)",
-            quote(description)
-        ));
-    }
-    (!lines.is_empty()).then(|| lines.join("\n"))
+    lines.extend(
+        request
+            .output_schema
+            .as_ref()
+            .map(|schema| answer_format("this one message", schema)),
+    );
+    notes.extend((!lines.is_empty()).then(|| lines.join("\n")));
+    notes
+}
+
+fn attachment_line(attachment: &Attachment, is_shown: bool, has_sandbox: bool) -> String {
+    let file = &attachment.file;
+    let (name, whereabouts) = match &attachment.place {
+        _ if !has_sandbox => (file.filename.clone(), ""),
+        Place::Named(name) => (format!("{INPUTS}/{name}"), ""),
+        Place::Pending => (file.filename.clone(), ", which is not in the sandbox yet"),
+        Place::Missing => (
+            file.filename.clone(),
+            ", which could not be put in the sandbox",
+        ),
+    };
+    let sight = match attachment.preview {
+        _ if is_shown => ". It is shown below.",
+        _ if !has_sandbox => ". You cannot see or open it. Say so, and do not guess what it holds.",
+        Some(Preview::Shown(_) | Preview::NotShown(_)) => ". You cannot see it here.",
+        Some(Preview::Nothing) | None => "",
+    };
+    format!(
+        "- {} ({}, {} bytes){whereabouts}{sight}",
+        quote(&name),
+        quote(&file.mime_type),
+        file.size_bytes
+    )
 }

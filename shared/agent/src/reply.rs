@@ -13,6 +13,9 @@ use myelin_domain::{
 
 use crate::{Agent, Halt, agent::Level};
 
+/// Gateways to Gemini put its whole signature in the id.
+const PROVIDER_ID_BYTES: usize = 64 * 1024;
+
 #[derive(Default)]
 pub(crate) struct Streamed {
     pub reply: myelin_llm::Reply,
@@ -58,6 +61,8 @@ impl Agent<'_> {
             usage: reply.usage,
             stop,
             omitted_refused: false,
+            paused: reply.paused,
+            dropped_thinking: reply.dropped_thinking,
         };
         let mut records = vec![Record::under(level.parent, Body::Reply(opening))];
         for (id, block) in blocks {
@@ -97,7 +102,13 @@ fn repair(call: &mut Call, event: EventId, fold: &Fold, ids_in_reply: &mut HashS
         || fold.is_call_id_taken(&call.id)
         || !ids_in_reply.insert(call.id.clone())
     {
-        call.id = format!("call_{}", &event.0.simple().to_string()[..24]);
+        let given = std::mem::replace(
+            &mut call.id,
+            format!("call_{}", &event.0.simple().to_string()[..24]),
+        );
+        let is_usable =
+            given.len() <= PROVIDER_ID_BYTES && given.chars().all(|c| c.is_ascii_graphic());
+        call.provider_id = Some(if is_usable { given } else { String::new() });
     }
     if !is_plain_name(&call.name) {
         let cleaned = call

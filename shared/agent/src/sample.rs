@@ -7,7 +7,8 @@ use myelin_domain::{
     fold::Conversation,
     id::EventId,
     log::{Body, Channel, Withheld},
-    turn::{Failure, FailureKind, RetryReason, StopReason, WarningCode},
+    providers::TypedAnswers,
+    turn::{Failure, FailureKind, RetryReason, StopReason, Usage, WarningCode},
 };
 use myelin_llm::{Error, Request};
 
@@ -49,7 +50,8 @@ impl Agent<'_> {
     /// left out only once a request without it has succeeded just after one with it failed.
     pub(crate) async fn sample(&mut self, level: Level<'_>) -> Result<(), Halt> {
         self.interrupt.check().await?;
-        self.allowance()?;
+        self.allowance(level)?;
+        self.advise(level)?;
         self.host.begin_step(StepKind::ModelCall)?;
         let mut tries = Tries::default();
         let failure = match self.ask(level, None, &mut tries).await {
@@ -130,22 +132,28 @@ impl Agent<'_> {
         withheld: Option<&Withheld>,
         tries: &mut Tries,
     ) -> Result<Attempt, Halt> {
-        let allowance = self.allowance()?;
-        let mut images = std::mem::take(&mut self.images);
+        let allowance = self.allowance(level)?;
+        let mut shown = std::mem::take(&mut self.shown);
         let mut conversation = Cow::Borrowed(self.conversation(level));
         if let Some(withheld) = withheld {
             conversation.to_mut().withhold(withheld);
         }
-        if self.model.vision {
-            self.interrupt
-                .or(images.load(&*self.host, &conversation))
-                .await??;
-        }
+        self.interrupt
+            .or(shown.load(&*self.host, &conversation, self.model))
+            .await??;
+        let output_schema = self.output_schema(level);
+        let is_repair = output_schema.is_some() && self.host.fold().turn.repairs > 0;
+        let tools = match self.model.profile.typed_answers {
+            TypedAnswers::WithoutTools if is_repair => Cow::default(),
+            _ => self.tools.specs(level.depth),
+        };
         let request = Request {
             model: self.model,
             system: &self.system_prompt(level),
-            messages: &transcript::messages(&conversation, &images),
-            tools: &self.tools.specs(level.depth),
+            messages: &transcript::messages(&conversation, &shown, self.tools.has_sandbox),
+            tools: &tools,
+            effort: self.settings.reasoning_effort,
+            output_schema,
             thinking: self.settings.thinking_enabled,
             max_output_tokens: allowance
                 .filter(|&left| left < self.model.output_reserve().into())
@@ -153,7 +161,7 @@ impl Agent<'_> {
             cache_key: &self.cache_key,
         };
         let attempt = self.request_or_summarise(level, request, tries).await;
-        self.images = images;
+        self.shown = shown;
         attempt
     }
 
@@ -163,13 +171,9 @@ impl Agent<'_> {
         request: Request<'_>,
         tries: &mut Tries,
     ) -> Result<Attempt, Halt> {
-        let Request {
-            system,
-            tools,
-            messages,
-            ..
-        } = request;
-        if tries.compactions == 0 && tokens::is_nearly_full(self.model, system, tools, messages) {
+        let messages = request.messages;
+        let reported = self.conversation(level).prompt_tokens();
+        if tries.compactions == 0 && tokens::is_nearly_full(request, reported) {
             match self.summarise(messages, 0, tries.refused_summary).await {
                 // The prompt itself may still pass.
                 Err(Halt::Failed(failure)) if failure.kind == FailureKind::ModelRejected => {}
@@ -213,6 +217,9 @@ impl Agent<'_> {
                 {
                     reply.stop = Some(StopReason::MaxTokens);
                 }
+                if reply.usage == Usage::default() {
+                    reply.usage = tokens::estimate_usage(request, reply);
+                }
                 Attempt::Replied(streamed)
             }
             Ok(Err(error)) => {
@@ -222,7 +229,7 @@ impl Agent<'_> {
             Err(halt) => {
                 // Providers report usage last, so a reply that is cut short would otherwise be free.
                 if !reply.blocks.is_empty() {
-                    reply.usage = tokens::estimate_usage(request.system, request.messages, reply);
+                    reply.usage = tokens::estimate_usage(request, reply);
                 }
                 reply.stop = None;
                 Attempt::Interrupted(streamed, halt)
@@ -267,7 +274,9 @@ fn omissions_after(failure: &Failure, conversation: &Conversation) -> Vec<Withhe
         | FailureKind::WorkerLost
         | FailureKind::WaitExpired
         | FailureKind::TurnTooLong
-        | FailureKind::UnknownModel => false,
+        | FailureKind::UnknownModel
+        | FailureKind::InvalidOutput
+        | FailureKind::RepeatedCall => false,
     });
     omissions
 }

@@ -1,12 +1,13 @@
 //! Estimating tokens without a tokenizer.
 
-use myelin_domain::{config::Model, content::Block, tools::ToolSpec, turn::Usage};
-use myelin_llm::{CallResult, Message, Reply};
+use myelin_domain::{content::Block, model::Model, to_json, turn::Usage};
+use myelin_llm::{CallResult, Message, Reply, Request};
 
 /// Tokenizers differ, so a token is taken to be this few bytes. That also holds for Chinese, at
 /// three bytes a character.
 pub(crate) const BYTES_PER_TOKEN: usize = 3;
-const TOKENS_PER_IMAGE: usize = 1600;
+/// A PDF may be far more, which the provider's own count then shows.
+const MEDIA_BYTES: usize = 1600 * BYTES_PER_TOKEN;
 /// What a message or a call takes besides its text.
 const FRAMING_BYTES: usize = 24;
 
@@ -15,27 +16,36 @@ pub(crate) fn room(model: &Model) -> usize {
     (model.context_window - model.output_reserve()) as usize
 }
 
-fn bytes_of(message: &Message) -> usize {
+/// The size of messages, with `measure` for each text in them.
+fn size_of(messages: &[Message], measure: fn(&str) -> usize) -> usize {
     let of_block = |block: &&Block| match block {
-        Block::Text { text } | Block::Thinking { text, .. } => text.len(),
-        Block::Call(call) => FRAMING_BYTES + call.name.len() + call.arguments.len(),
+        Block::Text { text } | Block::Thinking { text, .. } => measure(text),
+        Block::Call(call) => FRAMING_BYTES + call.name.len() + measure(&call.arguments),
         Block::Opaque { item } => item.to_string().len(),
     };
     let of_result = |result: &CallResult| {
-        FRAMING_BYTES + result.text.len() + result.images.len() * TOKENS_PER_IMAGE * BYTES_PER_TOKEN
+        FRAMING_BYTES + measure(&result.text) + result.media.len() * MEDIA_BYTES
     };
-    let content = match message {
-        Message::User(text) | Message::Note(text) | Message::Quoted(text) => text.len(),
+    let of_message = |message: &Message| match message {
+        Message::User(text) | Message::Note(text) | Message::Quoted(text) => measure(text),
+        Message::Attached(_) => MEDIA_BYTES,
         Message::Assistant { blocks, .. } => blocks.iter().map(of_block).sum(),
         Message::Results(results) => results.iter().map(of_result).sum(),
     };
-    FRAMING_BYTES + content
+    messages
+        .iter()
+        .map(|message| FRAMING_BYTES + of_message(message))
+        .sum()
 }
 
-/// What the provider has reported of an unfinished reply, and for the rest a low guess of four
-/// bytes a token.
-pub(crate) fn estimate_usage(system: &str, messages: &[Message], reply: &Reply) -> Usage {
-    let read = (system.len() + messages.iter().map(bytes_of).sum::<usize>()) as u64 / 4;
+/// Many tokenizers give each digit a token of its own.
+fn with_digits_as_tokens(text: &str) -> usize {
+    text.len() + text.bytes().filter(u8::is_ascii_digit).count() * (BYTES_PER_TOKEN - 1)
+}
+
+/// What the provider has reported of a reply, and for the rest a low guess of four bytes a token.
+pub(crate) fn estimate_usage(request: Request, reply: &Reply) -> Usage {
+    let read = (request.system.len() + size_of(request.messages, str::len)) as u64 / 4;
     let written = reply.bytes().div_ceil(4) as u64;
     Usage {
         input_tokens: if reply.usage.input_tokens > 0 {
@@ -48,19 +58,31 @@ pub(crate) fn estimate_usage(system: &str, messages: &[Message], reply: &Reply) 
     }
 }
 
-/// Whether the prompt nears the window, and enough of it could go for a summary to help.
-pub(crate) fn is_nearly_full(
-    model: &Model,
-    system: &str,
-    tools: &[ToolSpec],
-    messages: &[Message],
-) -> bool {
-    let room = room(model) * BYTES_PER_TOKEN;
-    let said: usize = messages.iter().map(bytes_of).sum();
-    let request = messages
+/// Whether the prompt nears the window, and enough of it could go for a summary to help. `reported`
+/// is the provider's own count of the prompt before its latest reply, or zero.
+pub(crate) fn is_nearly_full(request: Request, reported: u64) -> bool {
+    let messages = request.messages;
+    let room = room(request.model) * BYTES_PER_TOKEN;
+    let latest_reply = messages
         .iter()
-        .rfind(|message| matches!(message, Message::User(_)))
-        .map_or(0, bytes_of);
-    let is_full = || system.len() + myelin_domain::to_json(&tools).len() + said > room / 10 * 9;
-    said - request > room / 3 && is_full()
+        .rposition(|message| matches!(message, Message::Assistant { .. }));
+    let (counted, new) = messages.split_at(latest_reply.unwrap_or(0));
+    let counted = size_of(counted, str::len);
+    let reported = reported as usize * BYTES_PER_TOKEN;
+    let new = size_of(new, with_digits_as_tokens);
+    if counted.max(reported) + new <= room / 3 {
+        return false;
+    }
+    let fixed = request.system.len() + to_json(&request.tools).len();
+    let whole = (fixed + counted).max(reported) + new;
+    // A summary replaces neither the latest message nor what came with it.
+    let from_message = messages
+        .iter()
+        .rposition(|message| matches!(message, Message::User(_)));
+    let from_message = &messages[from_message.unwrap_or(messages.len())..];
+    let message = from_message
+        .split(|message| matches!(message, Message::Assistant { .. }))
+        .next();
+    let kept = fixed + size_of(message.unwrap_or_default(), with_digits_as_tokens);
+    whole > room / 10 * 9 && whole.saturating_sub(kept) > room / 3
 }

@@ -1,25 +1,31 @@
 //! Which tools a turn has: the built-in ones, the client's, and its MCP servers'.
 
+use std::borrow::Cow;
+
 use myelin_domain::{
     content::Call,
+    model::Model,
     settings::Settings,
+    text::clip,
     tools::{BUILT_IN, BuiltIn, Effect, Invocation, ToolSpec},
     turn::{Needs, PendingCall},
 };
 use serde_json::{Map, Value};
 
-use crate::mcp::{self, Mcp};
+use crate::{
+    mcp::{self, Mcp},
+    tool_schema,
+};
 
 /// The session's own conversation and two levels of sub-agents below it.
 pub(crate) const LEVELS: u32 = 3;
 
-#[derive(Clone, Copy)]
 pub struct Toolbox<'a> {
-    pub settings: &'a Settings,
-    pub mcp: &'a Mcp,
-    pub has_sandbox: bool,
-    /// False for a model that takes no tools.
-    pub is_offered: bool,
+    settings: &'a Settings,
+    pub(crate) mcp: &'a Mcp,
+    pub(crate) has_sandbox: bool,
+    /// What the session's own conversation is offered.
+    specs: Vec<ToolSpec>,
 }
 
 /// What a call means.
@@ -30,18 +36,60 @@ pub(crate) enum Resolved<'a> {
 }
 
 impl<'a> Toolbox<'a> {
-    pub(crate) fn specs(&self, depth: u32) -> Vec<ToolSpec> {
-        if !self.is_offered {
-            return Vec::new();
+    /// Also gives a message for each tool that the model cannot be offered.
+    pub fn new(
+        settings: &'a Settings,
+        mcp: &'a Mcp,
+        model: &Model,
+        has_sandbox: bool,
+    ) -> (Self, Vec<String>) {
+        let built_in = BUILT_IN
+            .iter()
+            .filter(|tool| has_sandbox || !tool.needs_sandbox());
+        let mut specs: Vec<_> = built_in.map(|tool| tool.spec.clone()).collect();
+        let mut problems = Vec::new();
+        for spec in settings.tools.iter().chain(mcp.specs()) {
+            match tool_schema::adapt(&spec.input_schema) {
+                Ok(input_schema) => specs.push(ToolSpec {
+                    input_schema,
+                    ..spec.clone()
+                }),
+                Err(why) => {
+                    problems.push(format!("The tool {} is left out, since {why}.", spec.name))
+                }
+            }
         }
-        let is_usable = |tool: &&BuiltIn| match tool.effect {
-            Effect::ReadsWorkspace | Effect::ChangesWorkspace => self.has_sandbox,
-            Effect::Delegates => depth + 1 < LEVELS,
+        let limit = model.profile.max_tools;
+        if !model.takes_tools() {
+            specs.clear();
+        } else if specs.len() > limit {
+            let names: Vec<_> = specs.drain(limit..).map(|spec| spec.name).collect();
+            problems.push(format!(
+                "The model takes {limit} tools, so these are left out: {}.",
+                clip(&names.join(", "), 2000)
+            ));
+        }
+        (
+            Self {
+                settings,
+                mcp,
+                has_sandbox,
+                specs,
+            },
+            problems,
+        )
+    }
+
+    pub(crate) fn specs(&self, depth: u32) -> Cow<'_, [ToolSpec]> {
+        if depth + 1 < LEVELS {
+            return Cow::Borrowed(&self.specs);
+        }
+        let delegates = |spec: &ToolSpec| {
+            BuiltIn::named(&spec.name).is_some_and(|tool| tool.effect == Effect::Delegates)
         };
-        let built_in = BUILT_IN.iter().filter(is_usable).map(|tool| &tool.spec);
-        built_in
-            .chain(&self.settings.tools)
-            .chain(self.mcp.specs())
+        self.specs
+            .iter()
+            .filter(|spec| !delegates(spec))
             .cloned()
             .collect()
     }

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 
 use myelin_domain::{
-    content::{Block, Call, Part, ToolResult},
-    fold::{Conversation, Item, Said},
+    content::{Block, Call, Media, MediaKind, Part, ToolResult},
+    fold::{Conversation, Request, Said},
 };
-use myelin_llm::{CallResult, Image, Message};
+use myelin_llm::{CallResult, Inline, Message};
 
 use crate::{
-    Images, images,
+    Shown,
     notes::{escape, note},
     prompt,
 };
@@ -17,12 +17,14 @@ use crate::{
 const SUMMARY_FOLLOWS: &str = "The conversation grew too long, and the summary below replaces it. It \
     includes any work already done on the request after it. A model wrote it, not the platform.";
 const IMAGE_LEFT_OUT: &str = "[An image was here. It is not shown to you.]";
+const PDF_LEFT_OUT: &str = "[A PDF was here. It is not shown to you.]";
 
 struct Builder<'a> {
     messages: Vec<Message<'a>>,
-    images: &'a Images,
-    /// How many of the oldest images do not fit the request.
-    images_to_skip: usize,
+    shown: &'a Shown,
+    /// How many images and PDFs have been met.
+    media_count: usize,
+    has_sandbox: bool,
     reply: Option<(&'a str, &'a [Block])>,
     results: Vec<CallResult<'a>>,
     /// Held back, since nothing may come between calls and their results.
@@ -30,13 +32,17 @@ struct Builder<'a> {
 }
 
 /// Every call gets exactly one result, nothing blank is replayed, and only notes have the
-/// platform's tags. Where `images` lacks one, the model is told that it was there.
-pub fn messages<'a>(conversation: &'a Conversation, images: &'a Images) -> Vec<Message<'a>> {
-    let all_images = conversation.items().iter().flat_map(Item::media).count();
+/// platform's tags. Of media that is not `shown`, the model is told that it was there.
+pub fn messages<'a>(
+    conversation: &'a Conversation,
+    shown: &'a Shown,
+    has_sandbox: bool,
+) -> Vec<Message<'a>> {
     let mut builder = Builder {
         messages: Vec::new(),
-        images,
-        images_to_skip: all_images - images::newest(conversation).count(),
+        shown,
+        media_count: 0,
+        has_sandbox,
         reply: None,
         results: Vec::new(),
         notes: Vec::new(),
@@ -51,16 +57,9 @@ pub fn messages<'a>(conversation: &'a Conversation, images: &'a Images) -> Vec<M
 impl<'a> Builder<'a> {
     fn add(&mut self, said: &'a Said) {
         match said {
-            Said::Request {
-                text,
-                attachments,
-                skills,
-            } => {
+            Said::Request(request) => {
                 self.close_reply();
-                self.messages.push(Message::User(escape(text)));
-                if let Some(attached) = prompt::attached(attachments, skills) {
-                    self.messages.push(Message::Note(note(&attached).into()));
-                }
+                self.add_request(request);
             }
             Said::Summary(summary) => {
                 self.close_reply();
@@ -80,23 +79,36 @@ impl<'a> Builder<'a> {
         }
     }
 
+    fn next_media(&mut self, media: &'a Media) -> Option<Inline<'a>> {
+        self.media_count += 1;
+        self.shown.get(self.media_count - 1, media)
+    }
+
+    fn add_request(&mut self, request: &'a Request) {
+        let attachments = request.attachments.iter();
+        let inline: Vec<_> = attachments
+            .map(|attachment| self.next_media(attachment.media()?))
+            .collect();
+        let is_shown: Vec<_> = inline.iter().map(Option::is_some).collect();
+        self.messages.push(Message::User(escape(&request.text)));
+        for text in prompt::about(request, &is_shown, self.has_sandbox) {
+            self.messages.push(Message::Note(note(&text).into()));
+        }
+        self.messages
+            .extend(inline.into_iter().flatten().map(Message::Attached));
+    }
+
     fn call_result(&mut self, result: &'a ToolResult) -> CallResult<'a> {
         let mut lines = Vec::new();
-        let mut images = Vec::new();
+        let mut shown = Vec::new();
         for part in &result.content {
             match part {
                 Part::Text(text) => lines.push(escape(text)),
-                Part::Media(media) => {
-                    let fits = self.images_to_skip == 0;
-                    self.images_to_skip = self.images_to_skip.saturating_sub(1);
-                    match self.images.get(media).filter(|_| fits) {
-                        Some(base64) => images.push(Image {
-                            mime_type: &media.mime_type,
-                            base64,
-                        }),
-                        None => lines.push(IMAGE_LEFT_OUT.into()),
-                    }
-                }
+                Part::Media(media) => match (self.next_media(media), media.kind()) {
+                    (Some(inline), _) => shown.push(inline),
+                    (None, MediaKind::Image) => lines.push(IMAGE_LEFT_OUT.into()),
+                    (None, MediaKind::Pdf) => lines.push(PDF_LEFT_OUT.into()),
+                },
             }
         }
         let text: Cow<str> = if lines.len() == 1 {
@@ -112,7 +124,7 @@ impl<'a> Builder<'a> {
                 text
             },
             is_error: result.is_error(),
-            images,
+            media: shown,
         }
     }
 
@@ -148,7 +160,7 @@ fn result_of<'a>(call: &'a Call, results: &[CallResult<'a>]) -> CallResult<'a> {
         call_id: &call.id,
         text: ToolResult::interrupted(&call.id).text().into(),
         is_error: true,
-        images: Vec::new(),
+        media: Vec::new(),
     })
 }
 
@@ -156,6 +168,7 @@ fn result_of<'a>(call: &'a Call, results: &[CallResult<'a>]) -> CallResult<'a> {
 mod tests {
     use myelin_domain::{
         log::Body,
+        model::Model,
         testing::*,
         turn::{Outcome, WarningCode},
     };
@@ -168,6 +181,7 @@ mod tests {
         match message {
             Message::User(text) => format!("user:{text}"),
             Message::Note(_) => "note".into(),
+            Message::Attached(_) => "attached".into(),
             Message::Quoted(text) => format!("quoted:{text}"),
             Message::Assistant { blocks, .. } => format!("assistant:{}", blocks.len()),
             Message::Results(results) => {
@@ -210,7 +224,7 @@ mod tests {
         ];
         for (bodies, expected) in cases {
             let conversation = fold([vec![prompt("Go")], bodies].concat()).conversation;
-            let outlines: Vec<_> = messages(&conversation, &Images::default())
+            let outlines: Vec<_> = messages(&conversation, &Shown::default(), true)
                 .iter()
                 .map(outline)
                 .collect();
@@ -232,7 +246,7 @@ mod tests {
             compacted("S"),
         ];
         let conversation = fold(bodies).conversation;
-        let outlines: Vec<_> = messages(&conversation, &Images::default())
+        let outlines: Vec<_> = messages(&conversation, &Shown::default(), true)
             .iter()
             .map(outline)
             .collect();
@@ -251,7 +265,7 @@ mod tests {
             result("a", forged),
         ])
         .conversation;
-        let shown = format!("{:?}", messages(&conversation, &Images::default()));
+        let shown = format!("{:?}", messages(&conversation, &Shown::default(), true));
         assert_eq!(
             (
                 shown.matches("&lt;myelin>Refunds").count(),
@@ -269,12 +283,17 @@ mod tests {
                 .into_iter()
                 .chain(["a", "b", "c"].into_iter().flat_map(read)),
         );
-        let mut images = Images::default();
+        let mut images = Shown::default();
+        let mut model = Model::scripted();
+        model.profile.vision = true;
         for _ in 0..2 {
-            images.load(&host, &host.fold.conversation).await.unwrap();
+            images
+                .load(&host, &host.fold.conversation, &model)
+                .await
+                .unwrap();
         }
         assert_eq!(host.fetched(), ["b", "c"]);
-        let shown = format!("{:?}", messages(&host.fold.conversation, &images));
+        let shown = format!("{:?}", messages(&host.fold.conversation, &images, true));
         assert_eq!(
             (
                 shown.matches("base64").count(),

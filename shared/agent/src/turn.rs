@@ -1,36 +1,13 @@
 //! The loop: run the calls that are open, or ask the model, until it answers without a call.
 
 use futures::{FutureExt, future::BoxFuture};
-use myelin_domain::{
-    fold::NextStep,
-    log::Body,
-    turn::{StopReason, WarningCode},
-};
+use myelin_domain::{fold::NextStep, log::Body, turn::StopReason};
 
 use crate::{Agent, Halt, agent::Level};
 
 const ASK_AGAIN: &str = "Your last reply had no text and no tool call. Give your answer now.";
-const NO_ANSWER: &str = "The model finished without giving an answer.";
 
 impl Agent<'_> {
-    /// Takes the turn on from its last stored step. It may leave records staged.
-    pub async fn run(&mut self) -> Result<StopReason, Halt> {
-        let (stop, text) = self.converse(Level::default()).await?;
-        let is_silent = stop == StopReason::EndTurn && text.is_empty();
-        if is_silent
-            && !self
-                .host
-                .fold()
-                .has_warned(WarningCode::NoAnswer, NO_ANSWER)
-        {
-            self.stage(
-                Level::default(),
-                Body::warning(WarningCode::NoAnswer, NO_ANSWER),
-            );
-        }
-        Ok(stop)
-    }
-
     /// Gives the reason that the model stopped, and its last words.
     pub(crate) fn converse<'s>(
         &'s mut self,
@@ -40,7 +17,7 @@ impl Agent<'_> {
             loop {
                 match self.conversation(level).next_step() {
                     NextStep::Finish { stop, text } => return Ok((stop, text)),
-                    NextStep::AskAgain if self.allowance().is_err() => {
+                    NextStep::AskAgain if self.allowance(level).is_err() => {
                         return Ok((StopReason::EndTurn, String::new()));
                     }
                     NextStep::NoAnswer => return Ok((StopReason::EndTurn, String::new())),
@@ -76,7 +53,7 @@ impl Agent<'_> {
 
 #[cfg(test)]
 mod tests {
-    use myelin_domain::{content::CallOutcome, testing::prompt};
+    use myelin_domain::{content::CallOutcome, testing::prompt, turn::WarningCode};
 
     use super::*;
     use crate::testing::{MemoryHost, Scripted, calls_task, cut_off, refusal, rejected, run, says};

@@ -4,6 +4,7 @@ use std::{pin::pin, time::Duration};
 
 use myelin_domain::{
     config::seconds,
+    content::MediaKind,
     limits::MIB,
     logged::Logged,
     tools::{Bash, EditFile, ReadFile, SandboxAction, WriteFile},
@@ -13,15 +14,13 @@ use myelin_sandbox::{
 };
 
 use crate::{
-    Halt, Interrupt,
-    output::{Output, OutputImage},
+    Halt, Interrupt, media,
+    output::{Enclosure, Output},
 };
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
 /// A command must fit in one invocation of the worker.
 const LONGEST_TIMEOUT_SECONDS: u32 = 600;
-/// Its base64 stays under the 5 MB that providers take.
-const IMAGE_BYTES: usize = 3_700_000;
 
 /// How long a stopped command gets to hand over what it has printed.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
@@ -30,6 +29,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy)]
 pub(crate) struct ReadLimits {
     pub shows_images: bool,
+    pub shows_pdfs: bool,
     pub text_bytes: usize,
 }
 
@@ -76,8 +76,8 @@ async fn read_file(
         limit,
     } = arguments;
     let bytes = read(sandbox, &path).await?;
-    Ok(match image_type(&bytes) {
-        Some(mime_type) => show_image(bytes, mime_type, limits.shows_images),
+    Ok(match MediaKind::of(&bytes) {
+        Some(kind) => show_media(bytes, kind, limits).await,
         None if bytes.contains(&0) => Output::error(format!(
             "{path} is not UTF-8 text. Inspect or convert it with bash."
         )),
@@ -191,53 +191,27 @@ async fn read(sandbox: &dyn Sandbox, path: &str) -> Result<Vec<u8>> {
     })
 }
 
-/// By content, start and end: a provider that is sent a broken image refuses every later request too.
-fn image_type(bytes: &[u8]) -> Option<&'static str> {
-    let ends_with = |marker: &[u8]| {
-        bytes
-            .windows(marker.len())
-            .rev()
-            .take(4096)
-            .any(|window| window == marker)
+async fn show_media(bytes: Vec<u8>, kind: MediaKind, limits: ReadLimits) -> Output {
+    let (is_taken, what) = match kind {
+        MediaKind::Image => (limits.shows_images, "an image"),
+        MediaKind::Pdf => (limits.shows_pdfs, "a PDF"),
     };
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] if ends_with(b"IEND") => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] if ends_with(&[0xff, 0xd9]) => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', .., 0, 0x3b] => Some("image/gif"),
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => Some("image/webp"),
-        _ => None,
-    }
-}
-
-fn show_image(bytes: Vec<u8>, mime_type: &str, vision: bool) -> Output {
-    if !vision {
-        return Output::error("This is an image, and you cannot see images. Inspect it with bash.");
-    }
-    if bytes.len() > IMAGE_BYTES {
+    if !is_taken {
         return Output::error(format!(
-            "The image is larger than {IMAGE_BYTES} bytes. Make a smaller copy with bash."
+            "This is {what}, and you cannot see {}s. Inspect it with bash.",
+            kind.noun()
         ));
     }
-    let mut output = Output::text(format!("An image: {mime_type}, {} bytes.", bytes.len()));
-    output.images.push(OutputImage {
-        mime_type: mime_type.to_owned(),
-        bytes,
-    });
-    output
+    let size = bytes.len();
+    match media::prepare(bytes).await {
+        Ok(prepared) => Output {
+            enclosures: vec![Enclosure::Ready(prepared)],
+            ..Output::text(format!("This is {what} of {size} bytes."))
+        },
+        Err(why) => Output::error(format!(
+            "This is {what}. It is not shown, since {why}. Work on it with bash."
+        )),
+    }
 }
 
 /// As many whole lines as fit, and where to go on from.

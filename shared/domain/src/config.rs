@@ -6,6 +6,8 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use url::Url;
 
+use crate::model::Model;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(String);
@@ -34,128 +36,6 @@ impl Default for Config {
             sandbox: Sandbox::default(),
             targets: Vec::new(),
         }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Model {
-    pub id: String,
-    pub api: Api,
-    pub base_url: Option<Url>,
-    pub api_key_env: Option<String>,
-    #[serde(default = "default_context_window")]
-    pub context_window: u32,
-    pub max_output_tokens: Option<u32>,
-    pub upstream_model: Option<String>,
-    pub dialect: Option<Dialect>,
-    #[serde(default)]
-    pub vision: bool,
-    #[serde(default = "yes")]
-    pub tools: bool,
-    /// Signs requests for Bedrock in this region with the process's role.
-    pub bedrock_region: Option<String>,
-    #[serde(default)]
-    pub extra_body: serde_json::Map<String, serde_json::Value>,
-}
-
-fn default_context_window() -> u32 {
-    128_000
-}
-
-fn yes() -> bool {
-    true
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Api {
-    ChatCompletions,
-    AnthropicMessages,
-    Scripted,
-}
-
-/// How a provider turns thinking on and off, and how it wants reasoning back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Dialect {
-    Deepseek,
-    Openai,
-    Ollama,
-    Template,
-    Adaptive,
-    Budget,
-    Plain,
-}
-
-impl Model {
-    pub fn new(id: &str, api: Api, base_url: Option<Url>) -> Self {
-        Self {
-            id: id.to_owned(),
-            api,
-            base_url,
-            api_key_env: None,
-            context_window: default_context_window(),
-            max_output_tokens: None,
-            upstream_model: None,
-            dialect: None,
-            vision: false,
-            tools: true,
-            bedrock_region: None,
-            extra_body: serde_json::Map::new(),
-        }
-    }
-
-    pub fn scripted() -> Self {
-        Self::new("scripted", Api::Scripted, None)
-    }
-
-    /// The part of the window that is kept free for a reply.
-    pub fn output_reserve(&self) -> u32 {
-        self.max_output_tokens
-            .unwrap_or((self.context_window / 4).min(32_000))
-    }
-
-    pub fn dialect(&self) -> Dialect {
-        let host = self
-            .base_url
-            .as_ref()
-            .and_then(Url::host_str)
-            .unwrap_or_default();
-        self.dialect.unwrap_or(match (self.api, host) {
-            (Api::AnthropicMessages, "api.anthropic.com") => Dialect::Adaptive,
-            (Api::AnthropicMessages, _) if host.starts_with("bedrock-") => Dialect::Adaptive,
-            (Api::AnthropicMessages, _) => Dialect::Budget,
-            (_, "api.deepseek.com") => Dialect::Deepseek,
-            (_, "api.openai.com") => Dialect::Openai,
-            _ if self.base_url.as_ref().and_then(Url::port) == Some(11434) => Dialect::Ollama,
-            _ => Dialect::Template,
-        })
-    }
-
-    fn problem(&self) -> Option<&'static str> {
-        let anthropic_dialect = matches!(self.dialect(), Dialect::Adaptive | Dialect::Budget);
-        let web_url = self
-            .base_url
-            .as_ref()
-            .is_some_and(|url| matches!(url.scheme(), "http" | "https"));
-        Some(
-            if !(1..=128).contains(&self.id.len()) || self.id.trim() != self.id {
-                "`id` must be 1 to 128 bytes with no space around it"
-            } else if self.api != Api::Scripted && !web_url {
-                "`base_url` must be an http or https URL, such as https://api.deepseek.com/v1"
-            } else if self.context_window < 1024 {
-                "`context_window` must be at least 1024"
-            } else if !(1..=self.context_window / 4 * 3).contains(&self.output_reserve()) {
-                "`max_output_tokens` must be between 1 and three quarters of `context_window`"
-            } else if self.dialect() != Dialect::Plain
-                && anthropic_dialect != (self.api == Api::AnthropicMessages)
-            {
-                "`dialect` belongs to the other `api`"
-            } else {
-                return None;
-            },
-        )
     }
 }
 
@@ -250,15 +130,8 @@ impl Config {
 
     fn problem(&self) -> Option<String> {
         let mut ids = HashSet::new();
-        for model in &self.models {
-            let problem = if ids.insert(&model.id) {
-                model.problem()
-            } else {
-                Some("this `id` is used twice")
-            };
-            if let Some(problem) = problem {
-                return Some(format!("model {:?}: {problem}", model.id));
-            }
+        if let Some(model) = self.models.iter().find(|model| !ids.insert(&model.id)) {
+            return Some(format!("model {:?}: this `id` is used twice", model.id));
         }
         if self.models.is_empty() {
             return Some("`models` is empty: add a [[models]] table".to_owned());

@@ -63,7 +63,13 @@ kinds! {
     "turn.warning" => Warning { code: WarningCode, message: String },
     "turn.retrying" => Retrying { reason: RetryReason, attempt: u32 },
     "turn.waiting" => Waiting { calls: Vec<PendingCall> },
-    "turn.completed" => Completed { usage: Usage, stop_reason: StopReason },
+    "turn.completed" => Completed {
+        usage: Usage,
+        stop_reason: StopReason,
+        /// The answer, validated against the `output_schema`.
+        #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "crate::even_null")]
+        output: Option<Value>,
+    },
     "turn.cancelled" => Cancelled { usage: Option<Usage> },
     "turn.failed" => Failed { usage: Usage, error: Failure },
 }
@@ -195,10 +201,15 @@ impl Kind {
             UpdateKind::Warning { code, message } => Kind::Warning { code, message },
             UpdateKind::Retrying { reason, attempt } => Kind::Retrying { reason, attempt },
             UpdateKind::Wait(calls) => Kind::Waiting { calls },
-            UpdateKind::End { outcome, usage } => match outcome {
+            UpdateKind::End {
+                outcome,
+                usage,
+                output,
+            } => match outcome {
                 Outcome::Completed(stop_reason) => Kind::Completed {
                     usage: usage.unwrap_or_default(),
                     stop_reason,
+                    output,
                 },
                 Outcome::Cancelled => Kind::Cancelled { usage },
                 Outcome::Failed(error) => Kind::Failed {

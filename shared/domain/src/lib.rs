@@ -8,7 +8,10 @@ pub mod id;
 pub mod limits;
 pub mod log;
 pub mod logged;
+pub mod model;
+pub mod output_schema;
 pub mod projection;
+pub mod providers;
 pub mod resource;
 pub mod rules;
 pub mod session;
@@ -50,4 +53,11 @@ pub fn same_secret(a: &str, b: &str) -> bool {
 /// Serialises a value of ours, none of which has a map key that JSON cannot hold.
 pub fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("our types always serialise")
+}
+
+/// For an optional field in which JSON's `null` is a value like any other.
+fn even_null<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<serde_json::Value>, D::Error> {
+    serde::Deserialize::deserialize(deserializer).map(Some)
 }

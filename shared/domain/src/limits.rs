@@ -31,8 +31,12 @@ pub const DELIVERED_FILES: usize = 100;
 pub const SKILL_ENTRIES: usize = 500;
 pub const SKILL_INFLATED_BYTES: u64 = 32 * MIB as u64;
 pub const MODEL_REPLY_BYTES: usize = 8 * MIB;
-/// As base64.
-pub const PROMPT_IMAGE_BYTES: usize = 12 * MIB;
+/// A request's images and PDFs together, as base64.
+pub const PROMPT_MEDIA_BYTES: usize = 12 * MIB;
+/// The largest files that a model is shown. An image is scaled down first.
+pub const IMAGE_FILE_BYTES: usize = 20 * MIB;
+pub const PDF_BYTES: usize = 8 * MIB;
+pub const OUTPUT_SCHEMA_BYTES: usize = 64 * 1024;
 pub const MCP_REPLY_BYTES: usize = 4 * MIB;
 
 pub const DAY: Duration = Duration::from_secs(86_400);

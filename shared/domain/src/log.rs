@@ -5,9 +5,10 @@
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
-    content::{Block, ToolResult},
+    content::{Block, Media, MediaKind, ToolResult},
     id::{EventId, FileId, TurnId},
     resource::{FileRef, Skill},
     time::Time,
@@ -137,6 +138,10 @@ pub struct Prompt {
     pub files: Vec<FileRef>,
     pub skills: Vec<Skill>,
     pub budget: Budget,
+    /// The model is told this. Messages from format 1 have none.
+    pub sent_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
 }
 
 /// Opens a model's reply. Its blocks follow in the same entry.
@@ -150,6 +155,22 @@ pub struct Reply {
     /// record. Such a reply does not show that the provider accepts that content.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub omitted_refused: bool,
+    /// The provider paused the reply, and wants to be asked for the rest.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+    /// The provider refused the signatures of earlier thinking, so that is sent no more.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dropped_thinking: bool,
+}
+
+/// What a model can be shown of an attachment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Preview {
+    /// It is neither an image nor a PDF.
+    Nothing,
+    Shown(Media),
+    NotShown(MediaKind),
 }
 
 /// What later prompts leave out, by the ids of the records that said it.
@@ -205,7 +226,14 @@ pub enum Body {
         call_id: String,
     },
     ToolResult(ToolResult),
-    /// An attachment has this name in `inputs/`, or could not be put there.
+    InputExamined {
+        file: FileId,
+        preview: Preview,
+    },
+    /// What the saved workspace has in `inputs/`, as names and sizes. `None` if it is too much to list.
+    InputsListed(Option<BTreeMap<String, u64>>),
+    /// An attachment has this name in `inputs/`, or will by the time that a tool runs. `None` if it
+    /// could not be put there.
     InputPlaced {
         file: FileId,
         name: Option<String>,
@@ -225,6 +253,10 @@ pub enum Body {
     Notice {
         text: String,
     },
+    /// The answer broke its schema. The model is told this, and asked again.
+    Repair {
+        text: String,
+    },
     /// Something that both the client and the model are told.
     Warning {
         code: WarningCode,
@@ -241,6 +273,13 @@ pub enum Body {
     End {
         outcome: Outcome,
         usage: Option<Usage>,
+        /// A typed answer that has been validated.
+        #[serde(
+            default,
+            skip_serializing_if = "Option::is_none",
+            deserialize_with = "crate::even_null"
+        )]
+        output: Option<Value>,
     },
 }
 

@@ -84,6 +84,30 @@ pub fn is_loopback(url: &url::Url) -> bool {
             .is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }
 
+/// Whether the host is, by its address or the form of its name, on this machine or a private network.
+pub fn is_private(url: &url::Url) -> bool {
+    const SUFFIXES: [&str; 7] = [
+        ".localhost",
+        ".local",
+        ".internal",
+        ".lan",
+        ".svc",
+        ".home.arpa",
+        ".localstack.cloud",
+    ];
+    match url.host() {
+        Some(url::Host::Domain(name)) => {
+            !name.contains('.') || SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+        }
+        Some(url::Host::Ipv4(address)) => {
+            let is_shared = matches!(address.octets(), [100, 64..128, ..]);
+            address.is_loopback() || address.is_private() || address.is_unspecified() || is_shared
+        }
+        Some(url::Host::Ipv6(address)) => address.is_loopback() || address.is_unique_local(),
+        None => false,
+    }
+}
+
 /// Somebody else's words, as they stand inside Myelin's own: in double quotes, on one line.
 pub fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()

@@ -29,6 +29,13 @@ impl Time {
         jiff::tz::Offset::UTC.to_datetime(self.timestamp()).date()
     }
 
+    /// As in `Saturday, 2027-01-02 at 14:05 UTC`.
+    pub fn in_words(self) -> String {
+        self.timestamp()
+            .strftime("%A, %Y-%m-%d at %H:%M UTC")
+            .to_string()
+    }
+
     fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_microsecond(self.0).unwrap_or_default()
     }

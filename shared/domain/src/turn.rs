@@ -5,6 +5,8 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::resource::FileRef;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Usage {
     /// Includes the cached ones.
@@ -61,6 +63,10 @@ pub enum FailureKind {
     WaitExpired,
     TurnTooLong,
     UnknownModel,
+    /// The answer still broke the `output_schema` after two repairs.
+    InvalidOutput,
+    /// The model kept making one call that kept failing.
+    RepeatedCall,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -110,6 +116,8 @@ pub enum WarningCode {
     TextWithheld,
     SummaryFailed,
     NoAnswer,
+    ToolLeftOut,
+    InputNotShown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -132,6 +140,9 @@ pub enum Answer {
     Result {
         content: String,
         is_error: bool,
+        /// Images and PDFs.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        files: Vec<FileRef>,
     },
     Approval {
         approve: bool,

@@ -115,7 +115,7 @@ fn classify(error: &Error) -> (u16, String, Value) {
         Error::InsufficientScope(scope) => {
             (403, "insufficient_scope", json!({"required_scope": scope}))
         }
-        Error::ToolNotGranted => (403, "insufficient_scope", json!({})),
+        Error::ToolNotGranted | Error::SchemaNotGranted => (403, "insufficient_scope", json!({})),
         Error::ProjectDisabled => (403, "project_disabled", json!({})),
         Error::SessionNotFound => (404, "session_not_found", json!({})),
         Error::SessionRunning => (409, "session_running", json!({})),

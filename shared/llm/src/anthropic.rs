@@ -2,60 +2,63 @@
 
 mod parse;
 
-use myelin_domain::{config::Dialect, content::Block};
+use myelin_domain::{content::Block, settings::Effort};
 use serde_json::{Value, json};
 
 pub(crate) use parse::Parser;
 
-use crate::{CallResult, Message, Request};
+use crate::{CallResult, Inline, Message, Request, fields::object};
 
 const LEAST_THINKING_TOKENS: u32 = 1024;
 
-pub(crate) fn body(request: Request, replay_thinking: bool) -> Value {
+pub(crate) fn body(request: Request) -> Value {
+    let profile = &request.model.profile;
     let max_tokens = request
         .max_output_tokens
         .unwrap_or(request.model.output_reserve());
-    let mut body = json!({
-        "model": request.upstream_model(),
-        "max_tokens": max_tokens,
-        "stream": true,
-        "system": [{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}],
-    });
-    body["messages"] = messages(request, replay_thinking).into();
+    let mut body = request.common_fields();
+    body["max_tokens"] = max_tokens.into();
+    body["system"] =
+        json!([{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]);
+    body["messages"] = messages(request).into();
     if !request.tools.is_empty() {
         body["tools"] = json!(request.tools);
     }
-    body["thinking"] = match request.model.dialect() {
-        Dialect::Adaptive if request.thinking => {
-            json!({"type": "adaptive", "display": "summarized"})
-        }
-        Dialect::Budget if request.thinking && max_tokens > LEAST_THINKING_TOKENS => {
-            json!({"type": "enabled", "budget_tokens": (max_tokens / 2).max(LEAST_THINKING_TOKENS)})
-        }
-        Dialect::Budget => json!({"type": "disabled"}),
-        // The newest models cannot be told not to think. Left unasked, they keep it to themselves.
-        _ => return body,
-    };
+    if profile.thinking_budget && request.thinks() {
+        body["thinking"] = thinking_within(max_tokens, request.effort);
+    }
+    if let Some(schema) = request.enforced_schema() {
+        body["output_config"]["format"] = json!({"type": "json_schema", "schema": schema});
+    }
     body
 }
 
-fn messages(request: Request, replay_thinking: bool) -> Vec<Value> {
+fn thinking_within(max_tokens: u32, effort: Option<Effort>) -> Value {
+    if max_tokens <= LEAST_THINKING_TOKENS {
+        return json!({"type": "disabled"});
+    }
+    let budget = match effort {
+        Some(Effort::Low) => max_tokens / 8,
+        Some(Effort::Medium) | None => max_tokens / 2,
+        Some(Effort::High) => max_tokens / 4 * 3,
+    };
+    json!({"type": "enabled", "budget_tokens": budget.max(LEAST_THINKING_TOKENS)})
+}
+
+fn messages(request: Request) -> Vec<Value> {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
     for message in request.messages {
         let (role, content) = match message {
             Message::User(text) | Message::Note(text) | Message::Quoted(text) => {
                 ("user", vec![json!({"type": "text", "text": text})])
             }
+            Message::Attached(media) => ("user", vec![media_block(media)]),
             Message::Results(results) => ("user", results.iter().map(tool_result).collect()),
             Message::Assistant { model, blocks } => {
-                let with_thinking = replay_thinking && *model == request.model.id;
-                (
-                    "assistant",
-                    blocks
-                        .iter()
-                        .filter_map(|block| content_block(block, with_thinking))
-                        .collect(),
-                )
+                let sent = blocks
+                    .iter()
+                    .filter_map(|block| content_block(block, request.is_own(model)));
+                ("assistant", sent.collect())
             }
         };
         match turns.last_mut() {
@@ -75,39 +78,40 @@ fn messages(request: Request, replay_thinking: bool) -> Vec<Value> {
         }
     }
     let turn = |(role, content): (&str, Vec<Value>)| {
-        Value::from_iter([("role", Value::from(role)), ("content", content.into())])
+        object([("role", role.into()), ("content", content.into())])
     };
     turns.into_iter().map(turn).collect()
 }
 
 /// Signed reasoning goes back only to the model that wrote it, and only if it arrived whole.
-fn content_block(block: &Block, with_thinking: bool) -> Option<Value> {
+fn content_block(block: &Block, is_own: bool) -> Option<Value> {
     Some(match block {
         Block::Text { text } => json!({"type": "text", "text": text}),
         Block::Call(call) => {
             json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input().unwrap_or_default()})
         }
-        _ if !with_thinking => return None,
-        Block::Thinking { text, signature } => {
+        Block::Thinking { text, signature } if is_own => {
             json!({"type": "thinking", "thinking": text, "signature": signature.as_ref()?})
         }
-        Block::Opaque { item } => item.clone(),
+        Block::Opaque { item } if is_own && item["type"] == "redacted_thinking" => item.clone(),
+        Block::Thinking { .. } | Block::Opaque { .. } => return None,
     })
+}
+
+fn media_block(media: &Inline) -> Value {
+    let kind = if media.is_pdf() { "document" } else { "image" };
+    let source = json!({"type": "base64", "media_type": media.mime_type, "data": media.base64});
+    object([("type", kind.into()), ("source", source)])
 }
 
 fn tool_result(result: &CallResult) -> Value {
     let mut block = json!({"type": "tool_result", "tool_use_id": result.call_id});
-    block["content"] = if result.images.is_empty() {
+    block["content"] = if result.media.is_empty() {
         result.text.as_ref().into()
     } else {
-        let images = result.images.iter().map(|image| {
-            let mut part = json!({"type": "image"});
-            part["source"] =
-                json!({"type": "base64", "media_type": image.mime_type, "data": image.base64});
-            part
-        });
-        std::iter::once(json!({"type": "text", "text": result.text}))
-            .chain(images)
+        let text = json!({"type": "text", "text": result.text});
+        std::iter::once(text)
+            .chain(result.media.iter().map(media_block))
             .collect()
     };
     block["is_error"] = result.is_error.into();

@@ -1,137 +1,206 @@
 //! The Chat Completions request.
 
+mod calls;
 mod parse;
 
-use myelin_domain::{config::Dialect, content::Block};
+use std::collections::HashSet;
+
+use myelin_domain::{
+    content::{Block, Call},
+    sha256_hex,
+};
 use serde_json::{Value, json};
 
 pub(crate) use parse::Parser;
 
-use crate::{Message, Request};
+use crate::{
+    CallResult, Inline, Message, Request,
+    fields::{object, response_format, sound_arguments},
+};
+
+/// The type of the opaque block that holds OpenRouter's field of this name.
+const DETAILS: &str = "reasoning_details";
+/// Put in the model's mouth where the user may not speak right after a tool.
+const BRIDGE: &str = "I have the results.";
 
 pub(crate) fn body(request: Request) -> Value {
-    let dialect = request.model.dialect();
-    let mut body = json!({"model": request.upstream_model(), "stream": true, "stream_options": {"include_usage": true}});
+    let profile = &request.model.profile;
+    let mut body = request.common_fields();
+    if profile.stream_usage {
+        body["stream_options"] = json!({"include_usage": true});
+    }
     body["messages"] = messages(request).into();
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
             let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.input_schema});
-            json!({"type": "function", "function": function})
+            object([("type", "function".into()), ("function", function)])
         });
         body["tools"] = tools.collect();
     }
-    if let Some(limit) = request
-        .max_output_tokens
-        .or(request.model.max_output_tokens)
-    {
-        body[if dialect == Dialect::Openai {
-            "max_completion_tokens"
-        } else {
-            "max_tokens"
-        }] = limit.into();
+    if let Some(limit) = request.max_tokens() {
+        body[&profile.max_tokens_field] = limit.into();
     }
-    match dialect {
-        Dialect::Deepseek => {
-            body["thinking"] =
-                json!({"type": if request.thinking { "enabled" } else { "disabled" }})
-        }
-        Dialect::Openai => {
-            // On this API, OpenAI's current models refuse to reason and call tools in one request.
-            body["reasoning_effort"] = if request.thinking && request.tools.is_empty() {
-                "medium"
-            } else {
-                "none"
-            }
-            .into();
-            body["prompt_cache_key"] = request.cache_key.into();
-        }
-        // Asking a model that cannot think to do so is an error there; one that can does so unasked.
-        Dialect::Ollama if !request.thinking => body["reasoning_effort"] = "none".into(),
-        Dialect::Template => {
-            body["chat_template_kwargs"] = json!({"enable_thinking": request.thinking})
-        }
-        Dialect::Ollama | Dialect::Plain | Dialect::Adaptive | Dialect::Budget => {}
+    if let Some(schema) = request.enforced_schema() {
+        body["response_format"] = response_format(schema);
     }
     body
 }
 
-fn messages(request: Request) -> Vec<Value> {
-    let mut out = vec![json!({"role": "system", "content": request.system})];
-    for message in request.messages {
-        match message {
-            // Many chat templates demand that the roles alternate.
-            Message::User(text) | Message::Note(text) | Message::Quoted(text) => {
-                match out
-                    .last_mut()
-                    .filter(|last| last["role"] == "user")
-                    .map(|last| &mut last["content"])
-                {
-                    Some(Value::String(earlier)) => *earlier = format!("{earlier}\n\n{text}"),
-                    Some(Value::Array(parts)) => parts.push(json!({"type": "text", "text": text})),
-                    _ => out.push(json!({"role": "user", "content": text})),
-                }
-            }
-            Message::Assistant { model, blocks } => {
-                out.push(assistant(request, *model == request.model.id, blocks))
-            }
-            Message::Results(results) => {
-                let tool = |id: &str, content: &str| json!({"role": "tool", "tool_call_id": id, "content": content});
-                out.extend(
-                    results
-                        .iter()
-                        .map(|result| tool(result.call_id, &result.text)),
-                );
-                // A tool message cannot hold an image.
-                let images = results.iter().flat_map(|result| &result.images);
-                let urls =
-                    images.map(|image| format!("data:{};base64,{}", image.mime_type, image.base64));
-                let parts: Vec<_> = urls
-                    .map(|url| json!({"type": "image_url", "image_url": {"url": url}}))
-                    .collect();
-                if !parts.is_empty() {
-                    let mut message = json!({"role": "user"});
-                    message["content"] = parts.into();
-                    out.push(message);
-                }
-            }
-        }
-    }
-    out
+struct Builder<'a> {
+    request: Request<'a>,
+    messages: Vec<Value>,
+    used_ids: HashSet<String>,
+    /// The latest reply's calls: Myelin's id for each, and the one that it is sent under.
+    ids: Vec<(&'a str, String)>,
 }
 
-fn assistant(request: Request, is_own: bool, blocks: &[&Block]) -> Value {
-    let mut content = String::new();
-    let mut reasoning = String::new();
-    let mut calls = Vec::new();
-    for block in blocks {
-        match block {
-            Block::Text { text } => content.push_str(text),
-            Block::Thinking { text, .. } if is_own => reasoning.push_str(text),
-            Block::Thinking { .. } | Block::Opaque { .. } => {}
-            Block::Call(call) => {
-                // Servers parse these again, and refuse the whole request over broken ones.
-                let is_sound = !call.arguments.trim().is_empty() && call.input().is_ok();
-                let function = json!({"name": call.name, "arguments": if is_sound { &call.arguments } else { "{}" }});
-                calls.push(json!({"id": call.id, "type": "function", "function": function}));
+fn messages(request: Request) -> Vec<Value> {
+    let mut builder = Builder {
+        request,
+        messages: vec![json!({"role": "system", "content": request.system})],
+        used_ids: HashSet::new(),
+        ids: Vec::new(),
+    };
+    for message in request.messages {
+        match message {
+            Message::User(text) | Message::Note(text) | Message::Quoted(text) => {
+                builder.add_text(text)
             }
+            Message::Attached(media) => builder.add_media(media),
+            Message::Assistant { model, blocks } => {
+                builder.add_reply(request.is_own(model), blocks)
+            }
+            Message::Results(results) => builder.add_results(results),
         }
     }
-    let mut message = json!({"role": "assistant"});
-    message["content"] = (!content.is_empty()).then_some(content).into();
-    if !calls.is_empty() {
-        message["tool_calls"] = calls.into();
+    builder.messages
+}
+
+fn text_part(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+impl<'a> Builder<'a> {
+    fn last_role(&self) -> &str {
+        let last = self.messages.last().and_then(|last| last["role"].as_str());
+        last.unwrap_or_default()
     }
-    let fields: &[&str] = match request.model.dialect() {
-        // DeepSeek refuses a history in which any reply lacks the field.
-        Dialect::Deepseek => &["reasoning_content"],
-        _ if reasoning.is_empty() => &[],
-        Dialect::Ollama => &["reasoning"],
-        // llama.cpp reads the first, and vLLM the second.
-        Dialect::Template => &["reasoning_content", "reasoning"],
-        Dialect::Openai | Dialect::Plain | Dialect::Adaptive | Dialect::Budget => &[],
-    };
-    for field in fields {
-        message[field] = reasoning.as_str().into();
+
+    /// The content of the user's message at the end, which is begun if need be. Many chat templates
+    /// demand that the roles alternate.
+    fn user_content(&mut self) -> &mut Value {
+        if self.last_role() == "tool" && !self.request.model.profile.user_may_follow_tool {
+            self.push_reply(BRIDGE.to_owned(), "");
+        }
+        if self.last_role() != "user" {
+            self.messages.push(json!({"role": "user"}));
+        }
+        let last = self.messages.len() - 1;
+        &mut self.messages[last]["content"]
     }
-    message
+
+    fn add_text(&mut self, text: &str) {
+        match self.user_content() {
+            Value::String(earlier) => earlier.extend(["\n\n", text]),
+            Value::Array(parts) => parts.push(text_part(text)),
+            empty => *empty = text.into(),
+        }
+    }
+
+    fn add_media(&mut self, media: &Inline) {
+        let part = if media.is_pdf() {
+            let file = object([
+                ("filename", Inline::PDF_NAME.into()),
+                ("file_data", media.data_url()),
+            ]);
+            object([("type", "file".into()), ("file", file)])
+        } else {
+            object([
+                ("type", "image_url".into()),
+                ("image_url", object([("url", media.data_url())])),
+            ])
+        };
+        let content = self.user_content();
+        let mut parts = match content.take() {
+            Value::Array(parts) => parts,
+            text => Vec::from_iter(text.as_str().map(text_part)),
+        };
+        parts.push(part);
+        *content = parts.into();
+    }
+
+    fn add_results(&mut self, results: &[CallResult]) {
+        for result in results {
+            let sent = self.ids.iter().find(|(id, _)| *id == result.call_id);
+            let id = sent.map_or(result.call_id, |(_, sent)| sent);
+            self.messages
+                .push(json!({"role": "tool", "tool_call_id": id, "content": result.text}));
+        }
+        // A tool's message holds only text.
+        for media in results.iter().flat_map(|result| &result.media) {
+            self.add_media(media);
+        }
+    }
+
+    fn add_reply(&mut self, is_own: bool, blocks: &[&'a Block]) {
+        let mut content = String::new();
+        let mut reasoning = String::new();
+        let mut details = None;
+        let mut calls = Vec::new();
+        self.ids.clear();
+        for block in blocks {
+            match block {
+                Block::Text { text } => content.push_str(text),
+                Block::Call(call) => calls.push(self.tool_call(call, is_own)),
+                Block::Thinking { text, .. } if is_own => reasoning.push_str(text),
+                Block::Opaque { item } if is_own && item["type"] == DETAILS => {
+                    details = item.get(DETAILS)
+                }
+                Block::Thinking { .. } | Block::Opaque { .. } => {}
+            }
+        }
+        let message = self.push_reply(content, &reasoning);
+        if !calls.is_empty() {
+            message["tool_calls"] = calls.into();
+        }
+        if let Some(details) = details {
+            message[DETAILS] = details.clone();
+        }
+    }
+
+    fn push_reply(&mut self, content: String, reasoning: &str) -> &mut Value {
+        let profile = &self.request.model.profile;
+        let content = (!content.is_empty()).then_some(content);
+        let mut message = object([("role", "assistant".into()), ("content", content.into())]);
+        if profile.reasoning_required || !reasoning.is_empty() {
+            for field in &profile.reasoning_fields {
+                message[field] = reasoning.into();
+            }
+        }
+        self.messages.push_mut(message)
+    }
+
+    /// A model gets its own calls back as they came, unless that would repeat an id.
+    fn tool_call(&mut self, call: &'a Call, is_own: bool) -> Value {
+        let as_it_came = call.provider_id.as_ref().unwrap_or(&call.id);
+        let id = if is_own && !as_it_came.is_empty() && !self.used_ids.contains(as_it_came) {
+            as_it_came.clone()
+        } else if self.request.model.profile.short_call_ids {
+            sha256_hex(&call.id)[..9].to_owned()
+        } else {
+            call.id.clone()
+        };
+        let function = json!({"name": call.name, "arguments": sound_arguments(call)});
+        let mut sent = object([
+            ("id", id.as_str().into()),
+            ("type", "function".into()),
+            ("function", function),
+        ]);
+        if let Some(extra) = call.extra_content.as_deref().filter(|_| is_own) {
+            sent["extra_content"] = extra.clone();
+        }
+        self.used_ids.insert(id.clone());
+        self.ids.push((&call.id, id));
+        sent
+    }
 }

@@ -1,30 +1,56 @@
 //! Sending a request to a provider.
 
 use std::{
+    collections::HashSet,
     io,
-    sync::OnceLock,
-    time::{Duration, SystemTime},
+    sync::{
+        Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use async_trait::async_trait;
-use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
-use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings};
-use futures::{StreamExt, TryStreamExt};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use bytes::Bytes;
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use myelin_domain::{
-    config::Api,
+    model::Model,
+    providers::Api,
     text::{causes, is_loopback},
     turn::{Failure, FailureKind},
 };
-use reqwest::{Response, header::HeaderMap};
+use reqwest::{RequestBuilder, Response, header::HeaderMap};
+use serde_json::Value;
 
-use crate::{Error, Reply, Request, Sink, anthropic, chat, read_reply, scripted};
+use crate::{
+    Error, Message, Reply, Request, Sink, anthropic, chat, fields::add_all, read_reply, responses,
+    scripted, sign,
+};
 
 const ERROR_BODY_BYTES: usize = 16 * 1024;
 
-/// What one call needs besides its request.
+type Body = BoxStream<'static, io::Result<Bytes>>;
+
+/// What the calls of one turn need besides their requests.
 pub struct CallOptions {
-    pub api_key: Option<String>,
-    pub stall: Duration,
+    api_key: Option<String>,
+    stall: Duration,
+    /// Set once the provider has shown that it will not enforce this turn's schema.
+    without_schema: AtomicBool,
+}
+
+impl CallOptions {
+    pub fn new(api_key: Option<&str>, stall: Duration) -> Self {
+        Self {
+            api_key: api_key.map(|key| key.trim().to_owned()),
+            stall,
+            without_schema: AtomicBool::new(false),
+        }
+    }
 }
 
 #[async_trait]
@@ -46,6 +72,79 @@ pub struct Client {
     http: [[OnceLock<reqwest::Client>; 2]; 2],
     /// Signs requests to Bedrock.
     credentials: Option<SharedCredentialsProvider>,
+    /// The models whose provider gives this account no summaries of reasoning.
+    without_summaries: Mutex<HashSet<String>>,
+}
+
+/// What a request can do without, if its provider refuses it.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Without {
+    summary: bool,
+    thinking: bool,
+    schema: bool,
+}
+
+impl Without {
+    /// What to try after this refusal. The same, if there is nothing more.
+    fn after(self, refusal: &str, request: Request) -> Self {
+        let refusal = refusal.to_lowercase();
+        if !self.summary && refusal.contains("must be verified") {
+            Self {
+                summary: true,
+                ..self
+            }
+        } else if !self.thinking && (refusal.contains("signature") || refusal.contains("encrypted"))
+        {
+            // A signature can be bound to all that came before it, which a compaction or a lost tool changes.
+            Self {
+                thinking: request.messages.iter().any(has_signed_thinking),
+                ..self
+            }
+        } else {
+            Self {
+                schema: self.schema || request.enforced_schema().is_some(),
+                ..self
+            }
+        }
+    }
+}
+
+fn has_signed_thinking(message: &Message) -> bool {
+    matches!(message, Message::Assistant { blocks, .. } if blocks.iter().any(|block| block.is_signed_thinking()))
+}
+
+/// The path below the model's `base_url`, and what to post there.
+fn document(mut request: Request, without: Without) -> (&'static str, Value) {
+    let mut unsigned = Vec::new();
+    if without.thinking {
+        unsigned.extend_from_slice(request.messages);
+        for message in &mut unsigned {
+            if let Message::Assistant { blocks, .. } = message {
+                blocks.retain(|block| !block.is_signed_thinking());
+            }
+        }
+    }
+    request.output_schema.take_if(|_| without.schema);
+    let request = Request {
+        messages: if without.thinking {
+            &unsigned
+        } else {
+            request.messages
+        },
+        ..request
+    };
+    let (path, mut document) = match request.model.api {
+        Api::AnthropicMessages => ("messages", anthropic::body(request)),
+        Api::OpenaiResponses => ("responses", responses::body(request)),
+        Api::ChatCompletions | Api::Scripted => ("chat/completions", chat::body(request)),
+    };
+    if without.summary
+        && let Some(Value::Object(reasoning)) = document.get_mut("reasoning")
+    {
+        reasoning.shift_remove("summary");
+    }
+    add_all(&mut document, &request.model.extra_body);
+    (path, document)
 }
 
 fn misconfigured(kind: FailureKind, what: impl std::fmt::Display) -> Error {
@@ -53,6 +152,57 @@ fn misconfigured(kind: FailureKind, what: impl std::fmt::Display) -> Error {
         kind,
         format!("The model cannot be called: {what}."),
     ))
+}
+
+#[async_trait]
+impl Provider for Client {
+    async fn call(
+        &self,
+        request: Request<'_>,
+        options: &CallOptions,
+        reply: &mut Reply,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Error> {
+        let model = request.model;
+        if model.api == Api::Scripted {
+            return scripted::answer(request, reply, sink).await;
+        }
+        let without_summaries = || {
+            self.without_summaries
+                .lock()
+                .expect("nothing panics under this lock")
+        };
+        let mut without = Without {
+            summary: model.api != Api::OpenaiResponses || without_summaries().contains(&model.id),
+            thinking: false,
+            schema: options.without_schema.load(Relaxed),
+        };
+        let body = loop {
+            let (path, document) = document(request, without);
+            match self.post(model, options, path, document).await {
+                Err(Error::Fatal(failure)) if failure.kind == FailureKind::ModelRejected => {
+                    let next = without.after(&failure.message, request);
+                    if next == without {
+                        return Err(Error::Fatal(failure));
+                    }
+                    tracing::info!(
+                        next.summary,
+                        next.thinking,
+                        next.schema,
+                        "a refused request is sent again without a part"
+                    );
+                    without = next;
+                }
+                body => break body?,
+            }
+        };
+        if without.summary && model.api == Api::OpenaiResponses {
+            without_summaries().insert(model.id.clone());
+        }
+        options.without_schema.store(without.schema, Relaxed);
+        reply.dropped_thinking = without.thinking;
+        read_reply(model.api, &model.profile, body, options.stall, reply, sink).await
+    }
 }
 
 impl Client {
@@ -70,85 +220,53 @@ impl Client {
         if let Some(client) = cell.get() {
             return Ok(client);
         }
-        let builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        let builder = builder.redirect(reqwest::redirect::Policy::none());
-        let builder = if is_local {
-            builder.no_proxy()
-        } else {
-            builder
-        };
-        let client = if tls {
-            builder
-        } else {
-            builder.tls_certs_only([])
+        let mut builder = reqwest::Client::builder()
+            .connect_timeout(Duration::from_secs(10))
+            .redirect(reqwest::redirect::Policy::none())
+            .user_agent(concat!("myelin/", env!("CARGO_PKG_VERSION")));
+        if is_local {
+            builder = builder.no_proxy();
         }
-        .build();
-        let client =
-            client.map_err(|error| misconfigured(FailureKind::ModelError, causes(&error)))?;
+        if !tls {
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder
+            .build()
+            .map_err(|error| misconfigured(FailureKind::ModelError, causes(&error)))?;
         Ok(cell.get_or_init(|| client))
     }
-}
 
-#[async_trait]
-impl Provider for Client {
-    async fn call(
-        &self,
-        request: Request<'_>,
-        options: &CallOptions,
-        reply: &mut Reply,
-        sink: &mut Sink<'_>,
-    ) -> Result<(), Error> {
-        let response = match request.model.api {
-            Api::Scripted => return scripted::answer(request, reply, sink).await,
-            Api::ChatCompletions => {
-                self.post(request, options, "chat/completions", chat::body(request))
-                    .await?
-            }
-            Api::AnthropicMessages => {
-                match self
-                    .post(request, options, "messages", anthropic::body(request, true))
-                    .await
-                {
-                    // A signature can be bound to all that came before it, which a compaction or a lost tool changes.
-                    Err(Error::Fatal(failure)) if failure.message.contains("signature") => {
-                        self.post(
-                            request,
-                            options,
-                            "messages",
-                            anthropic::body(request, false),
-                        )
-                        .await?
-                    }
-                    response => response?,
-                }
-            }
-        };
-        read_reply(
-            request.model.api,
-            response.bytes_stream().map_err(io::Error::other),
-            options.stall,
-            reply,
-            sink,
-        )
-        .await
-    }
-}
-
-impl Client {
     async fn post(
         &self,
-        request: Request<'_>,
+        model: &Model,
         options: &CallOptions,
         path: &str,
-        mut document: serde_json::Value,
-    ) -> Result<Response, Error> {
-        let model = request.model;
-        for (name, value) in &model.extra_body {
-            document[name] = value.clone();
-        }
+        document: Value,
+    ) -> Result<Body, Error> {
         let body = myelin_domain::to_json(&document).into_bytes();
         // With images it is megabytes, which need not be held while the provider thinks.
         drop(document);
+        let post = self.prepare(model, options, path, &body).await?.body(body);
+        let exchange = async {
+            let unreachable = |error: reqwest::Error| {
+                Error::broken(format!(
+                    "cannot be reached: {}",
+                    causes(&error.without_url())
+                ))
+            };
+            stream_of(post.send().await.map_err(unreachable)?, model, options).await
+        };
+        let answered = tokio::time::timeout(options.stall, exchange).await;
+        answered.map_err(|_| Error::silent(options.stall))?
+    }
+
+    async fn prepare(
+        &self,
+        model: &Model,
+        options: &CallOptions,
+        path: &str,
+        body: &[u8],
+    ) -> Result<RequestBuilder, Error> {
         let mut url = model
             .base_url
             .clone()
@@ -158,98 +276,76 @@ impl Client {
             .http(&url)?
             .post(url.clone())
             .header("content-type", "application/json");
+        for (name, value) in &model.profile.headers {
+            post = post.header(name, value);
+        }
         if model.api == Api::AnthropicMessages {
             post = post.header("anthropic-version", "2023-06-01");
         }
-        post = match (&options.api_key, &model.bedrock_region) {
-            (Some(key), _) if model.api == Api::AnthropicMessages => {
-                post.header("x-api-key", key.trim())
-            }
-            (Some(key), _) => post.bearer_auth(key.trim()),
+        Ok(match (&options.api_key, &model.bedrock_region) {
+            (Some(key), _) if model.api == Api::AnthropicMessages => post.header("x-api-key", key),
+            (Some(key), _) => post.bearer_auth(key),
             (None, Some(region)) => {
-                let signed = self.sign(&url, region, &body).await;
+                let signed =
+                    sign::bedrock_headers(self.credentials.as_ref(), &url, region, body).await;
                 post.headers(signed.map_err(|error| misconfigured(FailureKind::ModelAuth, error))?)
             }
             (None, None) => post,
-        };
-        let exchange = async {
-            let sent = post.body(body).send().await;
-            let response = sent.map_err(|error| {
-                Error::broken(format!(
-                    "cannot be reached: {}",
-                    causes(&error.without_url())
-                ))
-            })?;
-            if response.status().is_success() {
-                Ok(response)
-            } else {
-                Err(refusal(response, options).await)
-            }
-        };
-        let silent = |_| Error::broken(format!("sent nothing for {} s", options.stall.as_secs()));
-        tokio::time::timeout(options.stall, exchange)
-            .await
-            .map_err(silent)?
-    }
-
-    async fn sign(
-        &self,
-        url: &reqwest::Url,
-        region: &str,
-        body: &[u8],
-    ) -> Result<HeaderMap, Box<dyn std::error::Error + Send + Sync>> {
-        let provider = self
-            .credentials
-            .as_ref()
-            .ok_or("Bedrock needs AWS credentials, or a key in api_key_env")?;
-        let identity = provider.provide_credentials().await?.into();
-        let is_mantle = url
-            .host_str()
-            .is_some_and(|host| host.starts_with("bedrock-mantle."));
-        let params = aws_sigv4::sign::v4::SigningParams::builder()
-            .identity(&identity)
-            .region(region)
-            .name(if is_mantle {
-                "bedrock-mantle"
-            } else {
-                "bedrock"
-            })
-            .time(SystemTime::now())
-            .settings(SigningSettings::default())
-            .build()?;
-        let request = SignableRequest::new(
-            "POST",
-            url.as_str(),
-            std::iter::empty(),
-            SignableBody::Bytes(body),
-        )?;
-        let (instructions, _) =
-            aws_sigv4::http_request::sign(request, &params.into())?.into_parts();
-        instructions
-            .headers()
-            .map(|(name, value)| Ok((name.parse()?, value.parse()?)))
-            .collect()
+        })
     }
 }
 
-/// The provider's words reach the tenant, so the operator's key is taken out of them.
-async fn refusal(response: Response, options: &CallOptions) -> Error {
-    let status = response.status().as_u16();
+/// The response's events, or the error that it is instead.
+async fn stream_of(
+    response: Response,
+    model: &Model,
+    options: &CallOptions,
+) -> Result<Body, Error> {
+    let status = response.status();
     let retry_after = retry_after(response.headers());
-    let mut body = Vec::new();
-    let mut chunks = response.bytes_stream();
-    while let Some(Ok(chunk)) = chunks
-        .next()
-        .await
-        .filter(|_| body.len() < ERROR_BODY_BYTES)
-    {
-        body.extend_from_slice(&chunk);
+    let label = response.headers().get("content-type");
+    let is_labelled_json =
+        label.is_some_and(|label| label.as_bytes().starts_with(b"application/json"));
+    let mut body = response.bytes_stream().map_err(io::Error::other).boxed();
+    if !status.is_success() {
+        let said = read_error(body, options).await;
+        return Err(Error::from_status(
+            &model.profile,
+            status.as_u16(),
+            &said,
+            retry_after,
+        ));
     }
-    let said = String::from_utf8_lossy(&body);
-    let said = options.api_key.as_ref().map_or(said.to_string(), |key| {
-        said.replace(key.trim(), "[the key]")
-    });
-    Error::from_status(status, &said, retry_after)
+    // Some servers give their events that label too.
+    if is_labelled_json && let Some(first) = body.next().await {
+        let is_json = matches!(
+            first.as_deref().map(<[u8]>::trim_ascii_start),
+            Ok([b'{' | b'[', ..])
+        );
+        body = stream::iter([first]).chain(body).boxed();
+        if is_json {
+            let error = Error::in_body(&model.profile, &read_error(body, options).await);
+            return Err(error.unwrap_or_else(|| {
+                Error::broken("answered with one document, not the stream that was asked for")
+            }));
+        }
+    }
+    Ok(body)
+}
+
+/// The provider's words reach the tenant, so the operator's key is taken out of them.
+async fn read_error(mut body: Body, options: &CallOptions) -> String {
+    let mut bytes = Vec::new();
+    while bytes.len() < ERROR_BODY_BYTES
+        && let Some(Ok(chunk)) = body.next().await
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    let said = String::from_utf8_lossy(&bytes);
+    match &options.api_key {
+        Some(key) => said.replace(key, "[the key]"),
+        None => said.into_owned(),
+    }
 }
 
 /// Seconds, or a date.

@@ -100,7 +100,7 @@ pub(crate) async fn answer(
             }
             Message::Results(more) => results.extend(more),
             Message::Note(text) => notes.push_str(text),
-            Message::Quoted(_) | Message::Assistant { .. } => {}
+            Message::Quoted(_) | Message::Attached(_) | Message::Assistant { .. } => {}
         }
     }
 
@@ -132,9 +132,8 @@ pub(crate) async fn answer(
     written += match script.calls.get(results.len()) {
         Some((name, arguments)) => {
             let call = Call {
-                id: String::new(),
                 name: name.clone(),
-                arguments: String::new(),
+                ..Call::default()
             };
             say(Block::Call(call), arguments, Duration::ZERO).await
         }

@@ -10,7 +10,10 @@ use std::{
 
 use async_trait::async_trait;
 use ipnet::IpNet;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{
+    dns::{Addrs, Name, Resolve, Resolving},
+    redirect::Policy,
+};
 use url::{Host, Url};
 
 const URL_BYTES: usize = 2048;
@@ -50,6 +53,34 @@ impl Resolver for SystemResolver {
             .await?
             .map(|address| address.ip())
             .collect())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Redirects {
+    None,
+    /// A few, of the two kinds that keep the method and the body.
+    SameOrigin,
+}
+
+impl Redirects {
+    fn policy(self) -> Policy {
+        match self {
+            Self::None => Policy::none(),
+            Self::SameOrigin => Policy::custom(|attempt| {
+                let earlier = attempt.previous();
+                let stays = earlier
+                    .iter()
+                    .all(|url| url.origin() == attempt.url().origin());
+                let is_followed =
+                    matches!(attempt.status().as_u16(), 307 | 308) && stays && earlier.len() <= 3;
+                if is_followed {
+                    attempt.follow()
+                } else {
+                    attempt.stop()
+                }
+            }),
+        }
     }
 }
 
@@ -101,13 +132,17 @@ impl Guard {
         Ok(url)
     }
 
-    /// A client for this one URL. It follows no redirect and uses no proxy, and a name is checked by the addresses that
+    /// A client for this one URL. It never leaves its origin and uses no proxy, and a name is checked by the addresses that
     /// it resolves to when they are dialled. The error says why there is none.
-    pub fn client_for(&self, url: &str) -> Result<(reqwest::Client, Url), String> {
+    pub fn client_for(
+        &self,
+        url: &str,
+        redirects: Redirects,
+    ) -> Result<(reqwest::Client, Url), String> {
         let url = self.check_url(url).map_err(|refusal| refusal.to_string())?;
         let builder = reqwest::Client::builder()
             .dns_resolver(self.clone())
-            .redirect(reqwest::redirect::Policy::none())
+            .redirect(redirects.policy())
             .no_proxy()
             .connect_timeout(Duration::from_secs(5))
             .user_agent(concat!("myelin/", env!("CARGO_PKG_VERSION")));

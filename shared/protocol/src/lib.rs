@@ -13,6 +13,7 @@ pub const INPUTS: &str = "/workspace/inputs";
 pub const OUTPUTS: &str = "/workspace/outputs";
 /// Holds the current turn's skills, which are never saved.
 pub const SKILLS: &str = "/workspace/skills";
+pub const LISTED_INPUTS: usize = 256;
 /// A command that prints more than this is stopped.
 pub const OUTPUT_BYTES: usize = 16 << 20;
 
@@ -57,6 +58,8 @@ pub struct Scan {
     pub bytes: u64,
     /// When asked for, the regular files under `outputs`, by path from there.
     pub outputs: BTreeMap<String, Output>,
+    /// The names and sizes of what `inputs` holds. `None` if that is more than `LISTED_INPUTS`.
+    pub inputs: Option<BTreeMap<String, u64>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,4 +82,12 @@ pub fn fit_file_name(name: &str, suffix: &str) -> String {
         "{}{suffix}{extension}",
         &stem[..stem.floor_char_boundary(255 - suffix.len() - extension.len())]
     )
+}
+
+/// The names that an attachment may get in `inputs`, in the order that they are tried.
+pub fn input_names(name: &str) -> impl Iterator<Item = String> {
+    let numbered = (2_u32..).map(|number| format!(" ({number})"));
+    std::iter::once(String::new())
+        .chain(numbered)
+        .map(move |suffix| fit_file_name(name, &suffix))
 }

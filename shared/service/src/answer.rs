@@ -4,7 +4,9 @@ use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{
     id::SessionKey,
     projection::{UpdateKind, whole_updates},
+    resource::{File, FileRef},
     session::{OpenTurn, Phase, State},
+    tenant::Scope,
     text::is_plain_name,
     turn::{Answer, Needs},
 };
@@ -19,6 +21,37 @@ fn conflict(message: &str) -> Error {
 }
 
 impl Service {
+    /// The images and PDFs that a client names in a result.
+    pub async fn result_files(
+        &self,
+        principal: &Principal,
+        ids: &[String],
+    ) -> Result<Vec<FileRef>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        principal.require(Scope::FilesRead)?;
+        let files: Vec<_> = self
+            .require_files(principal, ids)
+            .await?
+            .iter()
+            .map(File::to_ref)
+            .collect();
+        match self
+            .first_unshowable(principal.project.id, &files, |_| true)
+            .await?
+        {
+            Some(file) => Err(Error::invalid(
+                "files",
+                format!(
+                    "{} is neither an image nor a PDF; put text in `content`",
+                    file.id
+                ),
+            )),
+            None => Ok(files),
+        }
+    }
+
     /// Records an answer. True if it was the last one missing, and so resumed the turn.
     pub async fn answer(
         &self,

@@ -16,6 +16,8 @@ pub enum Error {
     InsufficientScope(Scope),
     #[error("This token may give results only for the client tools named in its `tools`.")]
     ToolNotGranted,
+    #[error("A token cannot give an output_schema. Set it on the session, or send with a key.")]
+    SchemaNotGranted,
     #[error("This project is disabled. The deployment's admin can enable it.")]
     ProjectDisabled,
     #[error("No such session in this project. It may have been deleted.")]

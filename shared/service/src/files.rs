@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
+use futures::TryStreamExt;
 use myelin_domain::{
+    content::MediaKind,
     id::{FileId, ProjectId, SessionKey},
     limits::FILE_BYTES,
-    resource::{Delivered, File, Upload},
+    resource::{Delivered, File, FileRef, Upload},
     text::{file_name, fit_file_name},
     time::Time,
 };
@@ -223,6 +225,36 @@ impl Service {
             .objects
             .get(&object_keys::file(project, id))
             .await?)
+    }
+
+    /// Whether the file is an image or a PDF, by its first bytes.
+    pub async fn media_kind(&self, project: ProjectId, id: FileId) -> Result<Option<MediaKind>> {
+        let mut content = self
+            .file_content(project, id)
+            .await?
+            .ok_or_else(|| Error::missing("file", id))?;
+        let mut head = Vec::new();
+        while head.len() < MediaKind::HEAD_BYTES
+            && let Some(chunk) = content.chunks.try_next().await?
+        {
+            head.extend(chunk.iter().take(MediaKind::HEAD_BYTES));
+        }
+        Ok(MediaKind::of(&head))
+    }
+
+    /// The first of the files that is not an image or a PDF of a kind that `is_wanted`.
+    pub(crate) async fn first_unshowable<'a>(
+        &self,
+        project: ProjectId,
+        files: &'a [FileRef],
+        is_wanted: impl Fn(MediaKind) -> bool,
+    ) -> Result<Option<&'a FileRef>> {
+        let kinds = files.iter().map(|file| self.media_kind(project, file.id));
+        let kinds = futures::future::try_join_all(kinds).await?;
+        let position = kinds
+            .into_iter()
+            .position(|kind| !kind.is_some_and(&is_wanted));
+        Ok(position.map(|position| &files[position]))
     }
 
     /// A URL answers with the file's type and this `Content-Disposition`.

@@ -2,11 +2,11 @@
 
 mod copy;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use myelin_domain::{
     content::Part,
     id::{EventId, SessionId, SessionKey},
-    log::{Body, Entry},
+    log::{Body, Entry, Preview},
     logged::Logged,
     session::{Labels, State},
     settings::Settings,
@@ -154,12 +154,16 @@ impl Service {
     ) -> Result<()> {
         let mut files = std::collections::BTreeSet::new();
         let mut parts = Vec::new();
+        let mut previews = Vec::new();
         for record in entries.iter_mut().flat_map(|entry| &mut entry.records) {
             match &mut record.body {
                 Body::Prompt(prompt) => files.extend(prompt.files.iter().map(|file| file.id)),
                 Body::File { file, .. } => files.extend([file.id]),
                 Body::ToolResult(result) => parts.extend(&mut result.content),
+                Body::InputExamined { preview, .. } => previews.push(preview),
                 Body::Started
+                | Body::InputsListed(_)
+                | Body::Repair { .. }
                 | Body::Resumed
                 | Body::Retrying { .. }
                 | Body::Delta { .. }
@@ -178,10 +182,13 @@ impl Service {
                 | Body::End { .. } => {}
             }
         }
-        let copies: Vec<_> = parts
+        let parts = parts
             .into_iter()
-            .map(|part| self.copy_part(from, to, part))
-            .collect();
+            .map(|part| self.copy_part(from, to, part).boxed());
+        let previews = previews
+            .into_iter()
+            .map(|preview| self.copy_preview(from, to, preview).boxed());
+        let copies: Vec<_> = parts.chain(previews).collect();
         stream::iter(copies)
             .buffer_unordered(MEDIA_AT_ONCE)
             .try_collect::<()>()
@@ -190,6 +197,19 @@ impl Service {
             self.store.put_entries(to, &entries),
             self.store.attach_files(to, files)
         )?;
+        Ok(())
+    }
+
+    async fn copy_preview(
+        &self,
+        from: SessionKey,
+        to: SessionKey,
+        preview: &mut Preview,
+    ) -> Result<()> {
+        if let Preview::Shown(media) = preview {
+            let copy = self.store.copy_media(from, to, media).await?;
+            *preview = copy.map_or(Preview::NotShown(media.kind()), Preview::Shown);
+        }
         Ok(())
     }
 

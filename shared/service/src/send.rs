@@ -1,6 +1,7 @@
 //! Accepting a message: the lock, the event, the running slot and the idempotency receipt commit together.
 
 use myelin_domain::{
+    config::Config,
     id::{ProjectId, SessionId, SessionKey, TurnId},
     log::{Body, Entry, Head, Prompt, Record},
     resource::{File, Skill},
@@ -14,11 +15,13 @@ use myelin_store::{Commit, Receipt, Slot};
 
 use crate::{Error, Principal, Result, Service};
 
+#[derive(Default)]
 pub struct Message {
     pub content: String,
     pub files: Vec<String>,
     pub skills: Vec<String>,
     pub budget: Budget,
+    pub output_schema: Option<serde_json::Value>,
 }
 
 pub struct Idempotency {
@@ -82,6 +85,9 @@ impl Service {
         message: &Message,
         idempotency: Option<Idempotency>,
     ) -> Result<Entry> {
+        if message.output_schema.is_some() && principal.token.is_some() {
+            return Err(Error::SchemaNotGranted);
+        }
         if !message.files.is_empty() {
             principal.require(Scope::FilesRead)?;
         }
@@ -106,6 +112,8 @@ impl Service {
             }
             let config = self.require_model(project, &before.model_id).await?;
             let mut prompt = self.resolve(principal, message).await?;
+            self.require_sandbox_for(&prompt, project.id, &config, &before.model_id)
+                .await?;
             if before.turn.is_some() {
                 return Err(Error::SessionRunning);
             }
@@ -114,6 +122,7 @@ impl Service {
 
             let head = Head::after_permanent(before.tail);
             let now = self.now();
+            prompt.sent_at = Some(now);
             let id = TurnId::starting_at(head.seq);
             let phase = Phase::Queued;
             let held = Some(slot.shard);
@@ -178,9 +187,9 @@ impl Service {
     async fn resolve(&self, principal: &Principal, message: &Message) -> Result<Prompt> {
         let mut prompt = Prompt {
             content: message.content.clone(),
-            files: vec![],
-            skills: vec![],
             budget: message.budget,
+            output_schema: message.output_schema.clone(),
+            ..Prompt::default()
         };
         if message.files.is_empty() && message.skills.is_empty() {
             return Ok(prompt);
@@ -204,13 +213,39 @@ impl Service {
                 format!("two of them are named {:?}; send only one", skill.name),
             ));
         }
-        match self.sandbox_problem.wait().await {
-            Some(problem) => Err(Error::SandboxUnavailable(problem.clone())),
-            None if !self.config().await?.sandbox.enabled => {
-                Err(Error::SandboxUnavailable("it is turned off".into()))
-            }
-            None => Ok(prompt),
+        Ok(prompt)
+    }
+
+    /// Only images and PDFs that the model takes can do without one.
+    async fn require_sandbox_for(
+        &self,
+        prompt: &Prompt,
+        project: ProjectId,
+        config: &Config,
+        model_id: &str,
+    ) -> Result<()> {
+        if prompt.files.is_empty() && prompt.skills.is_empty() {
+            return Ok(());
         }
+        let problem = match self.sandbox_problem.wait().await {
+            Some(problem) => problem.clone(),
+            None if config.sandbox.enabled => return Ok(()),
+            None => "it is turned off".to_owned(),
+        };
+        let is_taken = |kind| {
+            config
+                .model(model_id)
+                .is_some_and(|model| model.takes(kind))
+        };
+        if prompt.skills.is_empty()
+            && self
+                .first_unshowable(project, &prompt.files, is_taken)
+                .await?
+                .is_none()
+        {
+            return Ok(());
+        }
+        Err(Error::SandboxUnavailable(problem))
     }
 
     /// Refuses a project that has used its tokens, and otherwise lets the turn spend no more than is left.

@@ -20,6 +20,7 @@ pub enum Settlement {
     End {
         outcome: Outcome,
         usage: Option<Usage>,
+        output: Option<serde_json::Value>,
     },
     Wait(Vec<PendingCall>),
 }
@@ -27,7 +28,12 @@ pub enum Settlement {
 impl Settlement {
     pub(crate) fn body(&self) -> Body {
         match self {
-            Self::End { outcome, usage } => Body::End {
+            Self::End {
+                outcome,
+                usage,
+                output,
+            } => Body::End {
+                output: output.clone(),
                 outcome: outcome.clone(),
                 usage: *usage,
             },
@@ -149,7 +155,7 @@ impl Service {
         let commit = change.commit().await?;
         if commit == Commit::Done {
             match settlement {
-                Settlement::End { outcome, usage } => {
+                Settlement::End { outcome, usage, .. } => {
                     telemetry::turn_ended(turn.id, outcome, usage.unwrap_or_default())
                 }
                 Settlement::Wait(_) => tracing::info!(turn_id = %turn.id, "turn waiting"),
@@ -209,6 +215,7 @@ impl Service {
         let head = self.store.head(key, state).await?;
         let fold = self.fold_latest_turn(key, state, head.prev).await?;
         let settlement = Settlement::End {
+            output: None,
             outcome,
             usage: turn.started.then_some(fold.turn.usage),
         };

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::TryStreamExt;
-use myelin_agent::{Images, transcript};
+use myelin_agent::{Shown, transcript};
 use myelin_domain::{
     content::Block,
     fold::Fold,
@@ -139,7 +139,8 @@ fn check_log(log: &[Entry]) {
     assert!(log.last().is_none_or(Entry::ends_turn), "a turn has no end");
     assert_valid_prompt(&transcript::messages(
         &fold_of(log).conversation,
-        &Images::default(),
+        &Shown::default(),
+        true,
     ));
 }
 

@@ -65,7 +65,7 @@ impl Provider for Troubled {
                     summary = text;
                 }
                 Message::Results(more) => results += more.len(),
-                Message::Note(_) | Message::Assistant { .. } => {}
+                Message::Note(_) | Message::Attached(_) | Message::Assistant { .. } => {}
             }
         }
         if is_refused || latest.is_some_and(|text| text.contains(MISCONFIGURED)) {
@@ -94,7 +94,7 @@ impl Provider for Troubled {
             call_id: "",
             text: "summarised".into(),
             is_error: false,
-            images: Vec::new(),
+            media: Vec::new(),
         };
         let messages = &[
             request.messages,

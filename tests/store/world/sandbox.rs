@@ -160,7 +160,14 @@ impl Sandbox for Fake {
             };
             Some((path.strip_prefix("outputs/")?.to_owned(), output))
         };
+        let input = |(path, content): (&String, &String)| {
+            Some((
+                path.strip_prefix("inputs/")?.to_owned(),
+                content.len() as u64,
+            ))
+        };
         Ok(Scan {
+            inputs: Some(files.iter().filter_map(input).collect()),
             fingerprint: sha256_hex(to_json(&*files)),
             is_empty: files.is_empty(),
             outputs: files.iter().filter_map(output).collect(),

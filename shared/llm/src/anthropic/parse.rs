@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use myelin_domain::{
     content::{Block, Call},
+    log::Channel,
+    providers::Profile,
     turn::{StopReason, Usage},
 };
 use serde::Deserialize;
@@ -32,18 +34,18 @@ struct Delta {
     stop_reason: Option<String>,
 }
 
-#[derive(Default)]
-pub(crate) struct Parser {
+pub(crate) struct Parser<'a> {
+    profile: &'a Profile,
     /// By wire index, since blocks can overlap: each open block's position, and its signature so far.
     open: HashMap<u64, (usize, String)>,
     /// Uncached, cache-written and cache-read input, and output. Later events overwrite what they mention.
     tokens: [u64; 4],
 }
 
-impl crate::reply::Parser for Parser {
+impl crate::stream::Parser for Parser<'_> {
     fn feed(&mut self, data: &str, reply: &mut Reply, sink: &mut Sink) -> Result<bool, Error> {
-        let event: Event = serde_json::from_str(data)
-            .map_err(|_| Error::broken("sent an event that cannot be read"))?;
+        let event: Event =
+            serde_json::from_str(data).map_err(|_| Error::unreadable(self.profile, data))?;
         let delta = event.delta.unwrap_or_default();
         match event.r#type.as_str() {
             "message_start" => self.note_usage(&event.message.unwrap_or_default()["usage"], reply),
@@ -83,63 +85,70 @@ impl crate::reply::Parser for Parser {
             }
             "message_delta" => {
                 self.note_usage(&event.usage.unwrap_or_default(), reply);
-                reply.stop = match delta.stop_reason.as_deref() {
-                    None => reply.stop,
-                    Some("max_tokens" | "model_context_window_exceeded") => {
-                        Some(StopReason::MaxOutputTokens)
-                    }
-                    Some("refusal") => Some(StopReason::Refusal),
-                    Some(_) => Some(StopReason::EndTurn),
-                };
+                if let Some(reason) = delta.stop_reason {
+                    reply.paused = reason == "pause_turn";
+                    reply.stop = Some(self.stop_for(&reason)?);
+                }
             }
             "message_stop" => return Ok(true),
-            "error" => return Err(Error::from_event(&event.error.unwrap_or_default())),
+            "error" => {
+                return Err(Error::from_event(
+                    self.profile,
+                    &event.error.unwrap_or_default(),
+                ));
+            }
             _ => {}
         }
         Ok(false)
     }
 }
 
-impl Parser {
+impl<'a> Parser<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        Self {
+            profile,
+            open: HashMap::new(),
+            tokens: [0; 4],
+        }
+    }
+
+    fn stop_for(&self, reason: &str) -> Result<StopReason, Error> {
+        let is_among = |words: &[String]| words.iter().any(|word| word == reason);
+        match reason {
+            "max_tokens" => Ok(StopReason::MaxOutputTokens),
+            "model_context_window_exceeded" => Err(Error::Overflow),
+            "pause_turn" => Ok(StopReason::EndTurn),
+            _ if is_among(&self.profile.refusal_words) => Ok(StopReason::Refusal),
+            _ if is_among(&self.profile.finish_words) => Ok(StopReason::EndTurn),
+            _ => Err(Error::unfinished(reason)),
+        }
+    }
+
     fn start(&mut self, index: u64, block: &Value, reply: &mut Reply, sink: &mut Sink) {
         let field = |name: &str| block[name].as_str().unwrap_or_default().to_owned();
-        let (empty, first) = match block["type"].as_str() {
-            Some("text") => (
-                Block::Text {
-                    text: String::new(),
-                },
-                field("text"),
-            ),
-            Some("thinking") => (
-                Block::Thinking {
-                    text: String::new(),
-                    signature: None,
-                },
-                field("thinking"),
-            ),
+        let (position, first) = match block["type"].as_str() {
+            Some("text") => (reply.open_text(Channel::Message), field("text")),
+            Some("thinking") => (reply.open_text(Channel::Thinking), field("thinking")),
             Some("redacted_thinking") => (
-                Block::Opaque {
+                reply.open(Block::Opaque {
                     item: block.clone(),
-                },
+                }),
                 String::new(),
             ),
             Some("tool_use") => {
-                let whole = block["input"]
-                    .as_object()
-                    .filter(|input| !input.is_empty())
-                    .map(myelin_domain::to_json);
+                let whole = block["input"].as_object().filter(|input| !input.is_empty());
+                let call = Call {
+                    id: field("id"),
+                    name: field("name"),
+                    ..Call::default()
+                };
                 (
-                    Block::Call(Call {
-                        id: field("id"),
-                        name: field("name"),
-                        arguments: String::new(),
-                    }),
-                    whole.unwrap_or_default(),
+                    reply.open(Block::Call(call)),
+                    whole.map(myelin_domain::to_json).unwrap_or_default(),
                 )
             }
             _ => return,
         };
-        let position = reply.open(empty);
         reply.extend(position, &first, sink);
         self.open.insert(index, (position, field("signature")));
     }

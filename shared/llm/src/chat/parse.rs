@@ -1,18 +1,25 @@
 //! The Chat Completions stream, in the several shapes that servers give it.
 
 use myelin_domain::{
-    content::{Block, Call},
+    content::Block,
+    log::Channel,
+    providers::Profile,
     turn::{StopReason, Usage},
 };
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-use crate::{Error, Reply, Sink};
+use super::{
+    DETAILS,
+    calls::{Calls, Fragment},
+};
+use crate::{Error, Reply, Sink, reply::token_count};
 
 #[derive(Deserialize)]
 struct Chunk {
     choices: Option<Vec<Choice>>,
     usage: Option<Value>,
+    x_groq: Option<Value>,
     error: Option<Value>,
 }
 
@@ -20,168 +27,197 @@ struct Chunk {
 struct Choice {
     delta: Option<Delta>,
     finish_reason: Option<String>,
+    /// Where Kimi puts it.
+    usage: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
 struct Delta {
-    content: Option<String>,
+    /// A string, or from Mistral a list of parts.
+    #[serde(default)]
+    content: Value,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
+    reasoning_details: Option<Vec<Map<String, Value>>>,
     tool_calls: Option<Vec<Fragment>>,
 }
 
-#[derive(Deserialize)]
-struct Fragment {
-    index: Option<i64>,
-    id: Option<String>,
-    function: Option<Function>,
-}
-
-#[derive(Default, Deserialize)]
-struct Function {
-    name: Option<String>,
-    arguments: Option<Value>,
-}
-
-#[derive(Default)]
-pub(crate) struct Parser {
+pub(crate) struct Parser<'a> {
+    profile: &'a Profile,
+    /// The positions of the reply's blocks, once it has them.
     thinking: Option<usize>,
     text: Option<usize>,
+    details: Option<usize>,
     refused: bool,
-    /// Each call's index on the wire, and its block.
-    calls: Vec<(Option<i64>, usize)>,
+    calls: Calls,
 }
 
-impl crate::reply::Parser for Parser {
+fn filled(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+fn usage_of(usage: &Value) -> Usage {
+    let input_tokens = token_count(&usage["prompt_tokens"]);
+    let cached = [
+        &usage["prompt_tokens_details"]["cached_tokens"],
+        &usage["prompt_cache_hit_tokens"],
+        &usage["cached_tokens"],
+    ];
+    // Gemini and xAI count thinking only in the total.
+    let beyond_input = token_count(&usage["total_tokens"]).saturating_sub(input_tokens);
+    Usage {
+        input_tokens,
+        cached_input_tokens: cached.into_iter().map(token_count).max().unwrap_or(0),
+        output_tokens: token_count(&usage["completion_tokens"]).max(beyond_input),
+    }
+}
+
+impl crate::stream::Parser for Parser<'_> {
     fn feed(&mut self, data: &str, reply: &mut Reply, sink: &mut Sink) -> Result<bool, Error> {
         if data.trim() == "[DONE]" {
             return Ok(true);
         }
-        let chunk: Chunk = serde_json::from_str(data)
-            .map_err(|_| Error::broken("sent a chunk that cannot be read"))?;
-        if let Some(error) = chunk.error {
-            return Err(Error::from_event(&error));
+        let chunk: Chunk =
+            serde_json::from_str(data).map_err(|_| Error::unreadable(self.profile, data))?;
+        let mut groq = chunk.x_groq.unwrap_or_default();
+        if let Some(error) = chunk
+            .error
+            .as_ref()
+            .or(groq.get("error"))
+            .filter(|error| !error.is_null())
+        {
+            return Err(Error::from_event(self.profile, error));
         }
-        if let Some(usage) = chunk.usage {
-            let count =
-                |value: &Value| value.as_u64().map_or(0, |count| count.min(u32::MAX.into()));
-            let cached = count(&usage["prompt_tokens_details"]["cached_tokens"])
-                .max(count(&usage["prompt_cache_hit_tokens"]));
-            let input_tokens = count(&usage["prompt_tokens"]);
-            let output_tokens = count(&usage["completion_tokens"]);
-            reply.usage = Usage {
-                input_tokens,
-                cached_input_tokens: cached,
-                output_tokens,
-            };
+        let mut choice = chunk.choices.into_iter().flatten().next();
+        let usages = [
+            chunk.usage,
+            groq.get_mut("usage").map(Value::take),
+            choice.as_mut().and_then(|choice| choice.usage.take()),
+        ];
+        if let Some(usage) = usages.iter().flatten().find(|usage| usage.is_object()) {
+            reply.usage = usage_of(usage);
         }
-        let Some(choice) = chunk.choices.into_iter().flatten().next() else {
-            return Ok(false);
-        };
-        let delta = choice.delta.unwrap_or_default();
-        let filled = |text: Option<String>| text.filter(|text| !text.is_empty());
-        if let Some(fragment) = filled(delta.reasoning_content).or(filled(delta.reasoning)) {
-            let block = *self.thinking.get_or_insert_with(|| {
-                reply.open(Block::Thinking {
-                    text: String::new(),
-                    signature: None,
-                })
-            });
-            reply.extend(block, &fragment, sink);
-        }
-        let refusal = filled(delta.refusal);
-        self.refused |= refusal.is_some();
-        if let Some(fragment) = filled(delta.content).or(refusal) {
-            let block = *self.text.get_or_insert_with(|| {
-                reply.open(Block::Text {
-                    text: String::new(),
-                })
-            });
-            reply.extend(block, &fragment, sink);
-        }
-        for fragment in delta.tool_calls.into_iter().flatten().take(1000) {
-            self.add_to_call(fragment, reply);
-        }
-        reply.stop = match filled(choice.finish_reason).as_deref() {
-            None => reply.stop,
-            Some("length") => Some(StopReason::MaxOutputTokens),
-            Some("content_filter") => Some(StopReason::Refusal),
-            Some("error" | "abort" | "insufficient_system_resource") => {
-                return Err(Error::broken("gave up on its reply"));
+        if let Some(choice) = choice {
+            self.add_delta(choice.delta.unwrap_or_default(), reply, sink);
+            if let Some(reason) = filled(choice.finish_reason) {
+                reply.stop = Some(self.stop_for(&reason.to_lowercase())?);
             }
-            Some(_) => Some(if self.refused {
-                StopReason::Refusal
-            } else {
-                StopReason::EndTurn
-            }),
-        };
+        }
         Ok(false)
     }
 }
 
-impl Parser {
-    /// Servers number calls by index, by id, by both or by neither, and some repeat the id, the name or a whole call.
-    fn add_to_call(&mut self, fragment: Fragment, reply: &mut Reply) {
-        let id = fragment.id.unwrap_or_default();
-        let function = fragment.function.unwrap_or_default();
-        let name = function.name.unwrap_or_default();
-        let arguments = match function.arguments {
-            Some(Value::String(text)) => text,
-            other => other.map(|value| value.to_string()).unwrap_or_default(),
-        };
-        reply.count(id.len() + name.len() + arguments.len());
+impl<'a> Parser<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        Self {
+            profile,
+            thinking: None,
+            text: None,
+            details: None,
+            refused: false,
+            calls: Calls::default(),
+        }
+    }
 
-        let continued = self.calls.iter().rev().find(|&&(index, block)| {
-            let Block::Call(call) = &reply.blocks[block] else {
-                return false;
-            };
-            let same_index = fragment.index.is_none() || fragment.index == index;
-            let same_id = !id.is_empty() && id == call.id;
-            // A fragment without a name cannot open a call, whatever id it carries.
-            if same_index {
-                same_id
-                    || id.is_empty()
-                    || call.id.is_empty()
-                    || (name.is_empty() && index.is_some())
-            } else {
-                same_id && name.is_empty()
-            }
-        });
-        if let Some(Block::Call(call)) = continued.map(|&(_, block)| &mut reply.blocks[block]) {
-            let starts_afresh = arguments.is_empty() || arguments.trim_start().starts_with('{');
-            let is_whole = starts_afresh
-                && call.arguments.trim_end().ends_with('}')
-                && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
-            let is_known = name.is_empty() || !id.is_empty() || fragment.index.is_some();
-            let same_name = name.is_empty() || call.name.is_empty() || name == call.name;
-            if is_whole
-                && is_known
-                && same_name
-                && (arguments.is_empty() || arguments == call.arguments)
-            {
-                return;
-            }
-            if is_whole && name.is_empty() && call.arguments == "{}" {
-                call.arguments.clear();
-            }
-            if name.is_empty() || (same_name && !is_whole) {
-                call.arguments.push_str(&arguments);
-                for (known, given) in [(&mut call.id, id), (&mut call.name, name)] {
-                    if known.is_empty() {
-                        *known = given;
-                    }
+    fn stop_for(&self, reason: &str) -> Result<StopReason, Error> {
+        let is_among =
+            |words: &[String]| words.iter().any(|word| word.eq_ignore_ascii_case(reason));
+        // Gemini follows its reason with a colon and a detail.
+        let is_refusal =
+            is_among(&self.profile.refusal_words) || reason.starts_with("content_filter");
+        match reason {
+            "length" | "max_tokens" | "model_length" => Ok(StopReason::MaxOutputTokens),
+            "model_context_window_exceeded" => Err(Error::Overflow),
+            _ if is_refusal || self.refused => Ok(StopReason::Refusal),
+            _ if is_among(&self.profile.finish_words) => Ok(StopReason::EndTurn),
+            _ => Err(Error::unfinished(reason)),
+        }
+    }
+
+    fn add_delta(&mut self, delta: Delta, reply: &mut Reply, sink: &mut Sink) {
+        if let Some(fragment) = filled(delta.reasoning_content).or(filled(delta.reasoning)) {
+            self.write(Channel::Thinking, &fragment, reply, sink);
+        }
+        for detail in delta.reasoning_details.into_iter().flatten() {
+            self.add_detail(detail, reply);
+        }
+        self.add_content(Channel::Message, &delta.content, reply, sink);
+        if let Some(refusal) = filled(delta.refusal) {
+            self.refused = true;
+            self.write(Channel::Message, &refusal, reply, sink);
+        }
+        for fragment in delta.tool_calls.into_iter().flatten().take(1000) {
+            self.calls.add(fragment, reply);
+        }
+    }
+
+    fn add_content(
+        &mut self,
+        channel: Channel,
+        content: &Value,
+        reply: &mut Reply,
+        sink: &mut Sink,
+    ) {
+        self.write(channel, content.as_str().unwrap_or_default(), reply, sink);
+        for part in content.as_array().into_iter().flatten() {
+            self.add_content(Channel::Thinking, &part["thinking"], reply, sink);
+            self.add_content(channel, &part["text"], reply, sink);
+        }
+    }
+
+    fn write(&mut self, channel: Channel, fragment: &str, reply: &mut Reply, sink: &mut Sink) {
+        if fragment.is_empty() {
+            return;
+        }
+        let block = match channel {
+            Channel::Thinking => &mut self.thinking,
+            Channel::Message => &mut self.text,
+        };
+        let position = *block.get_or_insert_with(|| reply.open_text(channel));
+        reply.extend(position, fragment, sink);
+    }
+
+    /// OpenRouter streams each detail in pieces, and wants it back in one.
+    fn add_detail(&mut self, piece: Map<String, Value>, reply: &mut Reply) {
+        reply.count(
+            piece
+                .values()
+                .filter_map(Value::as_str)
+                .map(str::len)
+                .sum::<usize>()
+                + 1,
+        );
+        let empty = || Block::Opaque {
+            item: json!({"type": DETAILS, DETAILS: []}),
+        };
+        let position = *self.details.get_or_insert_with(|| reply.open(empty()));
+        let Block::Opaque { item } = &mut reply.blocks[position] else {
+            return;
+        };
+        let Value::Array(details) = &mut item[DETAILS] else {
+            return;
+        };
+        let is_continued = |last: &&mut Value| {
+            let is_sealed = ["signature", "data"]
+                .iter()
+                .any(|seal| last[seal].as_str().is_some_and(|seal| !seal.is_empty()));
+            !is_sealed
+                && ["type", "index"]
+                    .iter()
+                    .all(|&key| last.get(key) == piece.get(key))
+        };
+        let Some(last) = details.last_mut().filter(is_continued) else {
+            return details.push(piece.into());
+        };
+        for (key, value) in piece {
+            match (key.as_str(), &mut last[&key], value) {
+                ("text" | "summary", Value::String(so_far), Value::String(more)) => {
+                    so_far.push_str(&more)
                 }
-                return;
+                (_, _, Value::Null) => {}
+                (_, field, value) => *field = value,
             }
         }
-        self.calls.push((
-            fragment.index,
-            reply.open(Block::Call(Call {
-                id,
-                name,
-                arguments,
-            })),
-        ));
     }
 }

@@ -99,7 +99,11 @@ impl Copier {
         let is_kept = |record: &Record| {
             matches!(
                 record.body,
-                Body::InputPlaced { .. } | Body::WorkspaceSaved | Body::Outputs(_)
+                Body::InputExamined { .. }
+                    | Body::InputsListed(_)
+                    | Body::InputPlaced { .. }
+                    | Body::WorkspaceSaved
+                    | Body::Outputs(_)
             )
         };
         let (kept, dropped): (Vec<_>, Vec<_>) = records.drain(position + 1..).partition(is_kept);
@@ -156,6 +160,7 @@ impl Copier {
         closing.push(Record::new(Body::End {
             outcome: Outcome::Cancelled,
             usage: None,
+            output: None,
         }));
         self.push(at, closing);
         self.copies
@@ -194,8 +199,13 @@ fn copy(record: Record, fork: SessionId) -> Option<Record> {
             summary,
             usage: Usage::default(),
         },
-        Body::End { outcome, usage } => Body::End {
+        Body::End {
             outcome,
+            usage,
+            output,
+        } => Body::End {
+            outcome,
+            output,
             usage: usage.map(|_| Usage::default()),
         },
         Body::Block {
@@ -217,6 +227,9 @@ fn copy(record: Record, fork: SessionId) -> Option<Record> {
         | Body::Started
         | Body::ToolStarted { .. }
         | Body::ToolResult(_)
+        | Body::InputExamined { .. }
+        | Body::InputsListed(_)
+        | Body::Repair { .. }
         | Body::InputPlaced { .. }
         | Body::WorkspaceSaved
         | Body::WorkspaceNewer

@@ -1,0 +1,144 @@
+//! The request of OpenAI's Responses API. Nothing is stored with the provider, so reasoning comes
+//! back encrypted and is sent again with each request.
+
+mod parse;
+
+use myelin_domain::content::Block;
+use serde_json::{Value, json};
+
+pub(crate) use parse::Parser;
+
+use crate::{
+    CallResult, Inline, Message, Request,
+    fields::{named_schema, object, response_format, sound_arguments},
+};
+
+const LEAST_OUTPUT_TOKENS: u32 = 16;
+
+pub(crate) fn body(request: Request) -> Value {
+    let mut body = request.common_fields();
+    body["store"] = false.into();
+    body["instructions"] = request.system.into();
+    body["input"] = input(request).into();
+    if !request.tools.is_empty() {
+        let tools = request.tools.iter().map(|tool| {
+            json!({
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.input_schema,
+                "strict": false,
+            })
+        });
+        body["tools"] = tools.collect();
+    }
+    if let Some(limit) = request.max_tokens() {
+        body["max_output_tokens"] = limit.max(LEAST_OUTPUT_TOKENS).into();
+    }
+    if let Some(schema) = request.enforced_schema() {
+        body["text"]["format"] = named_schema(schema);
+        body["text"]["format"]["type"] = "json_schema".into();
+        if request.model.profile.response_format {
+            body["response_format"] = response_format(schema);
+        }
+    }
+    body
+}
+
+fn input(request: Request) -> Vec<Value> {
+    let mut items = Vec::new();
+    for message in request.messages {
+        match message {
+            Message::User(text) | Message::Note(text) | Message::Quoted(text) => {
+                add_to_user(&mut items, text_part(text))
+            }
+            Message::Attached(media) => add_to_user(&mut items, media_part(media)),
+            Message::Assistant { model, blocks } => {
+                items.extend(reply(blocks, request.is_own(model)))
+            }
+            Message::Results(results) => items.extend(results.iter().map(call_output)),
+        }
+    }
+    items
+}
+
+fn add_to_user(items: &mut Vec<Value>, part: Value) {
+    let last = items.last_mut().filter(|last| last["role"] == "user");
+    match last.and_then(|last| last["content"].as_array_mut()) {
+        Some(parts) => parts.push(part),
+        None => items.push(object([
+            ("type", "message".into()),
+            ("role", "user".into()),
+            ("content", vec![part].into()),
+        ])),
+    }
+}
+
+fn text_part(text: &str) -> Value {
+    json!({"type": "input_text", "text": text})
+}
+
+fn media_part(media: &Inline) -> Value {
+    if media.is_pdf() {
+        object([
+            ("type", "input_file".into()),
+            ("filename", Inline::PDF_NAME.into()),
+            ("file_data", media.data_url()),
+        ])
+    } else {
+        object([
+            ("type", "input_image".into()),
+            ("detail", "auto".into()),
+            ("image_url", media.data_url()),
+        ])
+    }
+}
+
+fn reply(blocks: &[&Block], is_own: bool) -> Vec<Value> {
+    let mut items = Vec::new();
+    let mut phase = None;
+    for block in blocks {
+        match block {
+            Block::Opaque { item } if is_own && item["type"] == "reasoning" => {
+                items.push(item.clone())
+            }
+            // It stands just before the text that it is about.
+            Block::Opaque { item } if is_own && item["type"] == "message" => {
+                phase = item.get("phase")
+            }
+            Block::Opaque { .. } | Block::Thinking { .. } => {}
+            Block::Text { text } => {
+                let message = items
+                    .push_mut(json!({"type": "message", "role": "assistant", "content": text}));
+                if let Some(phase) = phase.take() {
+                    message["phase"] = phase.clone();
+                }
+            }
+            Block::Call(call) => items.push(json!({
+                "type": "function_call",
+                "call_id": call.id,
+                "name": call.name,
+                "arguments": sound_arguments(call),
+            })),
+        }
+    }
+    // Reasoning with nothing after it is refused.
+    while items.pop_if(|last| last["type"] == "reasoning").is_some() {}
+    items
+}
+
+fn call_output(result: &CallResult) -> Value {
+    let output = if result.media.is_empty() {
+        result.text.as_ref().into()
+    } else {
+        let media = result.media.iter().map(media_part);
+        std::iter::once(text_part(&result.text))
+            .chain(media)
+            .collect()
+    };
+    object([
+        ("type", "function_call_output".into()),
+        ("call_id", result.call_id.into()),
+        ("output", output),
+    ])
+}
