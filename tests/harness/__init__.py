@@ -7,8 +7,10 @@
     client, sse   a client of the public API, and its reader of event streams
     model         the strict model server, and the script with which a test drives it
     replies       builders of what the model says
-    prompt        what the model was asked, in either wire format
-    wire, strict  both wire formats: how replies are encoded, and what a provider refuses
+    prompt        what the model was asked, in any wire format
+    wire          how replies are encoded as Chat Completions and Messages
+    responses     the same for the Responses API
+    strict        what every provider of a wire format refuses
     table         the table in a data folder that no server holds
     waiting       waiting on a condition
 

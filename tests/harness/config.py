@@ -14,10 +14,12 @@ type Json = dict[str, Any]
 CHAT = "deepseek-v4-flash"
 """The default model: Chat Completions in DeepSeek's dialect, which is the strictest."""
 MESSAGES = "messages"
-FORMATS = (CHAT, MESSAGES)
+RESPONSES = "responses"
+FORMATS = (CHAT, MESSAGES, RESPONSES)
 SMALL = ("chat-small", "messages-small")
 """A window of 8,000 tokens, of which 1,000 are kept for the reply."""
-VISION = ("chat-vision", "messages-vision")
+VISION = ("chat-vision", "messages-vision", "responses-vision")
+"""They take images and PDFs."""
 ROOMY = "chat-roomy"
 """A window that megabytes of history do not fill."""
 NO_TOOLS = "chat-no-tools"
@@ -26,17 +28,22 @@ SCRIPTED = "scripted"
 PROVIDER_KEY_ENV = "MOCK_PROVIDER_KEY"
 PROVIDER_KEY = "provider-key-of-the-model-server"
 
-_CHAT = {"api": "chat-completions", "dialect": "deepseek", "context_window": 128_000}
-_MESSAGES = {"api": "anthropic-messages", "dialect": "budget", "context_window": 128_000}
+_TEXT_ONLY = {"context_window": 128_000, "vision": False, "pdf": False}
+_CHAT = _TEXT_ONLY | {"api": "chat-completions", "dialect": "deepseek"}
+_MESSAGES = _TEXT_ONLY | {"api": "anthropic-messages", "dialect": "budget"}
+_RESPONSES = _TEXT_ONLY | {"api": "openai-responses", "dialect": "openai", "upstream_model": "gpt-6-sol"}
+_SEES = {"vision": True, "pdf": True}
 _SMALL = {"context_window": 8_000, "max_output_tokens": 1_000}
 
 MODELS: dict[str, Json] = {
     CHAT: _CHAT,
     MESSAGES: _MESSAGES,
+    RESPONSES: _RESPONSES,
     SMALL[0]: _CHAT | _SMALL,
     SMALL[1]: _MESSAGES | _SMALL | {"dialect": "plain"},
-    VISION[0]: _CHAT | {"dialect": "openai", "vision": True},
-    VISION[1]: _MESSAGES | {"vision": True},
+    VISION[0]: _CHAT | _SEES | {"dialect": "openai"},
+    VISION[1]: _MESSAGES | _SEES,
+    VISION[2]: _RESPONSES | _SEES,
     ROOMY: _CHAT | {"context_window": 20_000_000},
     NO_TOOLS: _CHAT | {"dialect": "openai", "tools": False},
     "chat-openai": _CHAT | {"dialect": "openai", "max_output_tokens": 4_000},

@@ -18,6 +18,7 @@ beyond the model's window, unless the test sets `model.may_overflow = True`; suc
 kept in `overflows` only.
 """
 
+import copy
 import json
 import re
 import secrets
@@ -31,7 +32,8 @@ from typing import Any
 
 from harness import strict, wire
 from harness.prompt import Request, count_tokens
-from harness.replies import Cut, Gate, HttpError, Part, Raw, Reply, Usage, overflow, text
+from harness.replies import Cut, Gate, HttpError, Part, Raw, Reply, Thinking, Usage, overflow, text
+from harness.responses import encode_responses
 from harness.waiting import until
 
 type Answer = Reply | HttpError
@@ -109,7 +111,7 @@ class Script:
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Serves `/<model id>/v1/chat/completions` and `/<model id>/v1/messages` on loopback."""
+    """Serves `chat/completions`, `messages` and `responses` under `/<model id>/v1/` on loopback."""
 
     request_queue_size = 128
 
@@ -161,9 +163,10 @@ class _Handler(BaseHTTPRequestHandler):
         over = self.server.script.over
         answer = self.server.answer(request)
         if isinstance(answer, HttpError):
-            self._send_json(answer.status, wire.error_body(answer, request.is_chat), answer.headers)
+            self._send_json(answer.status, wire.error_body(answer, request.is_messages), answer.headers)
         else:
-            self.server.notary.record(answer)
+            answer = _as_asked(answer, request)
+            self.server.notary.record(answer, request)
             self._stream(answer, _encode(answer, request), over)
 
     def _send_json(self, status: int, body: object, headers: dict[str, str]) -> None:
@@ -216,13 +219,23 @@ class _Handler(BaseHTTPRequestHandler):
             return True
 
 
+def _as_asked(reply: Reply, request: Request) -> Reply:
+    """The Responses API shows a summary of its reasoning only to those who ask for one."""
+    if request.is_responses and not request.body.get("reasoning", {}).get("summary"):
+        reply = copy.copy(reply)
+        reply.parts = tuple(Thinking("", p.signature) if isinstance(p, Thinking) else p for p in reply.parts)
+    return reply
+
+
 def _encode(reply: Reply, request: Request) -> Iterable[wire.Step]:
     steps = [part for part in reply.parts if isinstance(part, Raw | Cut | Gate)]
     if len(steps) == len(reply.parts) and any(isinstance(step, Raw) for step in steps):
         return steps
     said = count_tokens([vars(part) for part in reply.parts if not isinstance(part, Cut | Gate)])
     usage = reply.usage or Usage(request.prompt_tokens, max(said, 1))
-    if not request.is_chat:
+    if request.is_responses:
+        return encode_responses(reply, usage)
+    if request.is_messages:
         return wire.encode_messages(reply, usage)
     wanted = request.body.get("stream_options", {}).get("include_usage")
     field = "reasoning" if request.settings.get("dialect") == "ollama" else "reasoning_content"

@@ -1,6 +1,8 @@
 """A request that reached the model server, readable without knowing its wire format."""
 
+import base64
 import json
+import re
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +10,12 @@ from typing import Any
 
 from harness.config import MODELS, Json
 
-IMAGE_TOKENS = 1_000
+ATTACHMENT_TOKENS = 1_000
+TIME_NOTE = re.compile(r"<myelin>\nSent on [A-Z][a-z]+day, \d{4}-\d\d-\d\d at \d\d:\d\d UTC\.\n</myelin>")
+"""What follows each of the user's messages."""
+
+_JOINED_TIME_NOTE = re.compile(rf"(?:\A|\n\n){TIME_NOTE.pattern}")
+_TEXT_TYPES = ("text", "input_text", "output_text")
 
 
 def count_tokens(value: Any) -> int:
@@ -17,8 +24,8 @@ def count_tokens(value: Any) -> int:
         case str():
             plain = len(value.encode("ascii", "ignore"))
             return (plain + 3) // 4 + len(value) - plain
-        case {"type": "image" | "image_url"}:
-            return IMAGE_TOKENS
+        case {"type": "image" | "image_url" | "input_image" | "document" | "file" | "input_file"}:
+            return ATTACHMENT_TOKENS
         case dict():
             return count_tokens(list(value.values()))
         case list():
@@ -33,7 +40,28 @@ def blocks(content: str | list[Json] | None) -> list[Json]:
 
 
 def text_of(content: str | list[Json] | None) -> str:
-    return "\n".join(block["text"] for block in blocks(content) if block["type"] == "text")
+    return "\n".join(block["text"] for block in blocks(content) if block["type"] in _TEXT_TYPES)
+
+
+def role_of(message: Json) -> str:
+    """The Responses API gives no role to reasoning, calls and their results."""
+    return str(message.get("role") or ("tool" if message["type"] == "function_call_output" else "assistant"))
+
+
+@dataclass(frozen=True)
+class Attachment:
+    mime_type: str
+    data: bytes = field(repr=False)
+
+
+def _attachment(block: Json) -> Attachment:
+    match block:
+        case {"source": {"type": "base64", "media_type": mime_type, "data": data}}:
+            return Attachment(mime_type, base64.b64decode(data, validate=True))
+        case {"image_url": {"url": url}} | {"image_url": url} | {"file": {"file_data": url}} | {"file_data": url}:
+            if found := re.fullmatch(r"data:([^;,]+);base64,(.*)", url):
+                return Attachment(found[1], base64.b64decode(found[2], validate=True))
+    raise ValueError(f"a block of type {block['type']} does not hold its content")
 
 
 @dataclass(frozen=True)
@@ -64,26 +92,72 @@ class Request:
         return self.path.endswith("/chat/completions")
 
     @property
+    def is_messages(self) -> bool:
+        return self.path.endswith("/messages")
+
+    @property
+    def is_responses(self) -> bool:
+        return self.path.endswith("/responses")
+
+    @property
     def settings(self) -> Json:
         """The model's entry in the suite's configuration."""
         return MODELS.get(self.model_id, {})
 
     @property
+    def _entries(self) -> list[Json]:
+        return list(self.body["input" if self.is_responses else "messages"])
+
+    @property
     def system(self) -> str:
-        if not self.is_chat:
-            return text_of(self.body.get("system"))
-        leading = [m for m in self.body["messages"] if m["role"] in ("system", "developer")]
-        return "\n".join(text_of(message["content"]) for message in leading)
+        leading = [m["content"] for m in self._entries if role_of(m) in ("system", "developer")]
+        given = [self.body.get("system"), self.body.get("instructions"), *leading]
+        return "\n".join(text_of(content) for content in given if content)
 
     @property
     def messages(self) -> list[Json]:
-        """As sent, without the system prompt."""
-        return [m for m in self.body["messages"] if m["role"] not in ("system", "developer")]
+        """As sent, without the system prompt. On the Responses API these are the input's items."""
+        return [m for m in self._entries if role_of(m) not in ("system", "developer")]
 
     def texts(self, role: str) -> list[str]:
-        """The text of each message of "user" or "assistant" that has any."""
-        found = (text_of(m.get("content")) for m in self.messages if m["role"] == role)
+        """The text of each message of "user" or "assistant" that has any, without the notes of their times."""
+        found = []
+        for message in self.messages:
+            if message.get("role") == role:
+                parts = (_JOINED_TIME_NOTE.sub("", text_of([block])) for block in blocks(message.get("content")))
+                found.append("\n".join(filter(None, parts)))
         return [content for content in found if content]
+
+    def texts_as_sent(self, role: str) -> list[str]:
+        """The same with those notes."""
+        found = (text_of(m.get("content")) for m in self.messages if m.get("role") == role)
+        return [content for content in found if content]
+
+    @property
+    def all_blocks(self) -> list[Json]:
+        """The content of every message and tool result, in order."""
+        outer = [block for m in self.messages for block in blocks(m.get("content") or m.get("output"))]
+        return [block for parent in outer for block in (parent, *blocks(parent.get("content")))]
+
+    @property
+    def images(self) -> list[Attachment]:
+        return [_attachment(b) for b in self.all_blocks if b["type"] in ("image", "image_url", "input_image")]
+
+    @property
+    def pdfs(self) -> list[Attachment]:
+        return [_attachment(b) for b in self.all_blocks if b["type"] in ("document", "file", "input_file")]
+
+    @property
+    def output_schema(self) -> Json | None:
+        """The schema to which the provider itself is asked to hold the answer."""
+        match self.body:
+            case {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}} if self.is_chat:
+                return dict(schema)
+            case {"output_config": {"format": {"type": "json_schema", "schema": schema}}} if self.is_messages:
+                return dict(schema)
+            case {"text": {"format": {"type": "json_schema", "schema": schema}}} if self.is_responses:
+                return dict(schema)
+        return None
 
     @property
     def tools(self) -> list[Json]:
@@ -95,16 +169,20 @@ class Request:
         return [entry["name"] for entry in self.tools]
 
     def calls_in(self, message: Json) -> list[Call]:
+        if message.get("type") == "function_call":
+            return [Call(message["call_id"], message["name"], json.loads(message["arguments"]))]
         if self.is_chat:
             return [
                 Call(call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
                 for call in message.get("tool_calls") or []
             ]
-        uses = [block for block in blocks(message["content"]) if block["type"] == "tool_use"]
+        uses = [block for block in blocks(message.get("content")) if block["type"] == "tool_use"]
         return [Call(block["id"], block["name"], block["input"]) for block in uses]
 
     def results_in(self, message: Json) -> list[Result]:
-        if message["role"] == "tool":
+        if message.get("type") == "function_call_output":
+            return [Result(message["call_id"], text_of(message["output"]))]
+        if message.get("role") == "tool":
             return [Result(message["tool_call_id"], text_of(message["content"]))]
         return [
             Result(block["tool_use_id"], text_of(block.get("content")))
@@ -126,11 +204,12 @@ class Request:
 
     @cached_property
     def prompt_tokens(self) -> int:
-        return count_tokens([self.body.get(key) for key in ("system", "messages", "tools")])
+        return count_tokens([self.body.get(key) for key in ("system", "instructions", "messages", "input", "tools")])
 
     @property
     def max_output_tokens(self) -> int:
-        return int(self.body.get("max_tokens") or self.body.get("max_completion_tokens") or 0)
+        names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        return max(int(self.body.get(name) or 0) for name in names)
 
     @cached_property
     def dump(self) -> str:

@@ -1,4 +1,4 @@
-"""Builders of what the model says, the same for both wire formats.
+"""Builders of what the model says, the same for all wire formats.
 
 A reply is a list of parts, each sent as one chunk. Neighbouring `text` parts form one block,
 and so do `thinking` parts up to one that is signed. A `Gate` between parts holds the rest back:
@@ -129,7 +129,7 @@ def text(content: str) -> Text:
 
 
 def thinking(content: str, *, signed: bool = True) -> Thinking:
-    """A signature closes the block. Chat Completions carries the content alone."""
+    """A signature closes the block. It is the Responses API's `encrypted_content`, and Chat Completions has none."""
     return Thinking(content, secrets.token_urlsafe(48) if signed else None)
 
 

@@ -3,21 +3,31 @@
 import re
 from collections.abc import Iterator
 
-from harness.prompt import Request, blocks
-from harness.replies import Redacted, Reply, Thinking
+from harness.prompt import Request, blocks, role_of, text_of
+from harness.replies import Redacted, Reply, Text, Thinking
+from harness.responses import phase_of, reasoning_id
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 MAX_CACHE_MARKS = 4
 MIN_THINKING_BUDGET = 1024
+MIN_OUTPUT_TOKENS = 16
+ENCRYPTED = "reasoning.encrypted_content"
+
+_INPUT_PARTS = ("input_text", "input_image", "input_file")
+_OUTPUT_PARTS = ("output_text", "refusal")
 
 
 class Notary:
-    """Remembers the thinking that was signed, to tell when it comes back altered."""
+    """Remembers the thinking that was signed and the phase of each answer, to tell when they come back altered."""
 
     def __init__(self) -> None:
         self._issued: set[tuple[str, str]] = set()
+        self._phases: dict[tuple[str | None, str], str] = {}
 
-    def record(self, reply: Reply) -> None:
+    def record(self, reply: Reply, request: Request) -> None:
+        if request.is_responses:
+            said = "".join(part.content for part in reply.parts if isinstance(part, Text))
+            self._phases[request.body.get("prompt_cache_key"), said] = phase_of(reply)
         content = ""
         for part in reply.parts:
             if isinstance(part, Redacted):
@@ -31,6 +41,10 @@ class Notary:
     def vouches_for(self, content: str, signature: str) -> bool:
         return (content, signature) in self._issued
 
+    def phase(self, request: Request, said: str) -> str | None:
+        """That of the latest answer with these words in the same conversation."""
+        return self._phases.get((request.body.get("prompt_cache_key"), said))
+
 
 def is_oversize(request: Request) -> bool:
     window: int | None = request.settings.get("context_window")
@@ -40,7 +54,7 @@ def is_oversize(request: Request) -> bool:
 def violations(request: Request, notary: Notary) -> list[str]:
     """All that is wrong with a request, its size aside."""
     try:
-        own = _chat(request) if request.is_chat else _messages(request, notary)
+        own = _chat(request) if request.is_chat else (_messages if request.is_messages else _responses)(request, notary)
         return [*_shape(request), *_tools(request), *_pairing(request), *own]
     except (LookupError, TypeError, ValueError) as error:
         return [f"malformed request: {error!r}"]
@@ -49,9 +63,9 @@ def violations(request: Request, notary: Notary) -> list[str]:
 def _shape(request: Request) -> Iterator[str]:
     if request.body.get("stream") is not True:
         yield "the request is not streamed"
-    if request.messages[0]["role"] != "user":
+    if role_of(request.messages[0]) != "user":
         yield "the first message is not the user's"
-    if request.messages[-1]["role"] == "assistant":
+    if role_of(request.messages[-1]) == "assistant":
         yield "the last message is the assistant's"
 
 
@@ -64,7 +78,7 @@ def _tools(request: Request) -> Iterator[str]:
         if not NAME.fullmatch(name):
             yield f"bad tool name {name!r}"
     for entry in request.tools:
-        if entry["parameters" if request.is_chat else "input_schema"].get("type") != "object":
+        if entry["input_schema" if request.is_messages else "parameters"].get("type") != "object":
             yield f"the schema of {entry['name']} is not of type object"
     ids = [call.id for call in request.tool_calls]
     if len(set(ids)) != len(ids):
@@ -83,7 +97,9 @@ def _pairing(request: Request) -> Iterator[str]:
             if result.call_id not in unanswered:
                 yield f"result {result.call_id} has no call before it"
             unanswered.discard(result.call_id)
-        if message["role"] != "tool":
+        if request.is_responses and role_of(message) == "assistant":
+            unanswered |= {call.id for call in request.calls_in(message)}
+        elif role_of(message) != "tool":
             if unanswered:
                 yield f"calls without a result: {sorted(unanswered)}"
             unanswered = {call.id for call in request.calls_in(message)}
@@ -146,3 +162,46 @@ def _messages(request: Request, notary: Notary) -> Iterator[str]:
                 yield "a thinking block or its signature was altered"
             if "cache_control" in block:
                 yield "a thinking block has cache_control"
+
+
+def _responses(request: Request, notary: Notary) -> Iterator[str]:
+    body, items = request.body, request.messages
+    for key in {"messages", "max_tokens", "max_completion_tokens", "reasoning_effort", "response_format"} & body.keys():
+        yield f"unsupported parameter {key}"
+    if body.get("store") is not False or "previous_response_id" in body:
+        yield "the request leaves state with the provider"
+    if body.get("reasoning", {}).get("effort", "none") != "none" and ENCRYPTED not in body.get("include", []):
+        yield f"the model is to reason, but include lacks {ENCRYPTED}"
+    if body.get("max_output_tokens", MIN_OUTPUT_TOKENS) < MIN_OUTPUT_TOKENS:
+        yield f"max_output_tokens is below {MIN_OUTPUT_TOKENS}"
+    for entry in body.get("tools", []):
+        if entry["type"] != "function" or "function" in entry or "strict" not in entry:
+            yield "a tool is not a flat function that says whether it is strict"
+    for index, item in enumerate(items):
+        match item.get("type", "message"):
+            case "reasoning":
+                seal = item.get("encrypted_content")
+                summary = "".join(part["text"] for part in item["summary"])
+                if not seal:
+                    yield f"reasoning item {index} has no encrypted_content, and nothing was stored"
+                elif item["id"] != reasoning_id(seal) or not notary.vouches_for(summary, seal):
+                    yield f"reasoning item {index} was altered"
+                if index + 1 == len(items) or role_of(items[index + 1]) != "assistant":
+                    yield f"reasoning item {index} lacks the item that followed it"
+            case "message" | "function_call_output":
+                content = item["content" if "role" in item else "output"]
+                allowed = _OUTPUT_PARTS if role_of(item) == "assistant" else _INPUT_PARTS
+                if isinstance(content, list) and any(part["type"] not in allowed for part in content):
+                    yield f"item {index} has a part that is none of {allowed}"
+                if not content or any("text" in part and not part["text"].strip() for part in blocks(content)):
+                    yield f"item {index} has blank text"
+            case "function_call":
+                pass
+            case other:
+                yield f"item {index} is of the unknown type {other}"
+    latest = {text_of(item["content"]): item.get("phase") for item in items if item.get("role") == "assistant"}
+    for said, phase in latest.items():
+        if phase is None and notary.phase(request, said):
+            yield f"the message {said[:40]!r} has lost its phase"
+        if phase not in (None, "commentary", "final_answer"):
+            yield f"unknown phase {phase!r}"

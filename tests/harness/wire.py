@@ -37,7 +37,7 @@ def messages_event(event_type: str, **fields: Any) -> Raw:
     return sse({"type": event_type} | fields, event_type)
 
 
-def _halves(content: str) -> list[str]:
+def halves(content: str) -> list[str]:
     middle = len(content) // 2
     return [content[:middle], content[middle:]]
 
@@ -56,7 +56,7 @@ def encode_chat(reply: Reply, usage: Usage | None, reasoning_field: str) -> Iter
                 function = {"name": part.name, "arguments": ""}
                 head = {"index": calls, "id": part.id, "type": "function", "function": function}
                 yield chat_chunk({"tool_calls": [head]})
-                for half in _halves(part.arguments):
+                for half in halves(part.arguments):
                     more = {"index": calls, "function": {"arguments": half}}
                     yield chat_chunk({"tool_calls": [more]})
                 calls += 1
@@ -127,7 +127,7 @@ def encode_messages(reply: Reply, usage: Usage) -> Iterator[Step]:
             case ToolCall():
                 head = {"type": "tool_use", "id": part.id, "name": part.name, "input": {}}
                 yield from blocks.open(head)
-                for half in _halves(part.arguments):
+                for half in halves(part.arguments):
                     yield blocks.delta("input_json_delta", partial_json=half)
                 yield from blocks.close()
             case _:
@@ -138,8 +138,8 @@ def encode_messages(reply: Reply, usage: Usage) -> Iterator[Step]:
     yield messages_event("message_stop")
 
 
-def error_body(error: HttpError, is_chat: bool) -> Json:
+def error_body(error: HttpError, is_messages: bool) -> Json:
     kind = "invalid_request_error" if error.status == 400 else error.code
-    if is_chat:
+    if not is_messages:
         return {"error": {"message": error.message, "type": kind, "code": error.code}}
     return {"type": "error", "error": {"type": kind, "message": error.message}}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.config import CHAT, FORMATS, MESSAGES, NO_TOOLS, PROVIDER_KEY
+from harness.config import CHAT, FORMATS, MESSAGES, NO_TOOLS, PROVIDER_KEY, RESPONSES
 from harness.replies import Raw, Usage, sse, text, thinking, tool
 from harness.wire import chat_chunk, messages_event
 
@@ -30,10 +30,12 @@ def test_each_format_gets_its_path_and_its_kind_of_key(api, model, env_kind):
         pytest.skip("its models have no key")
     for model_id in FORMATS:
         api.run_turn(api.create_session(model_id))
-    chat, messages = model.requests
+    chat, messages, responses = model.requests
     assert (chat.path, chat.headers["authorization"]) == (f"/{CHAT}/v1/chat/completions", f"Bearer {PROVIDER_KEY}")
     assert (messages.path, messages.headers["x-api-key"]) == (f"/{MESSAGES}/v1/messages", PROVIDER_KEY)
-    assert api.key not in str([chat.headers, chat.dump, messages.headers, messages.dump])
+    assert responses.path == f"/{RESPONSES}/v1/responses"
+    assert responses.headers["authorization"] == f"Bearer {PROVIDER_KEY}"
+    assert api.key not in str([(request.headers, request.dump) for request in model.requests])
 
 
 def test_a_model_entry_sets_the_upstream_name_extra_fields_and_tools(api, model):
