@@ -1,18 +1,21 @@
 """What the black-box suite needs to drive Myelin from outside.
 
-    environment   the interface to a deployment, and the attached one (`--base-url`)
-    serve         a deployment that is one `myelin serve` process
-    localstack    a deployment of the Lambda binaries (`--env localstack`)
-    config        the configuration document and the models of the suite
-    client, sse   a client of the public API, and its reader of event streams
-    model         the strict model server, and the script with which a test drives it
-    replies       builders of what the model says
-    prompt        what the model was asked, in any wire format
-    wire          how replies are encoded as Chat Completions and Messages
-    responses     the same for the Responses API
-    strict        what every provider of a wire format refuses
-    table         the table in a data folder that no server holds
-    waiting       waiting on a condition
+    environment     the interface to a deployment, and the attached one (`--base-url`)
+    serve           a deployment that is one `myelin serve` process
+    localstack      a deployment of the Lambda binaries (`--env localstack`)
+    config          the configuration document and the models of the suite
+    client, sse     a client of the public API, and its reader of event streams
+    model           the strict model server, and the script with which a test drives it
+    replies         builders of what the model says
+    prompt          what the model was asked, in any wire format
+    wire            how replies are encoded as Chat Completions and Messages
+    responses       the same for the Responses API
+    strict          what every provider of a wire format refuses
+    personalities   what sets each provider apart, which `provider_rules` enforces and `manners` acts out
+    tour            one conversation with all that providers disagree on
+    sdk_types       a check of requests against the types of the providers' SDKs
+    table           the table in a data folder that no server holds
+    waiting         waiting on a condition
 
 `tests/conftest.py` lists the fixtures. A typical test:
 

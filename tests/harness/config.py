@@ -25,6 +25,26 @@ ROOMY = "chat-roomy"
 NO_TOOLS = "chat-no-tools"
 SCRIPTED = "scripted"
 
+UPSTREAM_MODELS = {
+    "openai": "gpt-6-sol",
+    "azure": "gpt-6-sol",
+    "anthropic": "claude-sonnet-5-5",
+    "bedrock": "anthropic.claude-sonnet-5-5",
+    "gemini": "gemini-3-flash",
+    "openrouter": "anthropic/claude-sonnet-5.5",
+    "deepseek": "deepseek-flash",
+    "mistral": "mistral-medium-latest",
+    "groq": "meta-llama/llama-4-scout-17b-16e-instruct",
+    "xai": "grok-4",
+    "kimi": "kimi-k2.5",
+    "vllm": "qwen3",
+    "ollama": "qwen3",
+    "llama.cpp": "qwen3",
+    "plain": "house-model",
+}
+PROVIDERS = {name: f"at-{name}" for name in UPSTREAM_MODELS}
+"""By provider, the id of a model that has no setting but that name, and is answered as that provider would."""
+
 PROVIDER_KEY_ENV = "MOCK_PROVIDER_KEY"
 PROVIDER_KEY = "provider-key-of-the-model-server"
 
@@ -53,6 +73,7 @@ MODELS: dict[str, Json] = {
     "chat-renamed": _CHAT | {"upstream_model": "vendor/qwen3-max", "extra_body": {"top_p": 0.5}},
     "messages-adaptive": _MESSAGES | {"dialect": "adaptive"},
     "messages-plain": _MESSAGES | {"dialect": "plain"},
+    **{PROVIDERS[name]: {"dialect": name, "upstream_model": model} for name, model in UPSTREAM_MODELS.items()},
 }
 
 

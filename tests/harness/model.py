@@ -15,10 +15,10 @@ Compaction requests take nothing from the queue. They are answered by `summarise
 
 A request that `strict` finds fault with is answered 400 and fails the test. So does a prompt
 beyond the model's window, unless the test sets `model.may_overflow = True`; such requests are
-kept in `overflows` only.
+kept in `overflows` only. A request whose signed thinking has gone stale, which Claude's providers
+refuse and a client may mend, is kept in `stale` only.
 """
 
-import copy
 import json
 import re
 import secrets
@@ -30,10 +30,11 @@ from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from harness import strict, wire
-from harness.prompt import Request, count_tokens
-from harness.replies import Cut, Gate, HttpError, Part, Raw, Reply, Thinking, Usage, overflow, text
-from harness.responses import encode_responses
+from harness import manners, provider_rules, strict, wire
+from harness.exchanges import Exchange
+from harness.personalities import personality_of
+from harness.prompt import Request
+from harness.replies import Cut, Gate, HttpError, Part, Raw, Reply, overflow, text
 from harness.waiting import until
 
 type Answer = Reply | HttpError
@@ -54,6 +55,8 @@ class Script:
         self.fallback: Responder = lambda _: Reply(text("Done."))
         self.summarise: Responder = lambda _: Reply(text(f"A summary. {self.marker}"))
         self.violations: list[str] = root.violations if root else []
+        self.stale: list[Request] = root.stale if root else []
+        self.exchanges: list[Exchange] = root.exchanges if root else []
         self.over: threading.Event = root.over if root else threading.Event()
         """Set when the test ends, which drops the replies still held at a gate."""
         self._branches: dict[str, Script] = root._branches if root else {}
@@ -124,14 +127,26 @@ class ModelServer(ThreadingHTTPServer):
 
     def answer(self, request: Request) -> Answer:
         script = self.script
-        if faults := strict.violations(request, self.notary):
+        if faults := strict.violations(request, self.notary, script.exchanges):
             script.violations.extend(faults)
             return HttpError(400, "; ".join(faults))
+        if (
+            request.is_messages
+            and personality_of(request)
+            and provider_rules.has_stale_signature(request, script.exchanges)
+        ):
+            script.stale.append(request)
+            return provider_rules.STALE_SIGNATURE
         try:
-            return script.route(request).answer(request)
+            answer = script.route(request).answer(request)
         except Exception as error:  # A test's own responder failed, on a thread it cannot see.
             script.violations.append(f"the script raised {error!r}")
             return HttpError(400, repr(error))
+        if isinstance(answer, Reply):
+            answer = manners.as_given(answer, request)
+            self.notary.record(answer, request)
+            script.exchanges.append(Exchange(request, answer))
+        return answer
 
     def close(self) -> None:
         self.shutdown()
@@ -163,11 +178,9 @@ class _Handler(BaseHTTPRequestHandler):
         over = self.server.script.over
         answer = self.server.answer(request)
         if isinstance(answer, HttpError):
-            self._send_json(answer.status, wire.error_body(answer, request.is_messages), answer.headers)
+            self._send_json(answer.status, manners.error_body(answer, request), answer.headers)
         else:
-            answer = _as_asked(answer, request)
-            self.server.notary.record(answer, request)
-            self._stream(answer, _encode(answer, request), over)
+            self._stream(answer, manners.encode(answer, request), over)
 
     def _send_json(self, status: int, body: object, headers: dict[str, str]) -> None:
         content = json.dumps(body).encode()
@@ -217,26 +230,3 @@ class _Handler(BaseHTTPRequestHandler):
             return bool(readable) and not self.connection.recv(1, socket.MSG_PEEK)
         except ConnectionError:
             return True
-
-
-def _as_asked(reply: Reply, request: Request) -> Reply:
-    """The Responses API shows a summary of its reasoning only to those who ask for one."""
-    if request.is_responses and not request.body.get("reasoning", {}).get("summary"):
-        reply = copy.copy(reply)
-        reply.parts = tuple(Thinking("", p.signature) if isinstance(p, Thinking) else p for p in reply.parts)
-    return reply
-
-
-def _encode(reply: Reply, request: Request) -> Iterable[wire.Step]:
-    steps = [part for part in reply.parts if isinstance(part, Raw | Cut | Gate)]
-    if len(steps) == len(reply.parts) and any(isinstance(step, Raw) for step in steps):
-        return steps
-    said = count_tokens([vars(part) for part in reply.parts if not isinstance(part, Cut | Gate)])
-    usage = reply.usage or Usage(request.prompt_tokens, max(said, 1))
-    if request.is_responses:
-        return encode_responses(reply, usage)
-    if request.is_messages:
-        return wire.encode_messages(reply, usage)
-    wanted = request.body.get("stream_options", {}).get("include_usage")
-    field = "reasoning" if request.settings.get("dialect") == "ollama" else "reasoning_content"
-    return wire.encode_chat(reply, usage if wanted else None, field)

@@ -24,7 +24,7 @@ def count_tokens(value: Any) -> int:
         case str():
             plain = len(value.encode("ascii", "ignore"))
             return (plain + 3) // 4 + len(value) - plain
-        case {"type": "image" | "image_url" | "input_image" | "document" | "file" | "input_file"}:
+        case {"type": "image" | "image_url" | "input_image" | "document" | "document_url" | "file" | "input_file"}:
             return ATTACHMENT_TOKENS
         case dict():
             return count_tokens(list(value.values()))
@@ -43,6 +43,13 @@ def text_of(content: str | list[Json] | None) -> str:
     return "\n".join(block["text"] for block in blocks(content) if block["type"] in _TEXT_TYPES)
 
 
+def without_marks(value: Any) -> Any:
+    """Without the `cache_control` marks, which move from one request to the next."""
+    if isinstance(value, dict):
+        return {key: without_marks(item) for key, item in value.items() if key != "cache_control"}
+    return [without_marks(item) for item in value] if isinstance(value, list) else value
+
+
 def role_of(message: Json) -> str:
     """The Responses API gives no role to reasoning, calls and their results."""
     return str(message.get("role") or ("tool" if message["type"] == "function_call_output" else "assistant"))
@@ -58,7 +65,13 @@ def _attachment(block: Json) -> Attachment:
     match block:
         case {"source": {"type": "base64", "media_type": mime_type, "data": data}}:
             return Attachment(mime_type, base64.b64decode(data, validate=True))
-        case {"image_url": {"url": url}} | {"image_url": url} | {"file": {"file_data": url}} | {"file_data": url}:
+        case (
+            {"image_url": {"url": url}}
+            | {"image_url": url}
+            | {"file": {"file_data": url}}
+            | {"file_data": url}
+            | {"document_url": url}
+        ):
             if found := re.fullmatch(r"data:([^;,]+);base64,(.*)", url):
                 return Attachment(found[1], base64.b64decode(found[2], validate=True))
     raise ValueError(f"a block of type {block['type']} does not hold its content")
@@ -145,7 +158,9 @@ class Request:
 
     @property
     def pdfs(self) -> list[Attachment]:
-        return [_attachment(b) for b in self.all_blocks if b["type"] in ("document", "file", "input_file")]
+        return [
+            _attachment(b) for b in self.all_blocks if b["type"] in ("document", "document_url", "file", "input_file")
+        ]
 
     @property
     def output_schema(self) -> Json | None:

@@ -94,6 +94,7 @@ class Reply:
     """A streamed answer.
 
     `stop` is "end", "length" or "refusal"; a reply that ends after calls says "tools" itself.
+    Any other word, such as "pause_turn", is sent as it is, and makes a response incomplete.
     `usage` defaults to the server's own count. `chunk_bytes` re-cuts the stream into pieces
     of that size. `hold` is a gate before the HTTP headers.
     """

@@ -12,7 +12,7 @@ from harness.config import Json
 from harness.replies import Raw, Redacted, Reply, Text, Thinking, ToolCall, Usage, sse
 from harness.wire import Step, halves
 
-_INCOMPLETE = {"length": "max_output_tokens", "refusal": "content_filter"}
+_INCOMPLETE = {"end": None, "tools": None, "length": "max_output_tokens", "refusal": "content_filter"}
 
 
 def responses_event(event_type: str, **fields: Any) -> Raw:
@@ -127,7 +127,7 @@ def encode_responses(reply: Reply, usage: Usage) -> Iterator[Step]:
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": usage.input + usage.output,
     }
-    reason = _INCOMPLETE.get(reply.stop)
+    reason = _INCOMPLETE.get(reply.stop, reply.stop)
     status = "incomplete" if reason else "completed"
     ending = {"status": status, "incomplete_details": reason and {"reason": reason}, "output": items.done}
     yield responses_event(f"response.{status}", response=response | ending | {"usage": counts})

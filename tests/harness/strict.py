@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from harness import provider_rules
+from harness.exchanges import Exchange, with_same_model
+from harness.personalities import personality_of
 from harness.prompt import Request, blocks, role_of, text_of
 from harness.replies import Redacted, Reply, Text, Thinking
 from harness.responses import phase_of, reasoning_id
@@ -51,25 +54,28 @@ def is_oversize(request: Request) -> bool:
     return window is not None and request.prompt_tokens + request.max_output_tokens > window
 
 
-def violations(request: Request, notary: Notary) -> list[str]:
+def violations(request: Request, notary: Notary, exchanges: list[Exchange]) -> list[str]:
     """All that is wrong with a request, its size aside."""
     try:
         own = _chat(request) if request.is_chat else (_messages if request.is_messages else _responses)(request, notary)
-        return [*_shape(request), *_tools(request), *_pairing(request), *own]
-    except (LookupError, TypeError, ValueError) as error:
+        earlier, provider = with_same_model(exchanges, request), personality_of(request)
+        particular = provider_rules.violations(request, provider, exchanges) if provider else ()
+        return [*_shape(request, earlier), *_tools(request, earlier), *_pairing(request), *own, *particular]
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         return [f"malformed request: {error!r}"]
 
 
-def _shape(request: Request) -> Iterator[str]:
+def _shape(request: Request, earlier: list[Exchange]) -> Iterator[str]:
     if request.body.get("stream") is not True:
         yield "the request is not streamed"
     if role_of(request.messages[0]) != "user":
         yield "the first message is not the user's"
-    if role_of(request.messages[-1]) == "assistant":
+    may_continue = request.is_messages and any(exchange.is_paused for exchange in earlier)
+    if role_of(request.messages[-1]) == "assistant" and not may_continue:
         yield "the last message is the assistant's"
 
 
-def _tools(request: Request) -> Iterator[str]:
+def _tools(request: Request, earlier: list[Exchange]) -> Iterator[str]:
     if request.body.get("tools") == []:
         yield "tools is an empty list"
     if len(set(request.tool_names)) != len(request.tool_names):
@@ -83,8 +89,10 @@ def _tools(request: Request) -> Iterator[str]:
     ids = [call.id for call in request.tool_calls]
     if len(set(ids)) != len(ids):
         yield f"call ids repeat: {ids}"
+    # On Chat Completions a provider takes back its own ids, whatever their form.
+    own = {call.id for exchange in earlier for call in exchange.calls if call.id and request.is_chat}
     for call in request.tool_calls:
-        if not NAME.fullmatch(call.id):
+        if not NAME.fullmatch(call.id) and call.id not in own:
             yield f"bad call id {call.id!r}"
         if not isinstance(call.input, dict):
             yield f"the input of {call.id} is not an object"

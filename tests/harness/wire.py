@@ -4,14 +4,15 @@
 in `replies` do not produce.
 """
 
+import hashlib
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from harness.config import Json
 from harness.replies import (
     Cut,
     Gate,
-    HttpError,
     Raw,
     Redacted,
     Reply,
@@ -28,9 +29,25 @@ _FINISH = {"end": "stop", "tools": "tool_calls", "length": "length", "refusal": 
 _STOP = {"end": "end_turn", "tools": "tool_use", "length": "max_tokens", "refusal": "refusal"}
 
 
-def chat_chunk(delta: Json, finish_reason: str | None = None) -> Raw:
+@dataclass(frozen=True)
+class ChatStyle:
+    """The ways in which providers' streams of Chat Completions differ."""
+
+    reasoning: Literal["reasoning_content", "reasoning", "reasoning_details", "parts"] | None = "reasoning_content"
+    """The field that carries thinking. With "parts" it is in `content`, which is then a list."""
+    calls: Literal["in pieces", "whole", "signed"] = "in pieces"
+    """Signed calls are Gemini's: whole, with no index, the first with `extra_content`, and ending in "stop"."""
+    usage: Literal["if asked", "always", "x_groq"] = "if asked"
+    greeting: str = ""
+
+
+def chat_chunk(delta: Json, finish_reason: str | None = None, **fields: Any) -> Raw:
     choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-    return sse({"id": "chatcmpl-1", "object": "chat.completion.chunk", "choices": [choice]})
+    return sse({"id": "chatcmpl-1", "object": "chat.completion.chunk", "choices": [choice]} | fields)
+
+
+def call_signature(call_id: str) -> Json:
+    return {"google": {"thought_signature": hashlib.sha256(call_id.encode()).hexdigest()}}
 
 
 def messages_event(event_type: str, **fields: Any) -> Raw:
@@ -42,37 +59,76 @@ def halves(content: str) -> list[str]:
     return [content[:middle], content[middle:]]
 
 
-def encode_chat(reply: Reply, usage: Usage | None, reasoning_field: str) -> Iterator[Step]:
-    """Without `usage` there is no usage chunk, as when a request does not ask for one."""
+def encode_chat(reply: Reply, usage: Usage | None, style: ChatStyle) -> Iterator[Step]:
+    """Without `usage` none is reported, as when a request does not ask for it."""
+    if style.greeting:
+        yield Raw(style.greeting.encode())
     yield chat_chunk({"role": "assistant", "content": None})
-    calls = 0
+    calls = thoughts = 0
     for part in reply.parts:
         match part:
+            case Text() if style.reasoning == "parts":
+                yield chat_chunk({"content": [{"type": "text", "text": part.content}]})
             case Text():
                 yield chat_chunk({"content": part.content})
-            case Thinking():
-                yield chat_chunk({reasoning_field: part.content})
+            case Thinking() | Redacted():
+                yield from map(chat_chunk, _thinking_deltas(part, thoughts, style))
+                thoughts += isinstance(part, Redacted) or bool(part.signature)
             case ToolCall():
-                function = {"name": part.name, "arguments": ""}
-                head = {"index": calls, "id": part.id, "type": "function", "function": function}
-                yield chat_chunk({"tool_calls": [head]})
-                for half in halves(part.arguments):
-                    more = {"index": calls, "function": {"arguments": half}}
-                    yield chat_chunk({"tool_calls": [more]})
+                yield from (chat_chunk({"tool_calls": [piece]}) for piece in _call_pieces(part, calls, style))
                 calls += 1
-            case Redacted():
-                pass
             case _:
                 yield part
-    yield chat_chunk({}, _FINISH[reply.stop])
-    if usage:
-        counts = {
-            "prompt_tokens": usage.input,
-            "completion_tokens": usage.output,
-            "prompt_tokens_details": {"cached_tokens": usage.cached},
-        }
-        yield sse({"id": "chatcmpl-1", "choices": [], "usage": counts})
+    yield from _chat_ending(reply, usage, style)
     yield sse("[DONE]")
+
+
+def _thinking_deltas(part: Thinking | Redacted, index: int, style: ChatStyle) -> Iterator[Json]:
+    detail = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": index}
+    match part, style.reasoning:
+        case Redacted(data), "reasoning_details":
+            yield {"reasoning_details": [detail | {"type": "reasoning.encrypted", "data": data}]}
+        case Thinking(content, signature), "reasoning_details":
+            yield {"reasoning": content, "reasoning_details": [detail | {"text": content}]}
+            if signature:
+                yield {"reasoning_details": [detail | {"signature": signature}]}
+        case Thinking(content), "parts":
+            yield {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": content}]}]}
+        case Thinking(content), str(field):
+            yield {field: content}
+
+
+def _call_pieces(call: ToolCall, index: int, style: ChatStyle) -> Iterator[Json]:
+    whole: Json = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+    match style.calls:
+        case "signed":
+            yield whole if index else whole | {"extra_content": call_signature(call.id)}
+        case "whole":
+            yield whole | {"index": index}
+        case "in pieces":
+            yield whole | {"index": index, "function": {"name": call.name, "arguments": ""}}
+            yield from ({"index": index, "function": {"arguments": half}} for half in halves(call.arguments))
+
+
+def _chat_ending(reply: Reply, usage: Usage | None, style: ChatStyle) -> Iterator[Raw]:
+    finish = "stop" if (reply.stop, style.calls) == ("tools", "signed") else _FINISH.get(reply.stop, reply.stop)
+    if usage is None:
+        yield chat_chunk({}, finish)
+        return
+    counts = {
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.input + usage.output,
+        "prompt_tokens_details": {"cached_tokens": usage.cached},
+    }
+    match style.usage:
+        case "x_groq":
+            yield chat_chunk({}, finish, x_groq={"id": "req_1", "usage": counts})
+        case "always":
+            yield chat_chunk({}, finish, usage=counts)
+        case "if asked":
+            yield chat_chunk({}, finish)
+            yield sse({"id": "chatcmpl-1", "choices": [], "usage": counts})
 
 
 class _Blocks:
@@ -133,13 +189,6 @@ def encode_messages(reply: Reply, usage: Usage) -> Iterator[Step]:
             case _:
                 yield part
     yield from blocks.close()
-    stop = {"stop_reason": _STOP[reply.stop], "stop_sequence": None}
+    stop = {"stop_reason": _STOP.get(reply.stop, reply.stop), "stop_sequence": None}
     yield messages_event("message_delta", delta=stop, usage={"output_tokens": usage.output})
     yield messages_event("message_stop")
-
-
-def error_body(error: HttpError, is_messages: bool) -> Json:
-    kind = "invalid_request_error" if error.status == 400 else error.code
-    if not is_messages:
-        return {"error": {"message": error.message, "type": kind, "code": error.code}}
-    return {"type": "error", "error": {"type": kind, "message": error.message}}
