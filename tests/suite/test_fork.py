@@ -1,6 +1,7 @@
 """Forking a session, through the Jobs API and through `/v1`."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
 import pytest
 
@@ -51,7 +52,10 @@ def test_a_fork_has_the_same_history_under_new_ids(api, model):
 
     api.run_turn(copy, "Third")
     api.run_turn(source, "Third")
-    assert model.requests[-2].messages == model.requests[-1].messages
+    forked, original = model.requests[-2:]
+    # The last messages may have been sent in different minutes.
+    assert forked.messages[:-1] == original.messages[:-1]
+    assert forked.texts("user") == original.texts("user")
 
 
 def test_a_fork_keeps_the_sources_settings(api):
@@ -97,7 +101,7 @@ def test_a_fork_cut_at_any_message_ends_there_and_is_usable(api, model, model_id
         assert ("Found." in model.requests[-1].dump) == ([{"type": "text", "text": "Found."}] in said[:count])
 
 
-@pytest.mark.parametrize(("before", "after"), [(CHAT, MESSAGES), (MESSAGES, CHAT)])
+@pytest.mark.parametrize(("before", "after"), list(permutations(FORMATS, 2)))
 def test_a_fork_may_move_to_another_model(api, model, before, after):
     copy = fork(api, worked(api, model, before), model_id=after)
     api.assert_usable(copy)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.config import CHAT, FORMATS, MESSAGES, PROVIDER_KEY, ROOMY
+from harness.config import CHAT, FORMATS, MESSAGES, PROVIDER_KEY, RESPONSES, ROOMY
 from harness.replies import Cut, Gate, HttpError, Raw, Reply, Usage, sse, text, tool
 from harness.wire import chat_chunk, messages_event
 
@@ -102,6 +102,8 @@ BREAKS = {
     "messages ends early": (MESSAGES, Cut.EOF),
     "messages is dropped": (MESSAGES, Cut.DROP),
     "messages has an error frame": (MESSAGES, messages_event("error", error={"type": "overloaded_error"})),
+    "responses ends early": (RESPONSES, Cut.EOF),
+    "responses is dropped": (RESPONSES, Cut.DROP),
 }
 
 

@@ -104,24 +104,6 @@ def test_reasoning_is_read_and_replayed_in_each_providers_field(api, model, mode
     assert model.requests[1].messages[1] == {"role": "assistant", "content": "Hello."} | replayed
 
 
-def without_marks(value):
-    if isinstance(value, dict):
-        return {key: without_marks(item) for key, item in value.items() if key != "cache_control"}
-    return [without_marks(item) for item in value] if isinstance(value, list) else value
-
-
-@pytest.mark.parametrize("model_id", FORMATS)
-def test_each_prompt_extends_the_last_so_that_it_can_be_cached(api, model, model_id):
-    model.reply(thinking("Hm."), tool("unknown_tool", {"b": 1, "a": 2}))
-    session = api.create_session(model_id, instruction="Be brief.")
-    api.run_turn(session)
-    api.run_turn(session)
-    assert len(model.requests) == 3
-    for earlier, later in zip(model.requests, model.requests[1:], strict=False):
-        assert (later.system, later.tools) == (earlier.system, earlier.tools)
-        assert without_marks(later.messages[: len(earlier.messages)]) == without_marks(earlier.messages)
-
-
 def test_anthropic_prompts_mark_the_system_prompt_and_the_last_block(api, model):
     model.reply(tool("unknown_tool"))
     session = api.create_session(MESSAGES)

@@ -1,5 +1,7 @@
 """Stored history goes back to the provider exactly, and is always valid for it."""
 
+from itertools import permutations
+
 import pytest
 
 from harness.client import ok
@@ -77,7 +79,7 @@ def test_a_signature_that_the_provider_no_longer_takes_is_left_out(api, model):
     assert model.requests[-1].texts("assistant") == ["Hello."]
 
 
-@pytest.mark.parametrize(("source", "target"), [(MESSAGES, CHAT), (CHAT, MESSAGES), (MESSAGES, "messages-adaptive")])
+@pytest.mark.parametrize(("source", "target"), [*permutations(FORMATS, 2), (MESSAGES, "messages-adaptive")])
 def test_a_history_moves_to_another_model_without_its_signatures(api, model, source, target):
     thought = thinking("Hm.")
     model.reply(thought, redacted(), text("Looking."), tool("unknown_tool"))
