@@ -18,8 +18,14 @@ class Exchange:
 
     @property
     def is_paused(self) -> bool:
+        return self.reply.stop == "pause_turn" or self._has_in_a_raw_frame("pause_turn")
+
+    def gave_id(self, call_id: str) -> bool:
+        return any(call.id == call_id for call in self.calls) or self._has_in_a_raw_frame(call_id)
+
+    def _has_in_a_raw_frame(self, value: str) -> bool:
         raw = b"".join(part.content for part in self.reply.parts if isinstance(part, Raw))
-        return self.reply.stop == "pause_turn" or b'"pause_turn"' in raw
+        return json.dumps(value, ensure_ascii=False).encode() in raw
 
     def ids_of(self, call: Call) -> list[str]:
         """Those of the reply's calls that have this one's name and input."""

@@ -89,10 +89,11 @@ def _tools(request: Request, earlier: list[Exchange]) -> Iterator[str]:
     ids = [call.id for call in request.tool_calls]
     if len(set(ids)) != len(ids):
         yield f"call ids repeat: {ids}"
-    # On Chat Completions a provider takes back its own ids, whatever their form.
-    own = {call.id for exchange in earlier for call in exchange.calls if call.id and request.is_chat}
     for call in request.tool_calls:
-        if not NAME.fullmatch(call.id) and call.id not in own:
+        # On Chat Completions a provider takes back its own ids, whatever their form.
+        if not NAME.fullmatch(call.id) and not (
+            request.is_chat and call.id and any(e.gave_id(call.id) for e in earlier)
+        ):
             yield f"bad call id {call.id!r}"
         if not isinstance(call.input, dict):
             yield f"the input of {call.id} is not an object"

@@ -58,13 +58,17 @@ def test_max_tokens_ends_a_turn_at_the_step_that_passes_it(api, model):
     api.assert_usable(session)
 
 
-@pytest.mark.parametrize(("limit", "amount"), [("max_steps", 3), ("max_tokens", 250)])
-def test_a_budget_includes_sub_agents(api, model, limit, amount):
+@pytest.mark.parametrize(
+    ("limit", "amount", "reason", "steps"),
+    [("max_steps", 4, "end_turn", (2, 2)), ("max_tokens", 250, "max_tokens", (1, 2))],
+)
+def test_a_budget_includes_sub_agents(api, model, limit, amount, reason, steps):
+    """The last of `max_steps` is kept for the parent's answer."""
     child, session = model.branch(), api.create_session()
     child.fallback = never_done
     model.reply(tool("task", {"prompt": child.marker}), usage=Usage(90, 10))
-    assert api.run_turn(session, **{limit: amount}).end["stop_reason"] == limit
-    assert (len(model.requests), len(child.requests)) == (1, 2)
+    assert api.run_turn(session, **{limit: amount}).end["stop_reason"] == reason
+    assert (len(model.requests), len(child.requests)) == steps
     api.assert_usable(session)
 
 

@@ -34,7 +34,14 @@ def test_the_committed_document_is_the_one_generated_from_the_code():
 def test_any_key_lists_the_models(api):
     models = api.with_scopes("webhooks:read").items("/v1/models")
     assert [entry["id"] for entry in models] == [*MODELS, SCRIPTED]
-    assert models[0] == {"id": CHAT, "context_window": 128_000, "vision": False, "default": True}
+    assert models[0] == {
+        "id": CHAT,
+        "context_window": 128_000,
+        "vision": False,
+        "pdf": False,
+        "tools": True,
+        "default": True,
+    }
     assert [entry["id"] for entry in models if entry["default"]] == [CHAT]
 
 

@@ -8,7 +8,7 @@ from harness.agent import LOOKUP, SALES, Agent, Sleeper, warnings
 from harness.config import FORMATS, PROVIDERS, VISION
 from harness.conversation import told
 from harness.mcp_mock import register
-from harness.prompt import TIME_NOTE, blocks, without_marks
+from harness.prompt import TIME_NOTE, without_marks
 from harness.replies import bash, text, thinking, tool
 from harness.tour import open_with_an_image, picture
 
@@ -16,11 +16,15 @@ MODELS = [*VISION, *(PROVIDERS[name] for name in ("anthropic", "gemini", "openro
 
 
 def pieces(request):
-    """The prompt as a provider reads it. On Messages, what one role says twice running is one message."""
-    if request.is_messages:
-        said = [[message["role"], block] for message in request.messages for block in blocks(message["content"])]
-    else:
-        said = request.messages
+    """The prompt in the order that a provider reads it. A note may join the user's last message, at its end."""
+    said = []
+    for message in request.messages:
+        if message.get("role") != "user":
+            said.append(message)
+        elif isinstance(message["content"], str):
+            said += message["content"].split("\n\n")
+        else:
+            said += message["content"]
     return without_marks([request.tools, request.system, *said])
 
 
@@ -29,6 +33,8 @@ def assert_each_extends_the_last(requests):
     for number, (earlier, later) in enumerate(pairwise(map(pieces, requests)), 1):
         assert later[: len(earlier)] == earlier, f"request {number} changes the one before"
         assert len(later) > len(earlier)
+    for earlier, later in pairwise(without_marks(request.messages) for request in requests):
+        assert later[: len(earlier) - 1] == earlier[:-1]
 
 
 @pytest.mark.parametrize("model_id", MODELS)

@@ -47,7 +47,7 @@ SHAPES = {
 UNUSABLE_IDS = {
     "none": [[head(A, index=0)], [head(B, index=1)]],
     "the same twice": [[head(A, index=0, id="call_0")], [head(B, index=1, id="call_0")]],
-    "with forbidden characters": [[head(A, index=0, id="functions.bash:0")], [head(B, index=1, id="functions.bash:1")]],
+    "the same in each reply": [[head(A, index=0, id="functions.bash:0")], [head(B, index=1, id="functions.bash:1")]],
 }
 
 

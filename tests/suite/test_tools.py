@@ -7,7 +7,7 @@ import pytest
 
 from harness.agent import Agent, Sleeper
 from harness.config import FORMATS, NO_TOOLS, VISION
-from harness.replies import HttpError, bash, text, tool
+from harness.replies import bash, text, tool
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 
@@ -186,14 +186,13 @@ def test_text_under_an_images_name_is_not_sent_as_an_image(api, model):
 
 
 @pytest.mark.parametrize("model_id", VISION)
-def test_an_image_that_the_provider_cannot_decode_does_not_poison_the_session(api, model, model_id):
-    damaged, usual = PIXEL[:60] + "AAAA" + PIXEL[64:], model.fallback
-    model.fallback = lambda seen: HttpError(400, "Could not process image") if damaged in seen.dump else usual(seen)
+def test_an_image_that_cannot_be_decoded_is_never_sent(api, model, model_id):
+    damaged = PIXEL[:60] + "AAAA" + PIXEL[64:]
     agent = Agent(api, model, model_id)
     image = api.upload("damaged.png", base64.b64decode(damaged))
-    agent.turn(tool("read_file", {"path": "inputs/damaged.png"}), files=[image["id"]])
-    assert damaged in model.requests[1].dump
+    agent.results(tool("read_file", {"path": "inputs/damaged.png"}), files=[image["id"]])
     api.assert_usable(agent.id)
+    assert [request.images for request in model.requests] == [[]] * 3
 
 
 def test_a_background_process_lasts_for_its_turn_and_no_longer(agent):

@@ -65,7 +65,7 @@ def test_one_refusal_leaves_no_tool_result_out(api, model):
 
 def test_a_provider_that_refuses_everything_for_a_while_costs_no_message(api, model):
     session, questions = api.create_session(), [f"Question {number}" for number in range(3)]
-    model.fallback = lambda _: HttpError(400, "API key not valid")
+    model.fallback = lambda _: HttpError(400, "This deployment is being updated")
     for question in questions:
         assert fail_a_turn(api, session, question).end["error"]["type"] == "model_rejected"
     refuse(model)
