@@ -27,8 +27,8 @@ class Notary:
         self._issued: set[tuple[str, str]] = set()
         self._phases: dict[tuple[str | None, str], str] = {}
 
-    def record(self, reply: Reply, request: Request) -> None:
-        if request.is_responses:
+    def record(self, reply: Reply, request: Request | None = None) -> None:
+        if request and request.is_responses:
             said = "".join(part.content for part in reply.parts if isinstance(part, Text))
             self._phases[request.body.get("prompt_cache_key"), said] = phase_of(reply)
         content = ""
