@@ -1,8 +1,9 @@
-"""Myelin against llama.cpp, an implementation of both wire formats that we did not write.
+"""Myelin against llama.cpp, an implementation of all three wire formats that we did not write.
 
 The model is tiny, so these tests show that the wire is right and say nothing of an agent's quality.
 """
 
+import json
 import os
 import re
 import signal
@@ -14,18 +15,20 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.client import Admin, Turn, ok, refused
+from harness.agent import SALES, warnings
+from harness.client import Admin, Client, Turn, ok, refused
+from harness.command import Command
 from harness.config import Config
 from harness.environment import ROOT, binary
 from local_model.llama import fetch_model, llama_server
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-APIS = ("chat-completions", "anthropic-messages")
+APIS = ("chat-completions", "anthropic-messages", "openai-responses")
 THREADS = os.environ.get("LLAMA_ARG_THREADS", "1")
 
 # The first run also downloads llama.cpp and the model.
 pytestmark = pytest.mark.timeout(1800)
-both_formats = pytest.mark.parametrize("wire", APIS)
+every_format = pytest.mark.parametrize("wire", APIS)
 
 
 @pytest.fixture(scope="module")
@@ -44,13 +47,14 @@ def connect(wire, llama, serve, new_project):
         # On /v1/messages llama.cpp has no switch for thinking but its template's own.
         switch = {"chat_template_kwargs": {"enable_thinking": thinking}} if wire == "anthropic-messages" else {}
         settings["extra_body"] = switch | (extra_body or {})
-        model = {"id": "real", "api": wire, "base_url": llama.url, "context_window": llama.context_window}
-        return new_project(serve(Config({"models": [model | {"max_output_tokens": 48} | settings]})))
+        model = {"id": "real", "dialect": "llama.cpp", "api": wire, "base_url": llama.url}
+        model |= {"context_window": llama.context_window, "max_output_tokens": 48}
+        return new_project(serve(Config({"models": [model | settings]})))
 
     return start
 
 
-@both_formats
+@every_format
 def test_a_conversation_streams_and_remembers(connect):
     api = connect(tools=False)
     session = api.create_session("real", thinking_enabled=False)
@@ -72,7 +76,7 @@ def test_a_conversation_streams_and_remembers(connect):
     refused(api.get(f"/v1/sessions/{session}"), 404, "session_not_found")
 
 
-@both_formats
+@every_format
 def test_thinking_is_shown_and_its_replay_is_accepted(connect):
     api = connect(thinking=True, tools=False)
     session = api.create_session("real")
@@ -83,7 +87,7 @@ def test_thinking_is_shown_and_its_replay_is_accepted(connect):
     api.assert_usable(session)
 
 
-@both_formats
+@every_format
 def test_cancel_stops_the_model_and_the_session_goes_on(connect):
     api = connect(tools=False, max_output_tokens=4000, extra_body={"ignore_eos": True})
     session = api.create_session("real", thinking_enabled=False)
@@ -98,7 +102,7 @@ def test_cancel_stops_the_model_and_the_session_goes_on(connect):
         assert api.session(session)["status"] == "CANCELLED"
 
 
-@both_formats
+@every_format
 def test_the_models_tool_call_runs_and_its_result_goes_back(connect):
     api = connect()
 
@@ -108,6 +112,49 @@ def test_the_models_tool_call_runs_and_its_result_goes_back(connect):
     assert (call["name"], call["input"]) == ("bash", {"command": "expr 4000 + 321"})
     assert "4321" in result["content"]
     assert "4321" in turn.answer
+
+
+def city(**constraints):
+    properties = {"city": {"type": "string"} | constraints}
+    return {"type": "object", "properties": properties, "required": ["city"], "additionalProperties": False}
+
+
+@every_format
+def test_a_typed_answer_is_validated(connect):
+    api = connect()
+    session = api.create_session("real", thinking_enabled=False, output_schema=city())
+
+    turn = api.run_turn(session, "Give this city as JSON: Paris")
+
+    assert turn.end.get("output") == {"city": "Paris"}, turn.events
+
+
+# On /v1/messages llama.cpp has no way to hold a model to a schema.
+@pytest.mark.parametrize("wire", ["chat-completions", "openai-responses"])
+@pytest.mark.parametrize("tools", [True, False], ids=["in a repair", "at once"])
+def test_the_server_holds_the_model_to_a_schema_that_it_would_not_keep(connect, tools):
+    api = connect(tools=tools)
+    session = api.create_session("real", thinking_enabled=False, output_schema=city(enum=["Lutetia"]))
+
+    turn = api.run_turn(session, "Name a colour.")
+
+    assert turn.end.get("output") == {"city": "Lutetia"}, turn.events
+
+
+def test_a_template_without_tools_is_announced_and_fails_verification(serve, tmp_path):
+    options = ["--threads", THREADS, "--ctx-size", "8192", "--parallel", "4", "--temp", "0", "--n-predict", "48"]
+    with llama_server(fetch_model(MODEL), tmp_path / "log", options) as llama:
+        server = serve(flags=[f"--model-url={llama.url}", "--model=tiny"])
+        assert any("tools" in line and "tiny" in line for line in server.output().splitlines())
+        with closing(Client(server.url, server.server_json()["key"])) as api:
+            turn = api.run_turn(api.create_session("tiny"), "Total it", files=[api.upload("sales.csv", SALES)["id"]])
+        assert "tool_left_out" in warnings(turn)
+
+        myelin = Command(tmp_path, MYELIN_DATA=str(server.data))
+        printed = myelin.run("verify", "--model", "tiny", "--no-sandbox", "--json", code=1).stdout
+    checks = {entry["check"]: entry for entry in map(json.loads, printed.splitlines())}
+    assert not checks["a tool call and its result"]["ok"]
+    assert "tools" in checks["a tool call and its result"]["problem"]
 
 
 def test_run_local_model_serves_a_turn_and_leaves_nothing_running(tmp_path):

@@ -147,7 +147,9 @@ def test_without_a_sandbox_only_what_the_model_takes_may_be_attached(deploy, con
 def test_read_file_scales_an_image_and_shows_a_pdf(api, model, model_id):
     report = pdf()
     # The zero in front keeps them from being shown as attachments.
-    files = [api.upload(name, b"\0" + content)["id"] for name, content in (("a", picture(BLUE, (1280, 9000))), ("b", report))]
+    files = [
+        api.upload(name, b"\0" + content)["id"] for name, content in (("a", picture(BLUE, (1280, 9000))), ("b", report))
+    ]
     results = Agent(api, model, model_id).results(
         bash("tail -c +2 inputs/a > page.jpg; tail -c +2 inputs/b > report.pdf"),
         tool("read_file", {"path": "page.jpg"}),

@@ -284,7 +284,9 @@ def test_chat_takes_a_schema_and_an_effort(api, model, tmp_path):
     (tmp_path / "city.json").write_text(json.dumps(CITY))
     myelin = Command(tmp_path, MYELIN_API=api.url, MYELIN_KEY=api.key)
     model.then(says(PARIS))
-    done = myelin.run("chat", "Which?", "--model", RESPONSES, "--output-schema", "city.json", "--reasoning-effort", "low")
+    done = myelin.run(
+        "chat", "Which?", "--model", RESPONSES, "--output-schema", "city.json", "--reasoning-effort", "low"
+    )
     assert json.loads(done.stdout) == PARIS
     (request,) = model.requests
     assert (request.output_schema, request.body["reasoning"]["effort"]) == (CITY, "low")
