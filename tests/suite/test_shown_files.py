@@ -28,6 +28,11 @@ def send(api, model_id, **files):
     return turn
 
 
+def only_session(api):
+    (session,) = api.items("/v1/sessions")
+    return session["id"]
+
+
 def test_the_list_of_models_says_what_each_takes(api):
     takes = {entry["id"]: (entry["vision"], entry["pdf"], entry["tools"]) for entry in api.items("/v1/models")}
     assert takes[VISION[0]] == (True, True, True)
@@ -92,7 +97,7 @@ def test_a_file_that_cannot_be_shown_costs_a_warning_and_no_other(api, model, na
     assert warnings(turn) == ["input_not_shown"]
     assert name.replace("_", ".") in turn.of("turn.warning")[0]["message"]
     assert (colours(model.requests[0]), documents(model.requests[0])) == ([GREEN], [])
-    assert warnings(api.run_turn(turn.end["session_id"])) == []
+    assert warnings(api.run_turn(only_session(api))) == []
 
 
 def test_a_pdf_just_within_the_limit_is_shown(api, model):
@@ -103,15 +108,18 @@ def test_a_pdf_just_within_the_limit_is_shown(api, model):
 
 @pytest.mark.parametrize(("name", "make"), [("chart_png", picture), ("report_pdf", pdf)])
 def test_a_model_that_takes_neither_is_told_that_it_is_not_shown_them(api, model, name, make):
-    send(api, CHAT, **{name: make()})
+    content = make()
+    for model_id in (CHAT, VISION[0]):
+        send(api, model_id, **{name: content})
     assert (pictures(model.requests[0]), documents(model.requests[0])) == ([], [])
     assert name.replace("_", ".") in told(model.requests[0])
-    assert "shown" in told(model.requests[0])
+    assert told(model.requests[0]) != told(model.requests[1])
 
 
 def test_a_fork_shows_the_files_only_to_a_model_that_takes_them(api, model):
     report = pdf()
-    session = send(api, VISION[0], chart_png=picture(RED), report_pdf=report).end["session_id"]
+    send(api, VISION[0], chart_png=picture(RED), report_pdf=report)
+    session = only_session(api)
     for model_id in (*VISION, CHAT):
         api.assert_usable(fork(api, session, model_id=model_id))
         expected = ([], []) if model_id == CHAT else ([RED], [report])
