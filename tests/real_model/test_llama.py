@@ -20,6 +20,7 @@ from harness.client import Admin, Client, Turn, ok, refused
 from harness.command import Command
 from harness.config import Config
 from harness.environment import ROOT, binary
+from harness.waiting import until
 from local_model.llama import fetch_model, llama_server
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -145,6 +146,7 @@ def test_a_template_without_tools_is_announced_and_fails_verification(serve, tmp
     options = ["--threads", THREADS, "--ctx-size", "8192", "--parallel", "4", "--temp", "0", "--n-predict", "48"]
     with llama_server(fetch_model(MODEL), tmp_path / "log", options) as llama:
         server = serve(flags=[f"--model-url={llama.url}", "--model=tiny"])
+        until(lambda: "tiny" in server.output(), "the list of models")
         assert any("tools" in line and "tiny" in line for line in server.output().splitlines())
         with closing(Client(server.url, server.server_json()["key"])) as api:
             turn = api.run_turn(api.create_session("tiny"), "Total it", files=[api.upload("sales.csv", SALES)["id"]])

@@ -13,7 +13,7 @@ from harness.command import Command
 from harness.config import CHAT, NO_TOOLS, SCRIPTED, Config
 from harness.media import RED, colours, documents, pdf, picture
 from harness.receiver import Receiver, Reply
-from harness.waiting import PATIENCE
+from harness.waiting import PATIENCE, until
 
 HOSTED = ("openai", "anthropic", "gemini", "openrouter", "deepseek", "mistral", "groq", "xai", "kimi")
 
@@ -138,6 +138,7 @@ def supports_tools(supported):
 
 
 def lines_about_tools(server):
+    until(lambda: "tiny" in server.output(), "the list of models")
     return [line for line in server.output().splitlines() if "tools" in line and "tiny" in line]
 
 
