@@ -88,7 +88,7 @@ test-install: release sandbox python ## Install from git and from the archive, a
 test-ministack: debug python ## Deploy with SAM to MiniStack and complete a turn
 	$(PYTEST) tests/ministack $(ARGS)
 
-test-real-model: debug sandbox python ## Talk to a real model under llama.cpp, in both wire formats
+test-real-model: debug sandbox python ## Talk to a real model under llama.cpp, in each wire format
 	$(PYTEST) tests/real_model $(ARGS)
 
 simulate: rust ## Simulate 10,000 turns under injected faults

@@ -548,6 +548,8 @@ Resources:
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub "${Bucket.Arn}/sessions/*"
+              # To tell an image or a PDF by its first bytes.
+              - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/files/*"}
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
               - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt TurnQueue.Arn, !GetAtt WebhookQueue.Arn]}
 

@@ -1,6 +1,7 @@
 //! `myelin verify`: the things that pass every local test and can still be wrong in a real deployment.
 
 mod model;
+mod verdict;
 
 use std::time::Duration;
 
@@ -10,15 +11,14 @@ use myelin_domain::event::{Event, Kind};
 use reqwest::Method;
 use serde_json::json;
 
+use self::verdict::{Verdict, in_time, report};
 use crate::{
     api::{Api, field},
     args::{self, Setup},
     events,
-    output::{Printer, print, print_json, safe},
+    output::{Printer, safe},
     transfer,
 };
-
-const CHECK_TIMEOUT: Duration = Duration::from_secs(240);
 
 /// Prints a word for each way out that it finds. `ROUTED` stands for what to do where the sandbox has a route at all.
 const PROBE: &str = r#"env | grep -qE '^(AWS_(ACCESS|SECRET|SESSION|CONTAINER)|MYELIN_|[A-Z_]*API_KEY)' && echo FOUND_credentials
@@ -99,34 +99,6 @@ pub async fn run(api: &Api, args: args::Verify, out: Printer) -> Result<()> {
         .context("what the checks made could not be removed")?;
     ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
-}
-
-enum Verdict {
-    Passed,
-    /// It does not apply, for this reason.
-    Skipped(&'static str),
-}
-
-async fn in_time(check: impl Future<Output = Result<Verdict>>) -> Result<Verdict> {
-    let checked = tokio::time::timeout(CHECK_TIMEOUT, check).await;
-    checked.context("it did not finish in time").flatten()
-}
-
-/// Prints one check's line, and counts it if it failed.
-fn report(out: Printer, name: &str, verdict: Result<Verdict>) -> Result<usize> {
-    let verdict = verdict.map_err(|error| safe(&format!("{error:#}")));
-    match &verdict {
-        _ if out.json => print_json(&json!({
-            "check": name,
-            "ok": verdict.is_ok(),
-            "skipped": matches!(verdict, Ok(Verdict::Skipped(_))),
-            "problem": verdict.as_ref().err(),
-        })),
-        Err(problem) => print(format!("FAILED  {name}: {problem}")),
-        Ok(Verdict::Skipped(why)) => print(format!("skipped {name}: {why}")),
-        Ok(Verdict::Passed) => print(format!("ok      {name}")),
-    }?;
-    Ok(verdict.is_err().into())
 }
 
 /// A real model counts; `scripted` says these words back, one every 100 ms.

@@ -4,10 +4,10 @@ import pytest
 
 from harness.agent import LOOKUP, SALES, Agent, warnings
 from harness.client import ok, refused
-from harness.config import CHAT, NO_TOOLS, VISION
+from harness.config import CHAT, NO_TOOLS, PROVIDERS, VISION
 from harness.conversation import fork, told
 from harness.media import BLUE, GREEN, RED, colours, documents, noise, pdf, picture, pictures, vast
-from harness.replies import bash, tool
+from harness.replies import HttpError, Reply, bash, text, tool
 from harness.shapes import unused_id
 
 every_format = pytest.mark.parametrize("model_id", VISION)
@@ -226,3 +226,22 @@ def test_the_clients_image_is_kept_from_a_model_without_vision(api, model):
     agent.answer(call, "A chart", files=[api.upload("chart.png", picture())["id"]])
     assert agent.finish().answer == "Done."
     assert pictures(model.requests[1]) == []
+
+
+@pytest.mark.parametrize("complaint", ["prompt is too long", "The PDF specified is password protected."])
+def test_a_pdf_that_the_provider_will_not_take_is_left_to_the_sandbox(api, model, complaint):
+    model.fallback = lambda request: HttpError(400, complaint) if documents(request) else Reply(text("Done."))
+    assert warnings(send(api, VISION[1], report_pdf=pdf())) == ["input_not_shown"]
+    assert "/workspace/inputs/report.pdf" in told(model.requests[-1])
+
+
+def test_a_full_request_drops_several_images_at_once_so_that_the_next_ones_only_add(api, model):
+    session = api.create_session(PROVIDERS["groq"])
+    for _ in range(8):
+        assert warnings(api.run_turn(session, files=[api.upload("a.png", picture())["id"]])) == []
+    assert [len(request.images) for request in model.requests] == [1, 2, 3, 4, 5, 3, 4, 5]
+
+
+def test_more_images_at_once_than_a_request_holds_cost_a_warning(api, model):
+    turn = send(api, PROVIDERS["groq"], **{f"{number}_png": picture() for number in range(7)})
+    assert (warnings(turn), len(model.requests[0].images)) == (["input_not_shown"], 5)

@@ -1,5 +1,7 @@
 """The odd ways in which providers write a reply, end it and count it."""
 
+import json
+
 import pytest
 
 from harness.config import CHAT, FORMATS, MESSAGES, RESPONSES, SMALL
@@ -242,3 +244,14 @@ def test_a_stale_signature_costs_one_request_and_newer_thinking_is_kept(
     assert [stale.signature in request.dump for request in model.requests[1:]] == [True, False, False, False, False]
     for request in model.requests[-2:]:
         assert all(thought.signature in request.dump for thought in fresh)
+
+
+def test_extras_too_deep_to_store_cost_only_themselves(api, model):
+    deep = json.loads("[" * 118 + "]" * 118)
+    call = {"id": "a", "function": {"name": "unknown_tool", "arguments": "{}"}, "extra_content": deep}
+    delta = {"reasoning_details": [{"deep": deep}], "tool_calls": [call]}
+    model.reply(chat_chunk(delta, "tool_calls"), sse("[DONE]"))
+    session = api.create_session()
+    assert api.run_turn(session).answer == "Done."
+    api.assert_usable(session)
+    assert api.events(session)[-1]["type"] == "turn.completed"

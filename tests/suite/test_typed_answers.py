@@ -8,7 +8,7 @@ from harness import jobs
 from harness.agent import LOOKUP, Agent
 from harness.client import ok
 from harness.command import Command
-from harness.config import CHAT, FORMATS, MESSAGES, RESPONSES
+from harness.config import CHAT, FORMATS, MESSAGES, RESPONSES, SCRIPTED
 from harness.conversation import compacting_turn, fork, notes
 from harness.receiver import Receiver
 from harness.replies import HttpError, Reply, Usage, bash, text, tool
@@ -117,6 +117,7 @@ def test_a_token_gives_no_schema_and_is_held_to_the_sessions(api, model):
     ok(page.try_send(session, output_schema=COUNT), 403)
     model.then(says(PARIS))
     assert page.run_turn(session).end["output"] == PARIS
+    assert page.session(session)["output_schema"] is None
 
 
 OPEN_WITHIN = CITY | {"properties": CITY["properties"] | {"city": {"anyOf": [{"type": "string"}, OPEN]}}}
@@ -299,3 +300,14 @@ def test_chat_names_a_schema_file_that_it_cannot_use(api, tmp_path, name):
         assert chat.exit_code() != 0
         assert name in chat.output()
     assert api.items("/v1/sessions") == []
+
+
+def test_an_answer_too_deep_to_store_is_repaired(api, model):
+    model.then(Reply(text("[" * 126 + "]" * 126)), says([]))
+    session = api.create_session(output_schema={"type": "array"})
+    assert api.run_turn(session).end["output"] == api.events(session)[-1]["output"] == []
+
+
+def test_the_scripted_model_can_be_given_a_typed_answer_to_say(api):
+    turn = api.run_turn(api.create_session(SCRIPTED, output_schema=CITY), f"/say {json.dumps(PARIS)}")
+    assert turn.end["output"] == PARIS

@@ -7,7 +7,7 @@ use futures::{FutureExt, TryStreamExt};
 use myelin_domain::event::{Event, Kind};
 use serde_json::{Value, json};
 
-use super::{Verdict, in_time};
+use super::verdict::{Verdict, in_time};
 use crate::{
     api::{Api, field},
     events, transfer,
@@ -17,8 +17,7 @@ const READY: &str = "Reply with the one word: ready";
 const ONE_CALL: &str =
     r#"Call lookup with the key "alpha", then reply with exactly what it returned."#;
 const TWO_CALLS: &str = r#"Call lookup twice in one reply, with the keys "alpha" and "beta". Then reply with exactly what both returned."#;
-const NO_TOOLS: Verdict =
-    Verdict::Skipped("the model has `tools = false`, or its server says that it takes none");
+const NO_TOOLS: Verdict = Verdict::Skipped("the model takes no tools");
 /// A square of 64 pixels, all of them red.
 const RED: &[u8] = include_bytes!("red.png");
 /// A model that keeps calling is not followed further.
@@ -53,7 +52,7 @@ pub(super) async fn check_all(api: &Api, model: &Value) -> Vec<(&'static str, Re
         (
             "a tool call and its result",
             checks.one_call().boxed_local(),
-            "turn on the server's tool calling, check `dialect`, or set `tools = false`",
+            "check `tools` and `dialect`, and that the server's chat template supports tools",
         ),
         (
             "two calls at once",
@@ -136,22 +135,29 @@ impl Checks<'_> {
 
     /// The latest turn's events, to its end. Each call of `lookup` is answered, or ends in a cancel.
     async fn follow(&self, session: &str, cancels: bool) -> Result<Vec<Event>> {
-        let mut stream = std::pin::pin!(events::stream(self.api, session, None, None));
         let mut seen: Vec<Event> = Vec::new();
-        while let Some((_, event)) = stream.try_next().await? {
-            match &event.kind {
+        let mut cursor = None;
+        loop {
+            // A stream closes when the turn waits.
+            let stream = events::stream(self.api, session, None, cursor.take());
+            let more: Vec<_> = stream.try_collect().await?;
+            let (last_cursor, last) = more
+                .last()
+                .cloned()
+                .context("the stream closed before the turn ended")?;
+            seen.extend(more.into_iter().map(|(_, event)| event));
+            cursor = Some(last_cursor);
+            match &last.kind {
                 Kind::Waiting { .. } if cancels => self.cancel(session).await?,
                 Kind::Waiting { calls } => {
                     for call in calls {
                         self.answer(session, &call.call_id, &seen).await?;
                     }
                 }
-                Kind::Failed { .. } => events::outcome(&event)?,
-                _ => {}
+                Kind::Cancelled { .. } if cancels => return Ok(seen),
+                _ => return events::outcome(&last).map(|()| seen),
             }
-            seen.push(event);
         }
-        Ok(seen)
     }
 
     async fn answer(&self, session: &str, id: &str, seen: &[Event]) -> Result<()> {
@@ -224,9 +230,10 @@ impl Checks<'_> {
     }
 
     async fn one_call(&self) -> Result<Verdict> {
-        if self.model["tools"] == false {
-            return Ok(NO_TOOLS);
-        }
+        ensure!(
+            self.model["tools"] != false,
+            "the model takes no tools, as its entry or its server says, so the agent has no shell"
+        );
         self.looks_up(ONE_CALL, &["alpha"])
             .await
             .map(|_| Verdict::Passed)

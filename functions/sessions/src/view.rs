@@ -49,6 +49,7 @@ impl SessionOut {
         let mut shown = Self::new(session, settings);
         if reader.token.is_some() {
             shown.settings.instruction = None;
+            shown.settings.output_schema = None;
             shown.metadata.clear();
         }
         Ok(shown)

@@ -97,9 +97,10 @@ impl Turn<'_> {
         };
         let mut records = Vec::new();
         for file in self.inputs_in_order() {
-            let may_get =
+            // The sandbox stops at the first name that is free or that may have the same content.
+            let stops_here =
                 |name: &String| taken.get(name).is_none_or(|size| *size == file.size_bytes);
-            let first = input_names(&file.filename).find(may_get);
+            let first = input_names(&file.filename).find(stops_here);
             let Some(name) = first.filter(|name| !taken.contains_key(name)) else {
                 return false;
             };

@@ -19,6 +19,8 @@ const LONGEST_SIDE: u32 = 2000;
 const SENT_BYTES: usize = 3_000_000;
 /// A third of the worker's memory on AWS.
 const DECODED_BYTES: u64 = 64 * MIB as u64;
+/// A progressive JPEG is held whole while it is scaled, at up to six bytes a pixel.
+const PROGRESSIVE_PIXELS: u64 = 12_600_000;
 const JPEG_QUALITIES: [u8; 3] = [85, 60, 30];
 
 /// One at a time, so that the bound on memory holds for the process.
@@ -83,7 +85,9 @@ fn fit(bytes: Vec<u8>) -> Result<Prepared, ImageError> {
     let mut picture = match reduced.flatten() {
         Some(picture) => picture,
         None => {
-            limits.reserve(decoder.total_bytes())?;
+            // A progressive JPEG's decoder also holds two bytes for each sample.
+            let copies = if format == ImageFormat::Jpeg { 3 } else { 1 };
+            limits.reserve(decoder.total_bytes() * copies)?;
             DynamicImage::from_decoder(decoder)?
         }
     };
@@ -103,13 +107,15 @@ fn fit(bytes: Vec<u8>) -> Result<Prepared, ImageError> {
 }
 
 /// Decodes a photograph at a half, a quarter or an eighth of its size, which a camera's 48
-/// megapixels need. A progressive file would still be held whole, so it gives `None`.
+/// megapixels need. `None` if even that would take too much memory.
 fn reduced_jpeg(bytes: &[u8]) -> Option<DynamicImage> {
     let mut decoder = jpeg_decoder::Decoder::new(bytes);
     decoder.read_info().ok()?;
-    let info = decoder
-        .info()
-        .filter(|info| info.coding_process == CodingProcess::DctSequential)?;
+    let info = decoder.info()?;
+    let pixels = u64::from(info.width) * u64::from(info.height);
+    if info.coding_process != CodingProcess::DctSequential && pixels > PROGRESSIVE_PIXELS {
+        return None;
+    }
     // Asking for a little less lets a side of just under 4,000 pixels be halved too.
     let side = (LONGEST_SIDE * 3 / 4) as u16;
     let (width, height) = decoder.scale(side, side).ok()?;
@@ -118,10 +124,10 @@ fn reduced_jpeg(bytes: &[u8]) -> Option<DynamicImage> {
     if u64::from(width) * u64::from(height) * 6 > DECODED_BYTES {
         return None;
     }
-    let pixels = decoder.decode().ok()?;
+    let samples = decoder.decode().ok()?;
     match info.pixel_format {
-        PixelFormat::RGB24 => RgbImage::from_raw(width, height, pixels).map(Into::into),
-        PixelFormat::L8 => GrayImage::from_raw(width, height, pixels).map(Into::into),
+        PixelFormat::RGB24 => RgbImage::from_raw(width, height, samples).map(Into::into),
+        PixelFormat::L8 => GrayImage::from_raw(width, height, samples).map(Into::into),
         PixelFormat::L16 | PixelFormat::CMYK32 => None,
     }
 }

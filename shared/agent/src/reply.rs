@@ -6,6 +6,8 @@ use myelin_domain::{
     content::{Block, Call},
     fold::Fold,
     id::EventId,
+    json_depth,
+    limits::JSON_DEPTH,
     log::{Body, Record, Reply},
     text::{is_name_char, is_plain_name},
     turn::StopReason,
@@ -37,9 +39,11 @@ impl Agent<'_> {
         if matches!(stop, None | Some(StopReason::Refusal)) {
             blocks.retain(|(_, block)| block.call().is_none());
         }
+        blocks.retain(|(_, block)| !matches!(block, Block::Opaque { item } if is_too_deep(item)));
         let mut call_ids = HashSet::new();
         for (id, block) in &mut blocks {
             if let Block::Call(call) = block {
+                call.extra_content.take_if(|extra| is_too_deep(extra));
                 repair(call, *id, self.host.fold(), &mut call_ids);
             }
         }
@@ -94,6 +98,11 @@ impl Agent<'_> {
             .for_each(|record| self.host.stage(record));
         Ok(())
     }
+}
+
+/// Stored, it could never be read again. No provider's real extras come near the limit.
+fn is_too_deep(extra: &serde_json::Value) -> bool {
+    json_depth(extra) > JSON_DEPTH
 }
 
 /// A missing or repeated id, or a name that no provider accepts, would spoil every later request.

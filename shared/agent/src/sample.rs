@@ -20,6 +20,8 @@ use crate::{
 const COMPACTIONS: u32 = 2;
 const WITHHELD: &str = "The model's provider refused an earlier message, tool result or image again, \
     and accepted the conversation without it. It is left out from now on.";
+const FILES_WITHHELD: &str = "The latest attached images or PDFs are not shown to the model, since its provider \
+    refused them or found them too long.";
 const REPLY_TOO_LONG: &str =
     "One reply of the model outlasted the worker's whole invocation. Ask for less at once.";
 
@@ -252,8 +254,14 @@ impl Agent<'_> {
 
     fn record_withheld(&mut self, level: Level, withheld: Option<Withheld>) {
         if let Some(withheld) = withheld {
+            let warning =
+                if self.conversation(level).without_new_files().as_ref() == Some(&withheld) {
+                    Body::warning(WarningCode::InputNotShown, FILES_WITHHELD)
+                } else {
+                    Body::warning(WarningCode::TextWithheld, WITHHELD)
+                };
             self.stage(level, Body::Withheld(withheld));
-            self.stage(level, Body::warning(WarningCode::TextWithheld, WITHHELD));
+            self.stage(level, warning);
         }
     }
 }
@@ -278,6 +286,14 @@ fn omissions_after(failure: &Failure, conversation: &Conversation) -> Vec<Withhe
         | FailureKind::InvalidOutput
         | FailureKind::RepeatedCall => false,
     });
+    let may_be_a_file = matches!(
+        failure.kind,
+        FailureKind::ModelRejected | FailureKind::ContextOverflow
+    );
+    if let Some(files) = conversation.without_new_files().filter(|_| may_be_a_file) {
+        omissions.retain(|withheld| *withheld != files);
+        omissions.insert(0, files);
+    }
     omissions
 }
 

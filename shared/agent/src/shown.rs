@@ -1,7 +1,7 @@
 //! Which of a conversation's images and PDFs a request shows, and their bytes, which are kept from
 //! one step to the next.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::{StreamExt, TryStreamExt};
@@ -21,41 +21,83 @@ const FETCHED_AT_ONCE: usize = 4;
 pub struct Shown {
     /// By the name of the media.
     base64: HashMap<String, String>,
-    /// For each time that the conversation has one, in order.
-    fits: Vec<bool>,
+    /// Which are shown, by their places among all that `Item::media` gives for the conversation.
+    occurrences: Vec<usize>,
 }
 
-fn all_media(items: &[Item]) -> impl DoubleEndedIterator<Item = &Media> {
-    items.iter().flat_map(Item::media)
+/// The media that a request has so far, oldest first, each with its place among the conversation's.
+#[derive(Default)]
+struct Window<'a> {
+    media: VecDeque<(usize, &'a Media)>,
+    bytes: usize,
+    images: usize,
 }
 
-/// The newest that the model takes and that fit a request together, as a flag for each, newest first.
-fn newest<'a>(items: &'a [Item], model: &'a Model) -> impl Iterator<Item = (&'a Media, bool)> {
-    let mut bytes = 0;
-    let mut images = 0;
-    all_media(items).rev().map(move |media| {
-        if !model.takes(media.kind()) {
-            return (media, false);
+fn base64_bytes(media: &Media) -> usize {
+    media.size_bytes.div_ceil(3) as usize * 4
+}
+
+impl<'a> Window<'a> {
+    fn push(&mut self, occurrence: usize, media: &'a Media) {
+        self.bytes += base64_bytes(media);
+        self.images += usize::from(media.kind() == MediaKind::Image);
+        self.media.push_back((occurrence, media));
+    }
+
+    fn exceeds(&self, bytes: usize, images: usize) -> bool {
+        self.bytes > bytes || self.images > images
+    }
+
+    /// Drops the oldest of those before `occurrence` until the rest are within these limits.
+    fn shrink(&mut self, occurrence: usize, bytes: usize, images: usize) {
+        while self.exceeds(bytes, images)
+            && let Some((_, media)) = self.media.pop_front_if(|(place, _)| *place < occurrence)
+        {
+            self.bytes -= base64_bytes(media);
+            self.images -= usize::from(media.kind() == MediaKind::Image);
         }
-        bytes += media.size_bytes.div_ceil(3) as usize * 4;
-        images += usize::from(media.kind() == MediaKind::Image);
-        let is_one_too_many = media.kind() == MediaKind::Image && images > model.profile.max_images;
-        (media, bytes <= PROMPT_MEDIA_BYTES && !is_one_too_many)
-    })
+    }
+}
+
+/// The newest media that the model takes and that fit a request together. Dropping one changes the
+/// prompt's beginning, which costs the provider's cache, so a full request drops half at once.
+fn window<'a>(conversation: &'a Conversation, model: &Model) -> Window<'a> {
+    let max_images = model.profile.max_images;
+    let mut window = Window::default();
+    let mut count = 0;
+    for step in conversation.items().split(Item::is_reply) {
+        let first_of_step = count;
+        for media in step.iter().flat_map(Item::media) {
+            if model.takes(media.kind()) {
+                window.push(count, media);
+            }
+            count += 1;
+        }
+        if window.exceeds(PROMPT_MEDIA_BYTES, max_images) {
+            window.shrink(
+                first_of_step,
+                PROMPT_MEDIA_BYTES / 2,
+                max_images.div_ceil(2),
+            );
+            window.shrink(count, PROMPT_MEDIA_BYTES, max_images);
+        }
+    }
+    window
 }
 
 /// How many of those that came since the model's last reply it takes, but will never be shown.
 pub(crate) fn crowded_out(conversation: &Conversation, model: &Model) -> usize {
-    let is_lost = |(media, fits): &(&Media, bool)| model.takes(media.kind()) && !fits;
-    newest(conversation.unanswered(), model)
-        .filter(is_lost)
-        .count()
+    let new = conversation.unanswered().iter().flat_map(Item::media);
+    match new.filter(|media| model.takes(media.kind())).count() {
+        0 => 0,
+        taken => taken.saturating_sub(window(conversation, model).media.len()),
+    }
 }
 
 impl Shown {
     /// `occurrence` counts the conversation's media from its start.
     pub(crate) fn get<'a>(&'a self, occurrence: usize, media: &'a Media) -> Option<Inline<'a>> {
-        let fits = self.fits.get(occurrence) == Some(&true);
+        let fits = self.occurrences.contains(&occurrence);
         let base64 = self.base64.get(&media.name).filter(|_| fits)?;
         Some(Inline {
             mime_type: &media.mime_type,
@@ -70,13 +112,12 @@ impl Shown {
         conversation: &Conversation,
         model: &Model,
     ) -> Result<(), Halt> {
-        let mut wanted = HashMap::new();
-        self.fits.clear();
-        for (media, fits) in newest(conversation.items(), model) {
-            self.fits.push(fits);
-            wanted.extend(fits.then_some((&media.name, media)));
-        }
-        self.fits.reverse();
+        let shown = window(conversation, model).media;
+        self.occurrences = shown.iter().map(|(occurrence, _)| *occurrence).collect();
+        let mut wanted: HashMap<_, _> = shown
+            .into_iter()
+            .map(|(_, media)| (&media.name, media))
+            .collect();
         self.base64.retain(|name, _| wanted.remove(name).is_some());
         let fetch = async |media: &Media| {
             let bytes = host.media(media).await?;

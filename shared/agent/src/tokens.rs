@@ -45,7 +45,8 @@ fn with_digits_as_tokens(text: &str) -> usize {
 
 /// What the provider has reported of a reply, and for the rest a low guess of four bytes a token.
 pub(crate) fn estimate_usage(request: Request, reply: &Reply) -> Usage {
-    let read = (request.system.len() + size_of(request.messages, str::len)) as u64 / 4;
+    let fixed = request.system.len() + to_json(&request.tools).len();
+    let read = (fixed + size_of(request.messages, str::len)) as u64 / 4;
     let written = reply.bytes().div_ceil(4) as u64;
     Usage {
         input_tokens: if reply.usage.input_tokens > 0 {

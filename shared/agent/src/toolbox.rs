@@ -49,6 +49,12 @@ impl<'a> Toolbox<'a> {
         let mut specs: Vec<_> = built_in.map(|tool| tool.spec.clone()).collect();
         let mut problems = Vec::new();
         for spec in settings.tools.iter().chain(mcp.specs()) {
+            let is_sent_as_it_is =
+                !model.profile.plain_schemas && spec.input_schema["type"] == "object";
+            if is_sent_as_it_is {
+                specs.push(spec.clone());
+                continue;
+            }
             match tool_schema::adapt(&spec.input_schema) {
                 Ok(input_schema) => specs.push(ToolSpec {
                     input_schema,

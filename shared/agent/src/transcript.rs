@@ -277,11 +277,11 @@ mod tests {
 
     #[tokio::test]
     async fn only_the_newest_images_are_fetched_and_the_model_is_told_of_the_rest() {
-        let read = |id| [reply(), call(id, "read_file"), image_result(id, 4 << 20)];
+        let read = |id| [reply(), call(id, "read_file"), image_result(id, 2 << 20)];
         let host = MemoryHost::with(
             [prompt("Look")]
                 .into_iter()
-                .chain(["a", "b", "c"].into_iter().flat_map(read)),
+                .chain(["a", "b", "c", "d", "e"].into_iter().flat_map(read)),
         );
         let mut images = Shown::default();
         let mut model = Model::scripted();
@@ -292,14 +292,14 @@ mod tests {
                 .await
                 .unwrap();
         }
-        assert_eq!(host.fetched(), ["b", "c"]);
+        assert_eq!(host.fetched(), ["d", "e"]);
         let shown = format!("{:?}", messages(&host.fold.conversation, &images, true));
         assert_eq!(
             (
                 shown.matches("base64").count(),
                 shown.matches(IMAGE_LEFT_OUT).count()
             ),
-            (2, 1)
+            (2, 3)
         );
     }
 }

@@ -61,3 +61,13 @@ fn even_null<'de, D: serde::Deserializer<'de>>(
 ) -> Result<Option<serde_json::Value>, D::Error> {
     serde::Deserialize::deserialize(deserializer).map(Some)
 }
+
+/// How deep arrays and objects nest in it.
+pub fn json_depth(value: &serde_json::Value) -> usize {
+    use serde_json::Value;
+    match value {
+        Value::Array(items) => 1 + items.iter().map(json_depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(json_depth).max().unwrap_or(0),
+        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => 0,
+    }
+}

@@ -8,6 +8,8 @@ pub const MIB: usize = 1 << 20;
 pub const BODY_BYTES: usize = 2 * MIB;
 /// A page ends early at this size, which leaves room under Lambda's 6 MB reply for the escaping of its envelope.
 pub const PAGE_BYTES: usize = 2 * MIB;
+/// The parser stops at 128 levels, and what is stored lies a few levels inside a record.
+pub const JSON_DEPTH: usize = 64;
 pub const PAGE_ITEMS: usize = 100;
 pub const DEFAULT_PAGE_ITEMS: usize = 20;
 

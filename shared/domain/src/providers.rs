@@ -58,8 +58,10 @@ pub struct Profile {
     /// Whether ids that it did not make itself must be nine letters and digits.
     pub short_call_ids: bool,
     pub typed_answers: TypedAnswers,
-    /// Whether its Responses API wants a schema where Chat Completions has it.
-    pub response_format: bool,
+    /// Whether its Responses API wants an answer's schema as `response_format`, as llama.cpp's does.
+    pub schema_as_in_chat: bool,
+    /// Whether tools' schemas are rewritten into the part of JSON Schema that every provider takes.
+    pub plain_schemas: bool,
 
     /// Finish reasons that mean a whole reply, and a refusal.
     pub finish_words: Vec<String>,

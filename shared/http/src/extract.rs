@@ -8,6 +8,7 @@ use axum::{
     http::{header, request::Parts},
 };
 use myelin_domain::{config::seconds, limits::BODY_BYTES, to_json};
+use myelin_domain::{json_depth, limits::JSON_DEPTH};
 use myelin_service::{Error, Idempotency, Principal, Service};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -15,7 +16,6 @@ use tokio::time::Instant;
 
 use crate::{ApiError, Result};
 
-const NESTING: usize = 64;
 const PROBLEMS_REPORTED: usize = 20;
 
 /// The whole body, without a byte order mark.
@@ -36,24 +36,16 @@ pub async fn read_body(request: Request) -> myelin_service::Result<Bytes> {
         .map_or_else(|| body.clone(), |rest| body.slice_ref(rest)))
 }
 
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
-}
-
 /// The body's fields. No body at all counts as `{}`.
 pub async fn read_object(request: Request) -> Result<Map<String, Value>> {
     let body = read_body(request).await?;
     let json: Value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body })
         .map_err(|error| Error::invalid("body", format!("is not valid JSON: {error}")))?;
-    match (depth(&json), json) {
-        (..=NESTING, Value::Object(fields)) => Ok(fields),
+    match (json_depth(&json), json) {
+        (..=JSON_DEPTH, Value::Object(fields)) => Ok(fields),
         _ => Err(Error::invalid(
             "body",
-            format!("must be a JSON object, nested at most {NESTING} deep"),
+            format!("must be a JSON object, nested at most {JSON_DEPTH} deep"),
         )
         .into()),
     }

@@ -33,6 +33,9 @@ use crate::{
 
 const ERROR_BODY_BYTES: usize = 16 * 1024;
 
+/// These hold a session's effort or schema, so `extra_body` adds to them where it replaces others.
+const SHARED_FIELDS: [&str; 3] = ["output_config", "reasoning", "text"];
+
 type Body = BoxStream<'static, io::Result<Bytes>>;
 
 /// What the calls of one turn need besides their requests.
@@ -88,19 +91,23 @@ impl Without {
     /// What to try after this refusal. The same, if there is nothing more.
     fn after(self, refusal: &str, request: Request) -> Self {
         let refusal = refusal.to_lowercase();
-        if !self.summary && refusal.contains("must be verified") {
+        let is_about_summary =
+            request.model.api == Api::OpenaiResponses && refusal.contains("must be verified");
+        // A signature can be bound to all that came before it, which a compaction or a lost tool changes.
+        let is_about_thinking = (refusal.contains("signature") || refusal.contains("encrypted"))
+            && request.messages.iter().any(has_signed_thinking);
+        if is_about_summary && !self.summary {
             Self {
                 summary: true,
                 ..self
             }
-        } else if !self.thinking && (refusal.contains("signature") || refusal.contains("encrypted"))
-        {
-            // A signature can be bound to all that came before it, which a compaction or a lost tool changes.
+        } else if is_about_thinking && !self.thinking {
             Self {
-                thinking: request.messages.iter().any(has_signed_thinking),
+                thinking: true,
                 ..self
             }
         } else {
+            // Providers have too many ways of refusing a schema to know them by their words.
             Self {
                 schema: self.schema || request.enforced_schema().is_some(),
                 ..self
@@ -143,7 +150,16 @@ fn document(mut request: Request, without: Without) -> (&'static str, Value) {
     {
         reasoning.shift_remove("summary");
     }
-    add_all(&mut document, &request.model.extra_body);
+    for (name, extra) in &request.model.extra_body {
+        match (document.get_mut(name), extra) {
+            (Some(own @ Value::Object(_)), Value::Object(fields))
+                if SHARED_FIELDS.contains(&name.as_str()) =>
+            {
+                add_all(own, fields)
+            }
+            _ => document[name] = extra.clone(),
+        }
+    }
     (path, document)
 }
 
@@ -173,7 +189,7 @@ impl Provider for Client {
                 .expect("nothing panics under this lock")
         };
         let mut without = Without {
-            summary: model.api != Api::OpenaiResponses || without_summaries().contains(&model.id),
+            summary: without_summaries().contains(&model.id),
             thinking: false,
             schema: options.without_schema.load(Relaxed),
         };
@@ -196,7 +212,7 @@ impl Provider for Client {
                 body => break body?,
             }
         };
-        if without.summary && model.api == Api::OpenaiResponses {
+        if without.summary {
             without_summaries().insert(model.id.clone());
         }
         options.without_schema.store(without.schema, Relaxed);

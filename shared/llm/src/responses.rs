@@ -38,7 +38,7 @@ pub(crate) fn body(request: Request) -> Value {
     if let Some(schema) = request.enforced_schema() {
         body["text"]["format"] = named_schema(schema);
         body["text"]["format"]["type"] = "json_schema".into();
-        if request.model.profile.response_format {
+        if request.model.profile.schema_as_in_chat {
             body["response_format"] = response_format(schema);
         }
     }

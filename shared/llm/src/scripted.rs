@@ -1,6 +1,7 @@
 //! `scripted`: a deterministic stand-in for a model, for trying Myelin and testing clients without spending tokens.
 //!
-//! Lines of the user's message direct it: `/bash COMMAND`, `/tool NAME {json}` and `/sleep MILLISECONDS`.
+//! Lines of the user's message direct it: `/bash COMMAND`, `/tool NAME {json}`, `/say TEXT` and
+//! `/sleep MILLISECONDS`.
 
 use std::time::Duration;
 
@@ -34,6 +35,7 @@ END {
 struct Script {
     calls: Vec<(String, String)>,
     pace: Duration,
+    answer: Option<String>,
 }
 
 fn bash(command: &str) -> (String, String) {
@@ -44,6 +46,7 @@ fn read_script(message: &str, note: &str) -> Script {
     let mut script = Script {
         calls: Vec::new(),
         pace: Duration::ZERO,
+        answer: None,
     };
     for line in message.lines() {
         match line.trim().split_once(' ') {
@@ -52,6 +55,7 @@ fn read_script(message: &str, note: &str) -> Script {
                 let (name, arguments) = call.trim().split_once(' ').unwrap_or((call.trim(), "{}"));
                 script.calls.push((name.to_owned(), arguments.to_owned()));
             }
+            Some(("/say", text)) => script.answer = Some(text.to_owned()),
             Some(("/sleep", pace)) => {
                 script.pace = Duration::from_millis(pace.trim().parse().unwrap_or(0).min(60_000))
             }
@@ -150,6 +154,7 @@ pub(crate) async fn answer(
                     clip(&outputs.join("\n"), 100_000)
                 ),
             };
+            let text = script.answer.unwrap_or(text);
             say(
                 Block::Text {
                     text: String::new(),

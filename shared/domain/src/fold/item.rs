@@ -96,7 +96,7 @@ impl Item {
         attached.chain(parts.iter().filter_map(Part::media))
     }
 
-    pub(super) fn is_reply(&self) -> bool {
+    pub fn is_reply(&self) -> bool {
         matches!(self.said, Said::Reply { .. })
     }
 

@@ -4,12 +4,32 @@ use super::{
     conversation::Conversation,
     item::{Item, Said},
 };
-use crate::{log::Withheld, turn::FailureKind};
+use crate::{content::MediaKind, log::Withheld, turn::FailureKind};
 
 /// How many suspects are tried one at a time, before all of them together.
 const SUSPECTS_TRIED_ALONE: usize = 8;
 
 impl Conversation {
+    /// Leaves out the attached images and the PDFs that the model has not answered, if there are any.
+    /// A provider may well refuse one, or find it too long, and the agent can still open the file.
+    pub fn without_new_files(&self) -> Option<Withheld> {
+        let has_file = |item: &&Item| {
+            let is_attached = !item.attachments().is_empty();
+            item.media()
+                .any(|media| is_attached || media.kind() == MediaKind::Pdf)
+        };
+        let media: Vec<_> = self
+            .unanswered()
+            .iter()
+            .filter(has_file)
+            .map(|item| item.id)
+            .collect();
+        (!media.is_empty()).then_some(Withheld {
+            whole: Vec::new(),
+            media,
+        })
+    }
+
     pub fn was_refused_before(&self) -> bool {
         !self.suspects.is_empty()
     }

@@ -66,6 +66,7 @@ impl Calls {
                 && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
             let is_known = name.is_empty() || !id.is_empty() || fragment.index.is_some();
             let same_name = name.is_empty() || call.name.is_empty() || name == call.name;
+            // The server repeats a call that it has finished.
             if is_whole
                 && is_known
                 && same_name
@@ -73,9 +74,11 @@ impl Calls {
             {
                 return;
             }
+            // It opened the call with `{}`, and only now sends the real arguments.
             if is_whole && name.is_empty() && call.arguments == "{}" {
                 call.arguments.clear();
             }
+            // A piece of this call. Anything else is a new call under the same index.
             if name.is_empty() || (same_name && !is_whole) {
                 call.arguments.push_str(&arguments);
                 for (known, given) in [(&mut call.id, id), (&mut call.name, name)] {

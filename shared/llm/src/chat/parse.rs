@@ -180,14 +180,7 @@ impl<'a> Parser<'a> {
 
     /// OpenRouter streams each detail in pieces, and wants it back in one.
     fn add_detail(&mut self, piece: Map<String, Value>, reply: &mut Reply) {
-        reply.count(
-            piece
-                .values()
-                .filter_map(Value::as_str)
-                .map(str::len)
-                .sum::<usize>()
-                + 1,
-        );
+        reply.count(myelin_domain::to_json(&piece).len());
         let empty = || Block::Opaque {
             item: json!({"type": DETAILS, DETAILS: []}),
         };
