@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 pub(crate) use parse::Parser;
 
-use crate::{CallResult, Inline, Message, Request, fields::object};
+use crate::{CallResult, Inline, Message, Request, document::Document, fields::object};
 
 const LEAST_THINKING_TOKENS: u32 = 1024;
 
-pub(crate) fn body(request: Request) -> Value {
+fn fields(request: Request) -> Value {
     let profile = &request.model.profile;
     let max_tokens = request
         .max_output_tokens
@@ -20,7 +20,7 @@ pub(crate) fn body(request: Request) -> Value {
     body["max_tokens"] = max_tokens.into();
     body["system"] =
         json!([{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]);
-    body["messages"] = messages(request).into();
+
     if !request.tools.is_empty() {
         body["tools"] = json!(request.tools);
     }
@@ -45,8 +45,8 @@ fn thinking_within(max_tokens: u32, effort: Option<Effort>) -> Value {
     json!({"type": "enabled", "budget_tokens": budget.max(LEAST_THINKING_TOKENS)})
 }
 
-fn messages(request: Request) -> Vec<Value> {
-    let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
+pub(crate) fn document(request: Request) -> Document {
+    let mut document = Document::new(fields(request), "messages");
     for message in request.messages {
         let (role, content) = match message {
             Message::User(text) | Message::Note(text) | Message::Quoted(text) => {
@@ -61,26 +61,22 @@ fn messages(request: Request) -> Vec<Value> {
                 ("assistant", sent.collect())
             }
         };
-        match turns.last_mut() {
-            Some((last_role, earlier)) if *last_role == role => earlier.extend(content),
-            _ => turns.push((role, content)),
-        }
+        document.add_parts(role, content, || json!({"role": role, "content": []}));
     }
     // The provider looks back only twenty blocks from a mark, so the previous request's end is marked too.
-    for (_, content) in turns
-        .iter_mut()
-        .rev()
-        .filter(|(role, _)| *role == "user")
+    for message in document
+        .recent_mut()
+        .filter(|message| message["role"] == "user")
         .take(2)
     {
-        if let Some(last) = content.last_mut() {
+        if let Some(last) = message["content"]
+            .as_array_mut()
+            .and_then(|parts| parts.last_mut())
+        {
             last["cache_control"] = json!({"type": "ephemeral"});
         }
     }
-    let turn = |(role, content): (&str, Vec<Value>)| {
-        object([("role", role.into()), ("content", content.into())])
-    };
-    turns.into_iter().map(turn).collect()
+    document
 }
 
 /// Signed reasoning goes back only to the model that wrote it, and only if it arrived whole.

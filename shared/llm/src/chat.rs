@@ -15,6 +15,7 @@ pub(crate) use parse::Parser;
 
 use crate::{
     CallResult, Inline, Message, Request,
+    document::Document,
     fields::{object, response_format, sound_arguments},
 };
 
@@ -23,13 +24,13 @@ const DETAILS: &str = "reasoning_details";
 /// Put in the model's mouth where the user may not speak right after a tool.
 const BRIDGE: &str = "I have the results.";
 
-pub(crate) fn body(request: Request) -> Value {
+fn fields(request: Request) -> Value {
     let profile = &request.model.profile;
     let mut body = request.common_fields();
     if profile.stream_usage {
         body["stream_options"] = json!({"include_usage": true});
     }
-    body["messages"] = messages(request).into();
+
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
             let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.input_schema});
@@ -48,19 +49,22 @@ pub(crate) fn body(request: Request) -> Value {
 
 struct Builder<'a> {
     request: Request<'a>,
-    messages: Vec<Value>,
+    document: Document,
     used_ids: HashSet<String>,
     /// The latest reply's calls: Myelin's id for each, and the one that it is sent under.
     ids: Vec<(&'a str, String)>,
 }
 
-fn messages(request: Request) -> Vec<Value> {
+pub(crate) fn document(request: Request) -> Document {
     let mut builder = Builder {
         request,
-        messages: vec![json!({"role": "system", "content": request.system})],
+        document: Document::new(fields(request), "messages"),
         used_ids: HashSet::new(),
         ids: Vec::new(),
     };
+    builder
+        .document
+        .push(json!({"role": "system", "content": request.system}));
     for message in request.messages {
         match message {
             Message::User(text) | Message::Note(text) | Message::Quoted(text) => {
@@ -73,7 +77,7 @@ fn messages(request: Request) -> Vec<Value> {
             Message::Results(results) => builder.add_results(results),
         }
     }
-    builder.messages
+    builder.document
 }
 
 fn text_part(text: &str) -> Value {
@@ -81,22 +85,13 @@ fn text_part(text: &str) -> Value {
 }
 
 impl<'a> Builder<'a> {
-    fn last_role(&self) -> &str {
-        let last = self.messages.last().and_then(|last| last["role"].as_str());
-        last.unwrap_or_default()
-    }
-
     /// The content of the user's message at the end, which is begun if need be. Many chat templates
     /// demand that the roles alternate.
     fn user_content(&mut self) -> &mut Value {
-        if self.last_role() == "tool" && !self.request.model.profile.user_may_follow_tool {
+        if self.document.last_role() == "tool" && !self.request.model.profile.user_may_follow_tool {
             self.push_reply(BRIDGE.to_owned(), "");
         }
-        if self.last_role() != "user" {
-            self.messages.push(json!({"role": "user"}));
-        }
-        let last = self.messages.len() - 1;
-        &mut self.messages[last]["content"]
+        self.document.content_of("user", || json!({"role": "user"}))
     }
 
     fn add_text(&mut self, text: &str) {
@@ -133,7 +128,7 @@ impl<'a> Builder<'a> {
         for result in results {
             let sent = self.ids.iter().find(|(id, _)| *id == result.call_id);
             let id = sent.map_or(result.call_id, |(_, sent)| sent);
-            self.messages
+            self.document
                 .push(json!({"role": "tool", "tool_call_id": id, "content": result.text}));
         }
         // A tool's message holds only text.
@@ -177,7 +172,7 @@ impl<'a> Builder<'a> {
                 message[field] = reasoning.into();
             }
         }
-        self.messages.push_mut(message)
+        self.document.push(message)
     }
 
     /// A model gets its own calls back as they came, unless that would repeat an id.

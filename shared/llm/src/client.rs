@@ -121,7 +121,7 @@ fn has_signed_thinking(message: &Message) -> bool {
 }
 
 /// The path below the model's `base_url`, and what to post there.
-fn document(mut request: Request, without: Without) -> (&'static str, Value) {
+fn encode(mut request: Request, without: Without) -> (&'static str, Vec<u8>) {
     let mut unsigned = Vec::new();
     if without.thinking {
         unsigned.extend_from_slice(request.messages);
@@ -141,26 +141,27 @@ fn document(mut request: Request, without: Without) -> (&'static str, Value) {
         ..request
     };
     let (path, mut document) = match request.model.api {
-        Api::AnthropicMessages => ("messages", anthropic::body(request)),
-        Api::OpenaiResponses => ("responses", responses::body(request)),
-        Api::ChatCompletions | Api::Scripted => ("chat/completions", chat::body(request)),
+        Api::AnthropicMessages => ("messages", anthropic::document(request)),
+        Api::OpenaiResponses => ("responses", responses::document(request)),
+        Api::ChatCompletions | Api::Scripted => ("chat/completions", chat::document(request)),
     };
+    let own = &mut document.fields;
     if without.summary
-        && let Some(Value::Object(reasoning)) = document.get_mut("reasoning")
+        && let Some(Value::Object(reasoning)) = own.get_mut("reasoning")
     {
         reasoning.shift_remove("summary");
     }
     for (name, extra) in &request.model.extra_body {
-        match (document.get_mut(name), extra) {
-            (Some(own @ Value::Object(_)), Value::Object(fields))
+        match (own.get_mut(name), extra) {
+            (Some(shared @ Value::Object(_)), Value::Object(fields))
                 if SHARED_FIELDS.contains(&name.as_str()) =>
             {
-                add_all(own, fields)
+                add_all(shared, fields)
             }
-            _ => document[name] = extra.clone(),
+            _ => own[name] = extra.clone(),
         }
     }
-    (path, document)
+    (path, document.into_bytes())
 }
 
 fn misconfigured(kind: FailureKind, what: impl std::fmt::Display) -> Error {
@@ -194,8 +195,8 @@ impl Provider for Client {
             schema: options.without_schema.load(Relaxed),
         };
         let body = loop {
-            let (path, document) = document(request, without);
-            match self.post(model, options, path, document).await {
+            let (path, json) = encode(request, without);
+            match self.post(model, options, path, json).await {
                 Err(Error::Fatal(failure)) if failure.kind == FailureKind::ModelRejected => {
                     let next = without.after(&failure.message, request);
                     if next == without {
@@ -257,11 +258,8 @@ impl Client {
         model: &Model,
         options: &CallOptions,
         path: &str,
-        document: Value,
+        body: Vec<u8>,
     ) -> Result<Body, Error> {
-        let body = myelin_domain::to_json(&document).into_bytes();
-        // With images it is megabytes, which need not be held while the provider thinks.
-        drop(document);
         let post = self.prepare(model, options, path, &body).await?.body(body);
         let exchange = async {
             let unreachable = |error: reqwest::Error| {

@@ -3,6 +3,7 @@
 mod anthropic;
 mod chat;
 mod client;
+mod document;
 mod error;
 mod fields;
 mod reply;

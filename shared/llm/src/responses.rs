@@ -10,16 +10,17 @@ pub(crate) use parse::Parser;
 
 use crate::{
     CallResult, Inline, Message, Request,
+    document::Document,
     fields::{named_schema, object, response_format, sound_arguments},
 };
 
 const LEAST_OUTPUT_TOKENS: u32 = 16;
 
-pub(crate) fn body(request: Request) -> Value {
+fn fields(request: Request) -> Value {
     let mut body = request.common_fields();
     body["store"] = false.into();
     body["instructions"] = request.system.into();
-    body["input"] = input(request).into();
+
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
             json!({
@@ -45,33 +46,28 @@ pub(crate) fn body(request: Request) -> Value {
     body
 }
 
-fn input(request: Request) -> Vec<Value> {
-    let mut items = Vec::new();
+pub(crate) fn document(request: Request) -> Document {
+    let mut document = Document::new(fields(request), "input");
+    let from_user = || json!({"type": "message", "role": "user", "content": []});
     for message in request.messages {
         match message {
             Message::User(text) | Message::Note(text) | Message::Quoted(text) => {
-                add_to_user(&mut items, text_part(text))
+                document.add_parts("user", [text_part(text)], from_user)
             }
-            Message::Attached(media) => add_to_user(&mut items, media_part(media)),
+            Message::Attached(media) => document.add_parts("user", [media_part(media)], from_user),
             Message::Assistant { model, blocks } => {
-                items.extend(reply(blocks, request.is_own(model)))
+                for item in reply(blocks, request.is_own(model)) {
+                    document.push(item);
+                }
             }
-            Message::Results(results) => items.extend(results.iter().map(call_output)),
+            Message::Results(results) => {
+                for result in results {
+                    document.push(call_output(result));
+                }
+            }
         }
     }
-    items
-}
-
-fn add_to_user(items: &mut Vec<Value>, part: Value) {
-    let last = items.last_mut().filter(|last| last["role"] == "user");
-    match last.and_then(|last| last["content"].as_array_mut()) {
-        Some(parts) => parts.push(part),
-        None => items.push(object([
-            ("type", "message".into()),
-            ("role", "user".into()),
-            ("content", vec![part].into()),
-        ])),
-    }
+    document
 }
 
 fn text_part(text: &str) -> Value {
