@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 from aiohttp import ClientSession, ClientTimeout, TCPConnector
 
-from bench import bill, cold_start, compare, growth, history, routes, sandbox
+from bench import bill, cold_start, compare, content, growth, history, routes, sandbox
 from bench.report import now, progress
 from bench.servers import Bench, scripted_model
 
@@ -23,6 +23,8 @@ PARTS = {
     "compare": compare.compare,
     "tool-calls": sandbox.tool_calls,
     "large-file": sandbox.large_file,
+    "attachments": content.attachments,
+    "typed-answers": content.typed_answers,
     "listing": growth.listing,
     "fork": growth.fork,
     "long-session": growth.long_session,

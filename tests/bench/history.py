@@ -24,7 +24,8 @@ TOLERANCE = 1 / 5
 TURN_SECONDS = 180
 PRIVATE_BYTES = 4096
 IMAGE_BYTES = 1_000_000
-# A prompt holds nine such images, so it is full from the third turn on.
+ONE_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+# A prompt holds nine such images, and drops five of them when it is full.
 IMAGES_A_TURN = 3
 IMAGES_A_TURN_BEFORE_FORK = 5
 DELIVERED_A_TURN = 100
@@ -46,9 +47,9 @@ async def sub_agents(bench: Bench, _: int) -> Script:
 
 
 async def images(bench: Bench, count: int) -> Script:
-    """Noise between a PNG's first and last bytes. Each turn overwrites the last's, so the workspace does not grow."""
+    """A small PNG, and noise after its end. Each turn overwrites the last's, so the workspace does not grow."""
     paths = [f"{index}.png" for index in range(count)]
-    image = rf"printf '\x89PNG\r\n\x1a\n'; head -c {IMAGE_BYTES} /dev/urandom; printf 'IEND\xaeB`\x82'"
+    image = f"echo {ONE_PIXEL} | base64 -d; head -c {IMAGE_BYTES} /dev/urandom"
     draw: Call = ("bash", {"command": f"for path in {' '.join(paths)}; do ({image}) > $path; done"})
     return await bench.calling([draw, *(("read_file", {"path": path}) for path in paths)])
 

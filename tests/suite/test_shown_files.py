@@ -245,3 +245,12 @@ def test_a_full_request_drops_several_images_at_once_so_that_the_next_ones_only_
 def test_more_images_at_once_than_a_request_holds_cost_a_warning(api, model):
     turn = send(api, PROVIDERS["groq"], **{f"{number}_png": picture() for number in range(7)})
     assert (warnings(turn), len(model.requests[0].images)) == (["input_not_shown"], 5)
+
+
+@pytest.mark.parametrize("content", [b"user", b"the user's"], ids=["the same size", "another size"])
+def test_the_first_request_has_the_real_name_where_the_agent_has_taken_the_files_own(api, model, content):
+    agent = Agent(api, model)
+    agent.shell("mkdir -p inputs; printf mine > inputs/data.csv")
+    files = [api.upload("data.csv", content)["id"]]
+    assert agent.shell("cat 'inputs/data (2).csv'", files=files) == content.decode()
+    assert "/workspace/inputs/data (2).csv" in told(model.requests[-2])

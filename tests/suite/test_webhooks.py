@@ -155,7 +155,7 @@ def test_deleting_a_session_drops_its_pending_deliveries(api, receiver):
     until(lambda: deliveries(api, webhook) == [], "the delivery to be dropped")
 
 
-def test_a_crash_right_after_the_terminal_event_loses_no_delivery(deploy, config, new_project, receiver):
+def test_a_crash_right_after_the_terminal_event_loses_no_delivery(deploy, config, new_project, receiver, env_kind):
     own = deploy(config.but(limits={"sweep_seconds": 1}))
     api = new_project(own)
     receiver.answer = lambda _: Reply(503)
@@ -164,6 +164,9 @@ def test_a_crash_right_after_the_terminal_event_loses_no_delivery(deploy, config
     own.kill_worker()
     receiver.answer = lambda _: Reply()
 
+    # A worker that died before it queued the delivery leaves it to the sweeper, whose schedule on Lambda is a minute.
+    if env_kind == "localstack":
+        until(lambda: own.invoke("sweeper", {}) and deliveries(api, webhook)[0]["attempts"], "a first attempt")
     assert wait_delivered(api, webhook)[0]["event_id"] == end["id"]
     assert verified(webhook, receiver.requests[-1])["data"]["event"] == end
 
