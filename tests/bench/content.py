@@ -25,7 +25,7 @@ def picture(width: int, height: int, **options: bool) -> Callable[[Path], object
     """Smoothed noise, which compresses about as well as a photograph."""
     small = (width // 16, height // 16)
     noise = Image.frombytes("RGB", small, os.urandom(3 * small[0] * small[1]))
-    return lambda path: noise.resize((width, height), Image.Resampling.BILINEAR).save(path, quality=90, **options)
+    return lambda path: noise.resize((width, height), Image.Resampling.BILINEAR).save(path, None, quality=90, **options)
 
 
 FILES: dict[str, tuple[str, Callable[[Path], object]]] = {
