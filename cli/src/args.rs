@@ -203,8 +203,8 @@ pub struct Chat {
 
 #[derive(Args)]
 pub struct Verify {
-    /// Also check what this model can do. Without it the deployment is checked with `scripted` if
-    /// that is offered, or else with the default model
+    /// Also check what this model can do. The deployment itself is checked with `scripted` if that
+    /// is offered, or else with this model or the default one
     #[arg(long)]
     pub model: Option<String>,
     /// Skip the sandbox's checks, for a deployment that has none

@@ -54,10 +54,12 @@ pub async fn run(api: &Api, args: args::Verify, out: Printer) -> Result<()> {
         })
     });
     let named = named.transpose()?.filter(|model| model["id"] != "scripted");
-    let model = args.model.or(models
+    // Its pace is known, which the checks of streaming and of cancel rely on.
+    let scripted = models
         .iter()
         .map(|model| field(model, "id"))
-        .find(|id| id == "scripted"));
+        .find(|id| id == "scripted");
+    let model = scripted.or(args.model);
     let mut verify = Verify {
         api,
         model,

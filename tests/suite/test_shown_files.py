@@ -1,6 +1,9 @@
 """Images and PDFs that the model is shown: attached to a message, read by a tool, or in the client's result."""
 
+import io
+
 import pytest
+from PIL import Image
 
 from harness.agent import LOOKUP, SALES, Agent, warnings
 from harness.client import ok, refused
@@ -233,6 +236,7 @@ def test_a_pdf_that_the_provider_will_not_take_is_left_to_the_sandbox(api, model
     model.fallback = lambda request: HttpError(400, complaint) if documents(request) else Reply(text("Done."))
     assert warnings(send(api, VISION[1], report_pdf=pdf())) == ["input_not_shown"]
     assert "/workspace/inputs/report.pdf" in told(model.requests[-1])
+    assert (len(model.requests), model.compactions) == (2, [])
 
 
 def test_a_full_request_drops_several_images_at_once_so_that_the_next_ones_only_add(api, model):
@@ -254,3 +258,21 @@ def test_the_first_request_has_the_real_name_where_the_agent_has_taken_the_files
     files = [api.upload("data.csv", content)["id"]]
     assert agent.shell("cat 'inputs/data (2).csv'", files=files) == content.decode()
     assert "/workspace/inputs/data (2).csv" in told(model.requests[-2])
+
+
+@pytest.mark.parametrize(
+    ("mode", "grey", "size", "kind"),
+    [
+        ("CMYK", (0, 0, 0, 127), (64, 48), "JPEG"),
+        ("CMYK", (0, 0, 0, 127), (3508, 2480), "JPEG"),
+        ("I;16", 32896, (64, 48), "PNG"),
+    ],
+    ids=["CMYK", "an A4 page in CMYK", "16 bits"],
+)
+def test_unusual_pixels_are_sent_as_usual_ones(api, model, mode, grey, size, kind):
+    content = io.BytesIO()
+    Image.new(mode, size, grey).save(content, kind)
+    assert warnings(send(api, VISION[0], scan=content.getvalue())) == []
+    (image,) = pictures(model.requests[0])
+    assert image.mode in ("RGB", "RGBA")
+    assert image.getpixel((9, 9))[:3] == pytest.approx((128, 128, 128), abs=3)

@@ -6,7 +6,7 @@ use image::{
     DynamicImage, GrayImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, RgbImage,
     codecs::jpeg::JpegEncoder, metadata::Orientation,
 };
-use jpeg_decoder::{CodingProcess, PixelFormat};
+use jpeg_decoder::{CodingProcess, ImageInfo, PixelFormat};
 use myelin_domain::{
     content::{MediaKind, PDF},
     limits::{IMAGE_FILE_BYTES, MIB, PDF_BYTES},
@@ -62,7 +62,7 @@ pub async fn prepare(bytes: Vec<u8>) -> Result<Prepared, String> {
     match work.await {
         Ok(Ok(prepared)) => Ok(prepared),
         Ok(Err(ImageError::Limits(_))) => Err(format!(
-            "its pixels would take more than {} MiB",
+            "decoding it would take more than {} MiB; a smaller copy can be shown",
             DECODED_BYTES / MIB as u64
         )),
         Ok(Err(_)) | Err(_) => Err("it is damaged, or of a kind that cannot be read".to_owned()),
@@ -80,18 +80,29 @@ fn fit(bytes: Vec<u8>) -> Result<Prepared, ImageError> {
     let (width, height) = decoder.dimensions();
     let is_small = width.max(height) <= LONGEST_SIDE;
 
+    let jpeg = (format == ImageFormat::Jpeg)
+        .then(|| jpeg_info(&bytes))
+        .flatten();
+    let is_progressive =
+        jpeg.is_some_and(|info| info.coding_process != CodingProcess::DctSequential);
+    let is_cmyk = jpeg.is_some_and(|info| info.pixel_format == PixelFormat::CMYK32);
+    let is_reducible = jpeg.is_some()
+        && !is_cmyk
+        && (!is_progressive || u64::from(width) * u64::from(height) <= PROGRESSIVE_PIXELS);
+
     // Even one that is sent as it is gets decoded: a provider refuses a whole request over a broken image.
-    let reduced = (format == ImageFormat::Jpeg && !is_small).then(|| reduced_jpeg(&bytes));
+    let reduced = (is_reducible && !is_small).then(|| reduced_jpeg(&bytes));
     let mut picture = match reduced.flatten() {
         Some(picture) => picture,
         None => {
             // A progressive JPEG's decoder also holds two bytes for each sample.
-            let copies = if format == ImageFormat::Jpeg { 3 } else { 1 };
+            let copies = if is_progressive { 3 } else { 1 };
             limits.reserve(decoder.total_bytes() * copies)?;
             DynamicImage::from_decoder(decoder)?
         }
     };
-    let is_usual = matches!(format, ImageFormat::Png | ImageFormat::Jpeg);
+    let is_usual =
+        matches!(format, ImageFormat::Png | ImageFormat::Jpeg) && !is_cmyk && !is_deep(&picture);
     if is_usual && is_small && bytes.len() <= SENT_BYTES && orientation == Orientation::NoTransforms
     {
         return Ok(Prepared {
@@ -102,8 +113,22 @@ fn fit(bytes: Vec<u8>) -> Result<Prepared, ImageError> {
     if picture.width().max(picture.height()) > LONGEST_SIDE {
         picture = picture.thumbnail(LONGEST_SIDE, LONGEST_SIDE);
     }
+    if is_deep(&picture) {
+        picture = picture.into_rgba8().into();
+    }
     picture.apply_orientation(orientation);
     encode(picture, format)
+}
+
+/// Whether it has more than eight bits to a channel, which some servers misread.
+fn is_deep(picture: &DynamicImage) -> bool {
+    picture.color().bytes_per_pixel() > picture.color().channel_count()
+}
+
+fn jpeg_info(bytes: &[u8]) -> Option<ImageInfo> {
+    let mut decoder = jpeg_decoder::Decoder::new(bytes);
+    decoder.read_info().ok()?;
+    decoder.info()
 }
 
 /// Decodes a photograph at a half, a quarter or an eighth of its size, which a camera's 48
@@ -112,10 +137,7 @@ fn reduced_jpeg(bytes: &[u8]) -> Option<DynamicImage> {
     let mut decoder = jpeg_decoder::Decoder::new(bytes);
     decoder.read_info().ok()?;
     let info = decoder.info()?;
-    let pixels = u64::from(info.width) * u64::from(info.height);
-    if info.coding_process != CodingProcess::DctSequential && pixels > PROGRESSIVE_PIXELS {
-        return None;
-    }
+
     // Asking for a little less lets a side of just under 4,000 pixels be halved too.
     let side = (LONGEST_SIDE * 3 / 4) as u16;
     let (width, height) = decoder.scale(side, side).ok()?;

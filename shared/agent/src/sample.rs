@@ -184,7 +184,9 @@ impl Agent<'_> {
         }
         match self.request(level, request, tries).await {
             Attempt::Failed(Error::Overflow)
-                if tries.compactions < COMPACTIONS && messages.len() > 1 =>
+                if tries.compactions < COMPACTIONS
+                    && messages.len() > 1
+                    && !tokens::is_full_of_new_pdf(request) =>
             {
                 tries.has_overflowed = true;
                 self.summarise(messages, tries.compactions, tries.refused_summary)

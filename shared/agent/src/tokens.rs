@@ -1,7 +1,7 @@
 //! Estimating tokens without a tokenizer.
 
 use myelin_domain::{content::Block, model::Model, to_json, turn::Usage};
-use myelin_llm::{CallResult, Message, Reply, Request};
+use myelin_llm::{CallResult, Inline, Message, Reply, Request};
 
 /// Tokenizers differ, so a token is taken to be this few bytes. That also holds for Chinese, at
 /// three bytes a character.
@@ -57,6 +57,28 @@ pub(crate) fn estimate_usage(request: Request, reply: &Reply) -> Usage {
         output_tokens: reply.usage.output_tokens.max(written),
         ..reply.usage
     }
+}
+
+/// Whether a prompt that its provider found too long has a new PDF, and little else. A summary would
+/// then cost the conversation its detail for nothing.
+pub(crate) fn is_full_of_new_pdf(request: Request) -> bool {
+    let has_pdf = |message: &Message| match message {
+        Message::Attached(media) => media.is_pdf(),
+        Message::Results(results) => results
+            .iter()
+            .flat_map(|result| &result.media)
+            .any(Inline::is_pdf),
+        Message::User(_) | Message::Note(_) | Message::Quoted(_) | Message::Assistant { .. } => {
+            false
+        }
+    };
+    let mut new = request
+        .messages
+        .iter()
+        .rev()
+        .take_while(|message| !matches!(message, Message::Assistant { .. }));
+    new.any(has_pdf)
+        && size_of(request.messages, str::len) < room(request.model) * BYTES_PER_TOKEN / 2
 }
 
 /// Whether the prompt nears the window, and enough of it could go for a summary to help. `reported`

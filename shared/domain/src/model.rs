@@ -70,7 +70,11 @@ impl Model {
         };
         let api = entry.api.unwrap_or(provider.apis[0]);
         if api != Api::Scripted && !provider.apis.contains(&api) {
-            return Err("`dialect` belongs to another `api`".to_owned());
+            let apis = crate::to_json(&provider.apis);
+            return Err(format!(
+                "`dialect` belongs to another `api`: {} speaks {apis}",
+                provider.dialect
+            ));
         }
         // A provider's usual key goes only to its usual address.
         if entry.base_url.is_none() && api != Api::Scripted {
@@ -132,8 +136,17 @@ impl Model {
         let is_web_url = |url: &Url| matches!(url.scheme(), "http" | "https");
         if !(1..=128).contains(&self.id.len()) || self.id.trim() != self.id {
             Some("`id` must be 1 to 128 bytes with no space around it")
+        } else if self.api != Api::Scripted && self.base_url.is_none() {
+            Some("`base_url` is missing, and no `dialect` gives one")
         } else if self.api != Api::Scripted && !self.base_url.as_ref().is_some_and(is_web_url) {
             Some("`base_url` must be an http or https URL, such as https://api.deepseek.com/v1")
+        } else if ["messages", "input"]
+            .iter()
+            .any(|name| self.extra_body.contains_key(*name))
+        {
+            Some("`extra_body` cannot replace the conversation, in `messages` or `input`")
+        } else if self.profile.max_images == 0 && self.profile.vision {
+            Some("`profile.max_images` is 0; set `vision = false` instead")
         } else if self.context_window < 1024 {
             Some("`context_window` must be at least 1024")
         } else if !(1..=self.context_window / 4 * 3).contains(&self.output_reserve()) {
