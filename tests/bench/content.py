@@ -33,7 +33,7 @@ FILES: dict[str, tuple[str, Callable[[Path], object]]] = {
     "A PNG of 1280 by 800": ("page.png", picture(1280, 800)),
     "A PNG of 3840 by 2160": ("screen.png", picture(3840, 2160)),
     "A JPEG of 12 megapixels": ("photo.jpg", picture(4032, 3024)),
-    "The same, progressive": ("web.jpg", picture(4032, 3024, progressive=True, subsampling=False)),
+    "A progressive JPEG of 3840 by 2160": ("web.jpg", picture(3840, 2160, progressive=True, subsampling=False)),
     "A JPEG of 48 megapixels": ("camera.jpg", picture(8064, 6048)),
 }
 

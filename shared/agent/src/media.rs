@@ -20,7 +20,7 @@ const SENT_BYTES: usize = 3_000_000;
 /// A third of the worker's memory on AWS.
 const DECODED_BYTES: u64 = 64 * MIB as u64;
 /// A progressive JPEG is held whole while it is scaled, at up to six bytes a pixel.
-const PROGRESSIVE_PIXELS: u64 = 12_600_000;
+const PROGRESSIVE_PIXELS: u64 = 8_400_000;
 const JPEG_QUALITIES: [u8; 3] = [85, 60, 30];
 
 /// One at a time, so that the bound on memory holds for the process.
