@@ -176,6 +176,8 @@ async fn a_turn_reads_no_more_for_the_sub_agents_before_it() {
     let mut reads = Vec::new();
     for _ in 0..8 {
         cost(&world, &client, &id, &delegating, 0, false).await;
+        // Any of three processes takes the send. Now none of them has the key in its cache.
+        sleep(Duration::from_secs(120)).await;
         reads.push(
             cost(&world, &client, &id, "hello", 0, false)
                 .await
