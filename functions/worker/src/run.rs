@@ -77,7 +77,8 @@ impl Worker {
         let work = async {
             let context = context.await.map_err(lost)?;
             turn.fold = context.fold;
-            let ending = self.think(&mut turn, &context.settings, &mut mcp).await;
+            let mut ending = self.think(&mut turn, &context.settings, &mut mcp).await;
+            Box::pin(catch_up(&mut turn, &mut ending)).await?;
             Box::pin(put_away(&mut turn, &ending)).await?;
             let _releasing = releasing.lock().await;
             let released = Box::pin(release(&mut turn, ending, context.log_bytes)).await;
@@ -229,12 +230,34 @@ async fn prepare_workspace(turn: &mut Turn<'_>) -> Result<(), Halt> {
     }
 }
 
+/// Opens the workspace for outputs that are still owed, and for attachments that no tool has needed,
+/// whose files may be deleted later. A turn that is stopped meanwhile has not completed.
+async fn catch_up(turn: &mut Turn<'_>, ending: &mut Result<Completion, Halt>) -> Result<(), Halt> {
+    let is_complete = match ending {
+        Ok(_) | Err(Halt::Limit(_)) => true,
+        Err(Halt::Failed(failure)) if failure.kind != FailureKind::SandboxError => false,
+        Err(Halt::Waiting { .. }) => false,
+        Err(Halt::Failed(_) | Halt::Cancelled | Halt::HandOff | Halt::Lost) => return Ok(()),
+    };
+    let is_behind = turn.fold.outputs.owed || !turn.fold.unsaved_inputs.is_empty();
+    if !is_behind || turn.launcher.is_none() {
+        return Ok(());
+    }
+    match turn.open_workspace().await {
+        Err(Halt::Lost) => return Err(Halt::Lost),
+        Err(halt @ (Halt::Cancelled | Halt::HandOff)) if is_complete => *ending = Err(halt),
+        // What it was wanted for stays pending, for a later turn.
+        Ok(_) | Err(_) => {}
+    }
+    Ok(())
+}
+
 /// Saves the workspace and, unless the turn only changes hands, delivers its outputs.
 async fn put_away(turn: &mut Turn<'_>, ending: &Result<Completion, Halt>) -> Result<(), Halt> {
     match ending {
         Err(Halt::Lost) => return Err(Halt::Lost),
         Err(Halt::HandOff) => return turn.close_workspace().await.map(drop),
-        Err(Halt::Cancelled) => {
+        Err(Halt::Cancelled) if turn.fold.outputs.owed && turn.launcher.is_some() => {
             let deadline = Instant::now() + OPENING_AFTER_CANCEL;
             turn.interrupt.cancel = Default::default();
             turn.interrupt.deadline = Some(
@@ -242,18 +265,9 @@ async fn put_away(turn: &mut Turn<'_>, ending: &Result<Completion, Halt>) -> Res
                     .deadline
                     .map_or(deadline, |own| own.min(deadline)),
             );
+            turn.try_to_open_workspace().await?;
         }
-        Ok(_) | Err(Halt::Waiting { .. } | Halt::Limit(_) | Halt::Failed(_)) => {}
-    }
-    // Attachments that no tool has needed are saved now, since their files may be deleted later.
-    let is_worth_waiting = match ending {
-        Err(Halt::Cancelled) => false,
-        Err(Halt::Failed(failure)) => failure.kind != FailureKind::SandboxError,
-        Ok(_) | Err(_) => true,
-    };
-    let has_inputs = is_worth_waiting && !turn.fold.unsaved_inputs.is_empty();
-    if (turn.fold.outputs.owed || has_inputs) && turn.launcher.is_some() {
-        turn.try_to_open_workspace().await?;
+        Ok(_) | Err(Halt::Cancelled | Halt::Waiting { .. } | Halt::Limit(_) | Halt::Failed(_)) => {}
     }
     if turn.workspace.is_none() {
         return Ok(());
