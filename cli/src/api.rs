@@ -8,7 +8,7 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::exit::{Code, fail};
+use crate::exit::{Code, code_of, fail};
 
 /// What `myelin serve` leaves in its data folder, so that commands beside it need no configuration.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,6 +45,12 @@ pub struct Api {
     pub http: reqwest::Client,
     base: url::Url,
     key: String,
+}
+
+pub enum Posted {
+    /// An event stream.
+    Live(Response),
+    Queued(Value),
 }
 
 pub fn unreachable(error: reqwest::Error) -> anyhow::Error {
@@ -172,19 +178,32 @@ impl Api {
         Self::json(self.request(Method::GET, path)).await
     }
 
+    fn keyed_post(&self, path: &[&str], key: &str, body: &Value) -> RequestBuilder {
+        self.request(Method::POST, path)
+            .header("idempotency-key", key)
+            .json(body)
+    }
+
     /// Carries an idempotency key, so that where the server honours one, a lost reply is safely asked for again.
     pub async fn post_once(&self, path: &[&str], body: &Value) -> Result<Value> {
         let key = uuid::Uuid::new_v4().to_string();
-        let attempt = || {
-            Self::json(
-                self.request(Method::POST, path)
-                    .header("idempotency-key", &key)
-                    .json(body),
-            )
-        };
+        let attempt = || Self::json(self.keyed_post(path, &key, body));
         match attempt().await {
-            Err(error) if crate::exit::code_of(&error) == Code::Unreachable => attempt().await,
+            Err(error) if code_of(&error) == Code::Unreachable => attempt().await,
             reply => reply,
+        }
+    }
+
+    /// Posts to a route's `/stream`, or, if that is throttled or its reply is lost, to the route itself.
+    pub async fn post_live(&self, path: &[&str], body: &Value) -> Result<Posted> {
+        let key = uuid::Uuid::new_v4().to_string();
+        match Self::send(self.keyed_post(&[path, &["stream"]].concat(), &key, body)).await {
+            Err(error) if code_of(&error) == Code::Unreachable => {
+                Self::json(self.keyed_post(path, &key, body))
+                    .await
+                    .map(Posted::Queued)
+            }
+            reply => reply.map(Posted::Live),
         }
     }
 

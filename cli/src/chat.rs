@@ -12,6 +12,7 @@ use myelin_domain::{
     event::{Event, Kind},
     turn::{Needs, PendingCall},
 };
+use reqwest::Response;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines, Stdin},
@@ -19,7 +20,7 @@ use tokio::{
 };
 
 use crate::{
-    api::{Api, field},
+    api::{Api, Posted, field},
     args,
     events::{self, Renderer},
     exit::{Code, code_of, fail, report},
@@ -103,17 +104,24 @@ impl Chat {
     async fn turn(&mut self, message: &Value) -> Result<()> {
         let api = self.api.clone();
         let session = self.session.clone();
-        let turn = field(
-            &api.post_once(&["sessions", &session, "messages"], message)
-                .await?,
-            "turn_id",
-        );
+        let (turn, mut opened) = match api
+            .post_live(&["sessions", &session, "messages"], message)
+            .await?
+        {
+            Posted::Live(response) => (None, Some(response)),
+            Posted::Queued(event) => (Some(field(&event, "turn_id")), None),
+        };
         let mut cursor = None;
         let mut calls = HashMap::new();
         let mut is_cancelling = false;
         loop {
-            let mut stream =
-                std::pin::pin!(events::stream(&api, &session, Some(&turn), cursor.clone()));
+            let mut stream = std::pin::pin!(events::stream(
+                &api,
+                &session,
+                turn.as_deref(),
+                cursor.clone(),
+                opened.take()
+            ));
             let mut waiting = None;
             loop {
                 let next = tokio::select! {
@@ -137,7 +145,7 @@ impl Chat {
             let Some(pending) = waiting else {
                 bail!("the stream ended before the turn did; was the session deleted?")
             };
-            self.answer(&pending, &calls).await?;
+            opened = self.answer(&pending, &calls).await?;
         }
     }
 
@@ -167,11 +175,13 @@ impl Chat {
     }
 
     /// The whole call is shown, never a shortened one. With nobody there to answer, the turn is cancelled.
+    /// Gives the stream that the last answer opened.
     async fn answer(
         &mut self,
         pending: &[PendingCall],
         calls: &HashMap<String, String>,
-    ) -> Result<()> {
+    ) -> Result<Option<Response>> {
+        let mut opened = None;
         for PendingCall { call_id, needs } in pending {
             let call = safe(calls.get(call_id).unwrap_or(call_id));
             eprintln!(
@@ -188,7 +198,7 @@ impl Chat {
                 "Its result: "
             };
             let Some(line) = self.ask(prompt).await? else {
-                return self.cancel().await;
+                return self.cancel().await.map(|()| None);
             };
             let (route, body) = match (needs, line.trim().to_lowercase().as_str()) {
                 (Needs::Result, _) => {
@@ -205,10 +215,15 @@ impl Chat {
                     json!({"call_id": call_id, "approve": false, "reason": line.trim()}),
                 ),
             };
-            self.api
-                .post_once(&["sessions", &self.session, route], &body)
-                .await?;
+            opened = match self
+                .api
+                .post_live(&["sessions", &self.session, route], &body)
+                .await?
+            {
+                Posted::Live(response) => Some(response),
+                Posted::Queued(_) => None,
+            };
         }
-        Ok(())
+        Ok(opened)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::{Stream, StreamExt, TryStreamExt};
 use myelin_domain::event::{Event, Kind};
-use reqwest::Method;
+use reqwest::{Method, Response};
 use sse_stream::SseByteStream;
 use tokio::time::Instant;
 
@@ -26,17 +26,23 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const LONG_RETRY_MS: u64 = 10_000;
 
 /// Events and their cursors, until the server has no more: from a cursor, the start of a turn, or the latest turn.
+/// `opened` is a stream that a post has given, and is read first.
 pub fn stream<'a>(
     api: &'a Api,
     session: &'a str,
     turn: Option<&'a str>,
     mut cursor: Option<String>,
+    mut opened: Option<Response>,
 ) -> impl Stream<Item = Result<(String, Event)>> + 'a {
     async_stream::try_stream! {
         let mut heard_at = Instant::now();
         'connections: loop {
             let request = api.request(Method::GET, &["sessions", session, "events", "stream"]).query(&[("turn_id", turn), ("after", cursor.as_deref())]);
-            match Api::send(request).await {
+            let connected = match opened.take() {
+                Some(response) => Ok(response),
+                None => Api::send(request).await,
+            };
+            match connected {
                 Err(error) if code_of(&error) != Code::Unreachable || heard_at.elapsed() > PATIENCE => Err(error)?,
                 Err(_) => {}
                 Ok(response) => {
@@ -100,7 +106,7 @@ pub async fn show(api: &Api, session: &str, follow: bool, out: Printer) -> Resul
     let Some(turn) = live.map(|turn| turn.to_string()) else {
         return Ok(());
     };
-    let mut events = std::pin::pin!(stream(api, session, Some(&turn), None));
+    let mut events = std::pin::pin!(stream(api, session, Some(&turn), None, None));
     while let Some((_, event)) = events.try_next().await.context("the stream was lost")? {
         renderer.show(&event)?;
     }

@@ -24,6 +24,7 @@ struct Base;
 pub fn routes() -> Routes {
     Routes::with_openapi(Base::openapi())
         .merge(myelin_sessions::routes())
+        .merge(myelin_live::routes())
         .merge(myelin_stream::routes())
         .merge(myelin_resources::routes())
         .merge(myelin_admin::routes())

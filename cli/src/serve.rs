@@ -7,7 +7,15 @@ mod models;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use axum::{Router, response::Redirect, routing::get, serve::ListenerExt};
+use axum::{
+    Extension, Router,
+    extract::Request,
+    http::StatusCode,
+    middleware::Next,
+    response::{IntoResponse, Redirect, Response},
+    routing::get,
+    serve::ListenerExt,
+};
 use myelin_domain::{
     config::seconds,
     logged::Logged,
@@ -21,7 +29,7 @@ use myelin_local::{
     dynamo::{self, Dynamo},
 };
 use myelin_sandbox::{Launcher, Local};
-use myelin_service::{Parts, Service, Sweep};
+use myelin_service::{Parts, Runner, Service, Sweep};
 use myelin_store::{Store, secrets::ADMIN_KEY_CHARS, vault::FixedKey};
 use myelin_worker::Worker;
 use tokio::{
@@ -106,6 +114,8 @@ pub async fn run(args: args::Serve) -> Result<()> {
         provider: Arc::new(myelin_llm::Client::default()),
     });
     let turns = TaskTracker::new();
+    let runner = worker.clone().runner(true, turns.clone());
+    service.void_leases().await?;
     tokio::spawn(consume_queue(inbox, worker, turns.clone()));
     tokio::spawn(keep_sweeping(
         service.clone(),
@@ -115,7 +125,7 @@ pub async fn run(args: args::Serve) -> Result<()> {
     let listener = listener.tap_io(send_at_once);
     let stopping = service.stopping.clone().cancelled_owned();
     let http = tokio::spawn(
-        axum::serve(listener, router(&service, disk))
+        axum::serve(listener, router(&service, runner, disk))
             .with_graceful_shutdown(stopping)
             .into_future(),
     );
@@ -155,9 +165,10 @@ fn send_at_once(socket: &mut TcpStream) {
         .or_log("a connection will buffer small writes");
 }
 
-fn router(service: &Arc<Service>, disk: Arc<Disk>) -> Router {
+fn router(service: &Arc<Service>, runner: Arc<Runner>, disk: Arc<Disk>) -> Router {
     let api = myelin_http::router(crate::openapi::routes(), service.clone())
-        .merge(myelin_jobs::routes().with_state(service.clone()));
+        .merge(myelin_jobs::routes().with_state(service.clone()))
+        .layer(Extension(runner));
     let home = get(async || Redirect::temporary("console/"));
     myelin_http::finish(
         api.merge(myelin_console::routes(None))
@@ -165,6 +176,16 @@ fn router(service: &Arc<Service>, disk: Arc<Disk>) -> Router {
             .route("/", home),
     )
     .layer(axum::middleware::from_fn(drain::drain))
+    .layer(axum::middleware::from_fn(see_through))
+}
+
+/// As on Lambda, a request that changes something is not stopped half way because its client has left.
+async fn see_through(request: Request, next: Next) -> Response {
+    if request.method().is_safe() {
+        return next.run(request).await;
+    }
+    let handled = tokio::spawn(next.run(request)).await;
+    handled.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
 /// The key that the first start made, and whether this is that start.
@@ -196,15 +217,16 @@ async fn consume_queue(
                 QueueMessage::Webhook { .. } => {
                     Box::pin(myelin_webhooks::handle(&worker.service, message)).await
                 }
-                QueueMessage::Turn { .. } | QueueMessage::Deleted { .. } => {
-                    worker.handle(message, None).await
-                }
+                QueueMessage::Watchdog(key) => Box::pin(worker.service.watch_turn(key)).await,
+                QueueMessage::Turn(_)
+                | QueueMessage::Takeover(_)
+                | QueueMessage::Deleted { .. } => worker.handle(message, None).await,
             };
             if let Err(error) = answered {
                 tracing::error!(%error, "a queue message failed");
             }
         };
-        if matches!(message, QueueMessage::Turn { .. }) {
+        if matches!(message, QueueMessage::Turn(_) | QueueMessage::Takeover(_)) {
             turns.spawn(answer)
         } else {
             tokio::spawn(answer)

@@ -130,7 +130,7 @@ impl Verify<'_> {
     }
 
     async fn rest_of(&self, session: &str) -> Result<Vec<Event>> {
-        events::stream(self.api, session, None, None)
+        events::stream(self.api, session, None, None, None)
             .map_ok(|(_, event)| event)
             .try_collect()
             .await
@@ -167,9 +167,10 @@ impl Verify<'_> {
     /// Behind something that buffers, the first frame comes only once the turn is over.
     async fn streams(&mut self) -> Result<()> {
         let session = self.start(&long_answer()).await?;
-        let deltas = events::stream(self.api, &session, None, None).try_filter(|(_, event)| {
-            std::future::ready(matches!(event.kind, Kind::MessageDelta { .. }))
-        });
+        let deltas =
+            events::stream(self.api, &session, None, None, None).try_filter(|(_, event)| {
+                std::future::ready(matches!(event.kind, Kind::MessageDelta { .. }))
+            });
         std::pin::pin!(deltas)
             .try_next()
             .await?

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::world::{
     World,
-    client::Client,
+    client::{Client, Frame, Read},
     dynamo::{Faults, Life, ROUND_TRIP, Tally},
 };
 
@@ -136,6 +136,88 @@ async fn five_round_trips_lie_between_a_send_and_the_model() {
         first_delta.at.since(began).as_millis() / ROUND_TRIP.as_millis(),
         5
     );
+}
+
+/// The rate, the state and the open streams together, then the transaction and the history together.
+#[tokio::test(start_paused = true)]
+async fn two_round_trips_lie_between_a_live_send_and_the_model() {
+    let (world, client, id) = session("").await;
+    let path = format!("/{id}/messages");
+    let mut waited = Duration::ZERO;
+    for key in ["to warm the function", "with a history"] {
+        let began = Instant::now();
+        let mut stream = client
+            .live(&world, &path, key, &json!({"content": "a b c\n/sleep 1"}))
+            .await
+            .unwrap();
+        let mut frames = Vec::new();
+        stream.read(&mut frames, 3).await;
+        waited = began.elapsed();
+        assert!(frames[2].is_delta());
+        stream.read(&mut frames, usize::MAX).await;
+        sleep(Duration::from_millis(1500)).await;
+    }
+    assert_eq!(waited.as_millis() / ROUND_TRIP.as_millis(), 2);
+}
+
+async fn live_cost(content: &str) -> Tally {
+    let (world, client, id) = session("").await;
+    *world.network.tally.lock().unwrap() = Tally::default();
+    let mut stream = client
+        .live(
+            &world,
+            &format!("/{id}/messages"),
+            "",
+            &json!({"content": content}),
+        )
+        .await
+        .unwrap();
+    assert_eq!(stream.read(&mut Vec::new(), usize::MAX).await, Read::NoMore);
+    sleep(Duration::from_secs(12)).await;
+    let tally = world.network.tally.lock().unwrap().clone();
+    println!("{tally:?}");
+    tally
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_live_turn() {
+    let tally = live_cost("hello").await;
+    assert!(
+        tally.calls <= 12 && tally.write_units <= 25.0 && tally.read_units <= 10.0,
+        "{tally:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_live_minute_costs_little_more_than_one_that_nobody_watches() {
+    let (world, client, id) = session("").await;
+    let unwatched = cost(&world, &client, &id, &one_minute_of_words(), 64, false).await;
+    let live = live_cost(&one_minute_of_words()).await;
+    assert!(
+        live.write_units <= 1.2 * unwatched.write_units
+            && live.read_units <= 1.2 * unwatched.read_units,
+        "{live:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_reader_of_a_live_turn_gets_fine_deltas_within_a_second() {
+    for joins_after in [0, 500, 3000] {
+        let (world, client, id) = session("").await;
+        let message = json!({"content": one_minute_of_words()});
+        let mut frames = Vec::new();
+        let mut stream = client
+            .live(&world, &format!("/{id}/messages"), "", &message)
+            .await
+            .unwrap();
+        stream.read(&mut frames, 1).await;
+        let turn = frames[0].event["turn_id"].as_str().unwrap();
+        sleep(Duration::from_millis(joins_after)).await;
+        let joined = Instant::now();
+        let mut seen = Vec::new();
+        client.read(&id, turn, &mut seen, 5).await;
+        assert!(seen[2..].iter().all(Frame::is_delta) && joined.elapsed() < Duration::from_secs(1));
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -176,8 +176,10 @@ proptest! {
     }
 
     #[test]
-    fn cursors_survive_their_text_and_listings_sort_by_it(seq in 1..1u64 << 40, index: u32, times in [0..1i64 << 55, 0..1i64 << 55]) {
-        prop_assert_eq!(Cursor { seq, index }.to_string().parse(), Ok(Cursor { seq, index }));
+    fn cursors_survive_their_text_and_listings_sort_by_it(seq in 1..1u64 << 40, index: u32, text_seen in 0..3usize << 20, times in [0..1i64 << 55, 0..1i64 << 55]) {
+        let cursor = Cursor { seq, index, text_seen };
+        prop_assert_eq!(cursor.to_string().parse(), Ok(cursor));
+        prop_assert_eq!(format!("c{seq:x}-{index:x}").parse(), Ok(Cursor { text_seen: 0, ..cursor }));
         let [a, b] = times.map(|time| ListCursor(Time(time), SessionId::random()));
         prop_assert_eq!(a.to_string().parse(), Ok(a));
         prop_assert_eq!(a.cmp(&b), a.to_string().cmp(&b.to_string()));

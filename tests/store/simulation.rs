@@ -66,6 +66,7 @@ fn habits(sabotage: Option<Sabotage>) -> Habits {
         cancels: 0.2,
         forks_early: 0.15,
         attaches: 0.3,
+        streams: 0.5,
     };
     match sabotage {
         Some(Sabotage::OwedOutputs) => Habits {
@@ -77,6 +78,7 @@ fn habits(sabotage: Option<Sabotage>) -> Habits {
             cancels: 0.0,
             forks_early: 1.0,
             attaches: 0.9,
+            ..usual
         },
         Some(Sabotage::Fence | Sabotage::SlotRelease) | None => usual,
     }
@@ -182,6 +184,7 @@ fn no_turn_is_lost_stuck_or_run_twice() {
             "context.compacted",
             "agent.file",
             "attachments",
+            "turns shown from memory",
             "sub-agents' calls",
             "snapshots",
             "deaths",

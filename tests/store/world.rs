@@ -4,6 +4,7 @@
 pub mod chance;
 pub mod client;
 pub mod dynamo;
+pub mod live;
 pub mod model;
 mod objects;
 pub mod sabotage;
@@ -41,6 +42,7 @@ pub struct World {
     pub objects: Arc<objects::Memory>,
     pub sandboxes: Arc<sandbox::Sandboxes>,
     pub panics: Mutex<usize>,
+    idle_live: Mutex<Vec<live::Environment>>,
     config: Config,
     began: Instant,
 }
@@ -52,6 +54,7 @@ impl World {
             objects: Default::default(),
             sandboxes: Default::default(),
             panics: Mutex::default(),
+            idle_live: Mutex::default(),
             config: Config::parse(config).unwrap(),
             began: Instant::now(),
         })
@@ -116,8 +119,12 @@ impl World {
     /// Runs `work` in a new process, which may die or pause at any call to the store.
     async fn invoke(self: &Arc<Self>, work: impl AsyncFnOnce(Arc<Service>)) {
         let mortal = Arc::<dynamo::Mortal>::default();
-        let work =
-            AssertUnwindSafe(work(self.process(Life::Mortal(mortal.clone())))).catch_unwind();
+        self.until_killed(&mortal, work(self.process(Life::Mortal(mortal.clone()))))
+            .await;
+    }
+
+    async fn until_killed(&self, mortal: &dynamo::Mortal, work: impl Future<Output = ()>) {
+        let work = AssertUnwindSafe(work).catch_unwind();
         if let Some(Err(_)) = mortal.killed.run_until_cancelled(work).await {
             *self.panics.lock().unwrap() += 1;
         }
@@ -125,21 +132,20 @@ impl World {
 
     /// A queue message whose invocation fails or dies is not delivered again: SQS would take a quarter of an hour.
     async fn deliver(self: Arc<Self>, message: QueueMessage) {
-        let launcher = self.sandboxes.clone();
-        let provider = Arc::new(model::Troubled::new(self.network.faults().model_trouble));
-        let invocation = self.invoke(async move |service| match message {
+        let invocation = self.invoke(async |service| match message {
             QueueMessage::Webhook { .. } => drop(myelin_webhooks::handle(&service, message).await),
-            _ => drop(
-                Worker {
-                    service,
-                    launcher: Some(launcher),
-                    provider,
-                }
-                .handle(message, None)
-                .await,
-            ),
+            QueueMessage::Watchdog(key) => drop(service.watch_turn(key).await),
+            _ => drop(self.worker(service).handle(message, None).await),
         });
         invocation.await;
+    }
+
+    fn worker(&self, service: Arc<Service>) -> Worker {
+        Worker {
+            service,
+            launcher: Some(self.sandboxes.clone()),
+            provider: Arc::new(model::Troubled::new(self.network.faults().model_trouble)),
+        }
     }
 }
 

@@ -139,7 +139,7 @@ impl Checks<'_> {
         let mut cursor = None;
         loop {
             // A stream closes when the turn waits.
-            let stream = events::stream(self.api, session, None, cursor.take());
+            let stream = events::stream(self.api, session, None, cursor.take(), None);
             let more: Vec<_> = stream.try_collect().await?;
             let (last_cursor, last) = more
                 .last()
@@ -328,7 +328,7 @@ impl Checks<'_> {
     /// A check that ran out of time has left its turn running.
     async fn stop(&self, session: &str) -> Result<()> {
         self.cancel(session).await?;
-        events::stream(self.api, session, None, None)
+        events::stream(self.api, session, None, None, None)
             .try_for_each(async |_| Ok(()))
             .await
     }

@@ -4,11 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use axum::response::Response;
 use myelin_domain::{
-    id::SessionKey, log::Entry, logged::Logged, session::Metadata, settings::Settings, turn::Budget,
+    id::SessionKey, log::Entry, logged::Logged, session::Metadata, settings::Settings,
 };
 use myelin_http::{op, sse};
 use myelin_service::{
-    Closed, Error, Follow, Follower, Message, Principal, Result, Service, StreamPermit,
+    Closed, Error, Follow, Follower, Here, Message, Principal, Result, Run, Sent, Service,
+    StreamPermit,
 };
 use serde_json::json;
 use tokio::{sync::mpsc, time::Instant};
@@ -38,6 +39,7 @@ pub(crate) async fn run(
     service: Arc<Service>,
     principal: Principal,
     arguments: Arguments,
+    here: Option<Here>,
     deadline: Instant,
     mode: Mode,
 ) -> std::result::Result<Response, Refusal> {
@@ -53,15 +55,12 @@ pub(crate) async fn run(
     }
     let message = Message {
         content,
-        files: Vec::new(),
-        skills: Vec::new(),
-        budget: Budget::default(),
-        output_schema: None,
+        ..Message::default()
     };
     let given = arguments.text("session_id");
     let permit = service.acquire_stream_permit(&principal).await?;
     // The first try comes before the reply's headers, so that a limit can still be a 429.
-    let (key, first) = match begin(&service, &principal, given, &message).await {
+    let (key, first) = match begin(&service, &principal, given, &message, here.as_ref()).await {
         Err(Error::SessionNotFound) => {
             return Ok(mode.finished(JobResponse::not_found(given.unwrap_or_default())));
         }
@@ -100,16 +99,21 @@ pub(crate) async fn run(
     Ok(sse::respond(mode.content_type(), body))
 }
 
-/// The session, and the turn's first entry unless another turn is ahead of it.
+/// The session, and the turn unless another is ahead of it.
 async fn begin(
-    service: &Service,
+    service: &Arc<Service>,
     principal: &Principal,
     given: Option<&str>,
     message: &Message,
-) -> Result<(SessionKey, Option<Entry>)> {
+    here: Option<&Here>,
+) -> Result<(SessionKey, Option<Sent>)> {
+    let send = async |key| {
+        let standing = service.standing(principal, key).await?;
+        service.send(principal, standing, message, here).await
+    };
     if let Some(id) = given {
         let key = session_key(principal, id)?;
-        return match service.send(principal, key, None, message, None).await {
+        return match send(key).await {
             Err(Error::SessionRunning) => Ok((key, None)),
             sent => Ok((key, Some(sent?))),
         };
@@ -119,9 +123,7 @@ async fn begin(
     let session = service
         .create_session(principal, &settings, Metadata::new(), None)
         .await?;
-    let sent = service
-        .send(principal, session.key, Some(session.state), message, None)
-        .await;
+    let sent = send(session.key).await;
     if sent.is_err() {
         // This is refused if the turn did start.
         service
@@ -133,7 +135,7 @@ async fn begin(
 }
 
 impl Chat {
-    async fn see_through(mut self, first: Option<Entry>, permit: StreamPermit) {
+    async fn see_through(mut self, first: Option<Sent>, permit: StreamPermit) {
         let result = match self.converse(first, permit).await {
             Ok(result) => result,
             Err(Error::SessionNotFound) => JobResponse::not_found(&self.key.session.0.to_string()),
@@ -148,11 +150,7 @@ impl Chat {
             .or_log("a client left before its result");
     }
 
-    async fn converse(
-        &mut self,
-        first: Option<Entry>,
-        permit: StreamPermit,
-    ) -> Result<JobResponse> {
+    async fn converse(&mut self, first: Option<Sent>, permit: StreamPermit) -> Result<JobResponse> {
         let first = match first {
             Some(first) => first,
             None => match self.wait_and_send().await? {
@@ -160,19 +158,28 @@ impl Chat {
                 Err(gave_up) => return Ok(gave_up),
             },
         };
-        let mut follower = self.follow_after(first.seq, Some(permit)).await?;
-        let result = self.relay(&mut follower, &first).await;
+        let mut follower = self
+            .follow_after(first.entry.seq, Some(permit), first.run)
+            .await?;
+        let result = self.relay(&mut follower, &first.entry).await;
         follower.close().await;
         result
     }
 
-    async fn follow_after(&self, seq: u64, permit: Option<StreamPermit>) -> Result<Follower> {
+    async fn follow_after(
+        &self,
+        seq: u64,
+        permit: Option<StreamPermit>,
+        run: Option<Run>,
+    ) -> Result<Follower> {
         let follow = Follow {
             key: self.key,
             seq: seq + 1,
             after: None,
             permit,
             deadline: self.deadline,
+            run,
+            can_resume: false,
         };
         self.service.follow(follow).await
     }
@@ -181,11 +188,12 @@ impl Chat {
         Instant::now() >= self.deadline || self.service.stopping.is_cancelled()
     }
 
-    async fn wait_and_send(&mut self) -> Result<std::result::Result<Entry, JobResponse>> {
+    async fn wait_and_send(&mut self) -> Result<std::result::Result<Sent, JobResponse>> {
         while !self.is_out_of_time() {
-            let state = self.service.state(self.key).await?;
+            let standing = self.service.standing(&self.principal, self.key).await?;
+            let state = &standing.state;
             if state.is_active() {
-                let mut ahead = self.follow_after(state.tail, None).await?;
+                let mut ahead = self.follow_after(state.tail, None, None).await?;
                 let closed = loop {
                     if let Some(closed) = ahead.next(self.deadline).await.closed {
                         break closed;
@@ -202,9 +210,10 @@ impl Chat {
                     "An earlier turn is waiting for the client: answer or cancel it.",
                 )));
             }
+            // Too little of this invocation may be left to run the turn in.
             match self
                 .service
-                .send(&self.principal, self.key, Some(state), &self.message, None)
+                .send(&self.principal, standing, &self.message, None)
                 .await
             {
                 Ok(first) => {

@@ -14,12 +14,12 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::Request,
+    extract::{FromRequestParts, Request},
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
     routing::{any, get, post},
 };
-use myelin_http::{App, Deadline, Params, Path, bearer};
+use myelin_http::{App, Deadline, Live, Params, Path, bearer};
 use myelin_service::{Error, Principal, Service};
 use serde_json::json;
 
@@ -30,9 +30,7 @@ use crate::{
 
 pub fn routes() -> Router<Arc<Service>> {
     let run = |mode: Mode| {
-        post(move |service, name, deadline, request| {
-            run_job(service, name, deadline, request, mode)
-        })
+        post(move |service, name, live, request| run_job(service, name, live, request, mode))
     };
     Router::new()
         .route("/health", get(health))
@@ -75,13 +73,14 @@ async fn list_jobs(service: App, headers: HeaderMap, params: Params) -> Result<R
 async fn run_job(
     service: App,
     Path(name): Path<String>,
-    deadline: Result<Deadline, myelin_http::ApiError>,
+    Live(here): Live,
     request: Request,
     mode: Mode,
 ) -> Result<Response, Refusal> {
     let principal = authenticate(&service, request.headers()).await?;
-    let Deadline(deadline) = deadline?;
-    let envelope = Envelope::read(request).await?;
+    let (mut parts, body) = request.into_parts();
+    let Deadline(deadline) = Deadline::from_request_parts(&mut parts, &service).await?;
+    let envelope = Envelope::read(Request::from_parts(parts, body)).await?;
     if let Some(target) = &envelope.target {
         return forward::job(
             &service,
@@ -104,7 +103,7 @@ async fn run_job(
     };
     let result = match job.name {
         JobName::AgentChat => {
-            return chat::run(service.0, principal, arguments, deadline, mode).await;
+            return chat::run(service.0, principal, arguments, here, deadline, mode).await;
         }
         JobName::ListAgentSessions => jobs.list().await,
         JobName::GetAgentSession => jobs.get().await,

@@ -9,13 +9,13 @@ use myelin_domain::{
     turn::Answer,
 };
 use myelin_http::{App, Caller, Path, Result, Valid, op};
-use myelin_service::Principal;
+use myelin_service::{Principal, Service};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 #[derive(Deserialize, Validate, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct ToolResultIn {
+pub struct ToolResultIn {
     #[garde(length(min = 1, max = 256))]
     call_id: String,
     #[garde(length(chars, max = TEXT_CHARS))]
@@ -33,7 +33,7 @@ pub(crate) struct ToolResultIn {
 
 #[derive(Deserialize, Validate, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct ApprovalIn {
+pub struct ApprovalIn {
     #[garde(length(min = 1, max = 256))]
     call_id: String,
     #[garde(skip)]
@@ -42,6 +42,35 @@ pub(crate) struct ApprovalIn {
     #[garde(length(chars, max = 10_000))]
     #[schema(max_length = 10_000)]
     reason: Option<String>,
+}
+
+impl ToolResultIn {
+    /// The call's id, and its answer.
+    pub async fn into_answer(
+        self,
+        service: &Service,
+        caller: &Principal,
+    ) -> Result<(String, Answer)> {
+        let result = Answer::Result {
+            content: self.content,
+            is_error: self.is_error,
+            files: service.result_files(caller, &self.files).await?,
+        };
+        Ok((self.call_id, result))
+    }
+}
+
+impl ApprovalIn {
+    /// The call's id, and its answer.
+    pub fn into_answer(self) -> (String, Answer) {
+        (
+            self.call_id,
+            Answer::Approval {
+                approve: self.approve,
+                reason: self.reason,
+            },
+        )
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -57,10 +86,12 @@ async fn answer(
     service: App,
     caller: &Principal,
     key: SessionKey,
-    call_id: String,
-    answer: Answer,
+    (call_id, answer): (String, Answer),
 ) -> Answered {
-    let resumed = service.answer(caller, key, &call_id, &answer).await?;
+    let resumed = service
+        .answer(caller, key, &call_id, &answer, None)
+        .await?
+        .resumed;
     Ok((StatusCode::CREATED, Json(AnswerOut { call_id, resumed })))
 }
 
@@ -78,12 +109,8 @@ pub(crate) async fn post_tool_result(
     Path(id): Path<String>,
     Valid(body): Valid<ToolResultIn>,
 ) -> Answered {
-    let result = Answer::Result {
-        content: body.content,
-        is_error: body.is_error,
-        files: service.result_files(&caller, &body.files).await?,
-    };
-    answer(service, &caller, caller.session(&id)?, body.call_id, result).await
+    let result = body.into_answer(&service, &caller).await?;
+    answer(service, &caller, caller.session(&id)?, result).await
 }
 
 /// Approve or deny a call
@@ -100,16 +127,5 @@ pub(crate) async fn post_approval(
     Path(id): Path<String>,
     Valid(body): Valid<ApprovalIn>,
 ) -> Answered {
-    let approval = Answer::Approval {
-        approve: body.approve,
-        reason: body.reason,
-    };
-    answer(
-        service,
-        &caller,
-        caller.session(&id)?,
-        body.call_id,
-        approval,
-    )
-    .await
+    answer(service, &caller, caller.session(&id)?, body.into_answer()).await
 }

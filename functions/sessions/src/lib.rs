@@ -11,6 +11,9 @@ mod view;
 use myelin_http::Routes;
 use utoipa_axum::routes;
 
+pub use answers::{ApprovalIn, ToolResultIn};
+pub use messages::{MessageIn, Sender};
+
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(create::create_session, sessions::list_sessions))

@@ -13,11 +13,11 @@ use myelin_domain::{
     id::SessionKey,
     limits::{MESSAGE_FILES, MESSAGE_SKILLS, TEXT_CHARS},
     output_schema, rules,
-    session::{State, Status},
+    session::Status,
     turn::Budget,
 };
 use myelin_http::{ApiError, App, Caller, IdempotencyKey, Path, Result, Valid, op};
-use myelin_service::{Error, Message, Service};
+use myelin_service::{Error, Message, Principal, Service, Standing};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -25,7 +25,7 @@ use crate::view::SessionOut;
 
 #[derive(Serialize, Deserialize, Validate, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct MessageIn {
+pub struct MessageIn {
     /// White space around it is removed.
     #[garde(custom(rules::text(TEXT_CHARS)))]
     #[schema(min_length = 1, max_length = 100_000)]
@@ -54,31 +54,59 @@ pub(crate) struct MessageIn {
     output_schema: Option<serde_json::Value>,
 }
 
+impl MessageIn {
+    pub fn into_message(
+        self,
+        caller: &Principal,
+        key: SessionKey,
+        idempotency: IdempotencyKey,
+    ) -> Message {
+        Message {
+            idempotency: idempotency.of(caller, "send", &(key.session, &self)),
+            content: self.content.trim().to_owned(),
+            files: self.files,
+            skills: self.skills,
+            budget: Budget {
+                max_steps: self.max_steps,
+                max_tokens: self.max_tokens,
+            },
+            output_schema: self.output_schema,
+        }
+    }
+}
+
 /// A caller, and its session as read while the rate was being counted: on AWS that saves a round trip on every send.
-pub(crate) struct Sender(
-    Caller<op::SendMessage>,
-    myelin_service::Result<(SessionKey, State)>,
-);
+pub struct Sender {
+    pub caller: Caller<op::SendMessage>,
+    pub standing: myelin_service::Result<Standing>,
+}
+
+impl Sender {
+    /// Takes a caller that has not been charged.
+    pub async fn read(
+        caller: Caller<op::SendMessage>,
+        parts: &mut Parts,
+        service: &Arc<Service>,
+    ) -> Result<Self> {
+        let Path(id) = Path::<String>::from_request_parts(parts, service).await?;
+        let read = async { service.standing(&caller, caller.session(&id)?).await };
+        let (standing, charged) = tokio::join!(read, caller.charge(service));
+        charged?;
+        Ok(Self { caller, standing })
+    }
+}
 
 impl FromRequestParts<Arc<Service>> for Sender {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
-        let caller = Caller::uncharged(parts, service).await?;
-        let Path(id) = Path::<String>::from_request_parts(parts, service).await?;
-        let read = async {
-            let key = caller.session(&id)?;
-            Ok((key, service.state(key).await?))
-        };
-        let (charged, session) = tokio::join!(caller.charge(service), read);
-        charged?;
-        Ok(Self(caller, session))
+        Self::read(Caller::uncharged(parts, service).await?, parts, service).await
     }
 }
 
 /// Send a message
 ///
-/// Starts a turn and returns once it is queued. Its events arrive on the stream.
+/// Starts a turn and returns once it is queued. Its events arrive on the stream. `/messages/stream` does both, and is quicker.
 #[utoipa::path(
     post, path = "/v1/sessions/{session_id}/messages", tag = "sessions", request_body = MessageIn,
     params(
@@ -89,27 +117,14 @@ impl FromRequestParts<Arc<Service>> for Sender {
 )]
 pub(crate) async fn send_message(
     service: App,
-    Sender(caller, session): Sender,
+    Sender { caller, standing }: Sender,
     idempotency: IdempotencyKey,
     Valid(body): Valid<MessageIn>,
 ) -> Result<(StatusCode, Json<Event>)> {
-    let (key, state) = session?;
-    let idempotency = idempotency.of(&caller, "send", &(key.session, &body));
-    let budget = Budget {
-        max_steps: body.max_steps,
-        max_tokens: body.max_tokens,
-    };
-    let message = Message {
-        content: body.content.trim().to_owned(),
-        files: body.files,
-        skills: body.skills,
-        budget,
-        output_schema: body.output_schema,
-    };
-    let entry = service
-        .send(&caller, key, Some(state), &message, idempotency)
-        .await?;
-    let (_, event) = Event::whole_in(&entry)
+    let standing = standing?;
+    let message = body.into_message(&caller, standing.key, idempotency);
+    let sent = service.send(&caller, standing, &message, None).await?;
+    let (_, event) = Event::whole_in(&sent.entry)
         .next()
         .ok_or(Error::SessionNotFound)?;
     Ok((StatusCode::CREATED, Json(event)))

@@ -65,9 +65,14 @@ async fn stream_events(
         after,
         permit: Some(permit?),
         deadline,
+        run: None,
+        can_resume: true,
     };
-    let follower = service.follow(follow).await?;
-    Ok(sse::respond(sse::EVENT_STREAM, frames(follower)))
+    Ok(respond(service.follow(follow).await?))
+}
+
+pub fn respond(follower: Follower) -> Response {
+    sse::respond(sse::EVENT_STREAM, frames(follower))
 }
 
 fn frames(mut follower: Follower) -> impl Stream<Item = String> {

@@ -1,15 +1,14 @@
-//! Gathering what the model streams, and writing it to the log at an interval.
+//! Passing on what the model streams: at once to readers in this process, and at an interval to the log.
 
 use std::{
     collections::HashMap,
+    mem::take,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use myelin_domain::{
-    id::EventId,
-    log::{Body, Channel, Record},
-    time::Time,
+    fragments::Fragments, id::EventId, log::Channel, projection::BlockRef, time::Time,
 };
 use myelin_service::{Lease, LeaseLost, telemetry::metrics};
 use tokio::{sync::Notify, time::Instant};
@@ -18,17 +17,11 @@ use tokio::{sync::Notify, time::Instant};
 const WATCHED_AT_FIRST: Duration = Duration::from_secs(3);
 const UNWATCHED_INTERVAL: Duration = Duration::from_secs(5);
 
-struct Fragment {
-    of: EventId,
-    channel: Channel,
-    text: String,
-}
-
 #[derive(Default)]
 struct Buffer {
-    unsent: Vec<Fragment>,
+    unsent: Fragments,
     latest: Option<EventId>,
-    /// A message's first fragment does not wait for the interval.
+    /// While somebody polls, a message's first fragment does not wait for the interval.
     is_urgent: bool,
     watched_until: Time,
 }
@@ -41,8 +34,12 @@ pub(crate) struct Deltas<'a> {
 
 impl<'a> Deltas<'a> {
     pub fn new(lease: &'a Lease) -> Self {
+        let mut watched_until = lease.claimed_state.watched_until;
+        if lease.sender_polls() {
+            watched_until = watched_until.max(lease.claimed_at + WATCHED_AT_FIRST);
+        }
         let buffer = Buffer {
-            watched_until: lease.claimed_at + WATCHED_AT_FIRST,
+            watched_until,
             ..Buffer::default()
         };
         Self {
@@ -65,32 +62,26 @@ impl<'a> Deltas<'a> {
     }
 
     pub fn push(&self, of: EventId, channel: Channel, text: &str) {
+        let block = BlockRef { id: of, channel };
+        self.lease.show(block, text);
         let mut buffer = self.buffer();
-        if let Some(fragment) = buffer
-            .unsent
-            .last_mut()
-            .filter(|fragment| fragment.of == of)
-        {
-            return fragment.text.push_str(text);
-        }
         let previous = buffer.latest.replace(of);
         if previous.is_none() {
             let waited = self.lease.service.now().since(self.lease.claimed_at);
             metrics(&[("FirstTokenMs", waited.as_millis() as u64)]);
         }
-        buffer.is_urgent |= previous != Some(of);
-        buffer.unsent.push(Fragment {
-            of,
-            channel,
-            text: text.to_owned(),
-        });
-        self.wake.notify_one();
+        let is_new_block = previous != Some(of);
+        if is_new_block || buffer.unsent.is_empty() {
+            self.wake.notify_one();
+        }
+        buffer.is_urgent |= is_new_block;
+        buffer.unsent.push(block, text);
     }
 
     pub fn take_unsent(&self) -> HashMap<EventId, usize> {
         let mut bytes = HashMap::new();
-        for fragment in self.buffer().unsent.drain(..) {
-            *bytes.entry(fragment.of).or_default() += fragment.text.len();
+        for (block, text) in take(&mut self.buffer().unsent).after(0) {
+            *bytes.entry(block.id).or_default() += text.len();
         }
         bytes
     }
@@ -99,9 +90,7 @@ impl<'a> Deltas<'a> {
         let unsent = || {
             let mut buffer = self.buffer();
             buffer.is_urgent = false;
-            let record =
-                |Fragment { of, channel, text }| Record::new(Body::Delta { of, channel, text });
-            buffer.unsent.drain(..).map(record).collect()
+            take(&mut buffer.unsent).into_records()
         };
         self.lease.append(unsent).await
     }
@@ -129,12 +118,12 @@ impl<'a> Deltas<'a> {
     /// `None` if there is nothing to write.
     fn next_write(&self, written_at: Instant, interval: Duration) -> Option<Instant> {
         let buffer = self.buffer();
-        let pause = if buffer.is_urgent {
-            Duration::ZERO
-        } else if self.lease.service.now() < buffer.watched_until {
-            interval
-        } else {
+        let pause = if self.lease.service.now() >= buffer.watched_until {
             interval.max(UNWATCHED_INTERVAL)
+        } else if buffer.is_urgent {
+            Duration::ZERO
+        } else {
+            interval
         };
         (!buffer.unsent.is_empty()).then(|| written_at + pause)
     }

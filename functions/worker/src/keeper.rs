@@ -16,9 +16,9 @@ const CANCEL_POLL: Duration = Duration::from_millis(200);
 pub(crate) async fn keep(lease: &Lease, deltas: &Deltas<'_>, interrupt: &Interrupt) {
     let mut renew_at = Instant::now() + lease.duration / 3;
     loop {
-        match &lease.signals {
-            Some(signals) => tokio::select! {
-                () = signals.state_changed.notified() => {}
+        match lease.state_changed() {
+            Some(changed) => tokio::select! {
+                () = changed.notified() => {}
                 () = sleep_until(renew_at) => {}
             },
             None => sleep_until(renew_at.min(Instant::now() + CANCEL_POLL)).await,

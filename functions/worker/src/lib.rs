@@ -7,6 +7,7 @@ mod deltas;
 mod host;
 mod inputs;
 mod keeper;
+pub mod lambda;
 mod run;
 mod transfer;
 mod turn;
@@ -14,16 +15,18 @@ mod workspace;
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use myelin_domain::{
-    id::{SessionKey, TurnId},
+    id::{SessionKey, TurnKey},
     resource::QueueMessage,
     session::State,
 };
 use myelin_llm::Provider;
 use myelin_sandbox::Launcher;
-use myelin_service::{Error, Result, Service, StoreError};
+use myelin_service::{Claim, Error, Result, Runner, Service, StoreError};
 use tokio::time::Instant;
-use tracing::Instrument;
+use tokio_util::task::TaskTracker;
+use tracing::{Instrument, Span};
 
 pub struct Worker {
     pub service: Arc<Service>,
@@ -32,26 +35,24 @@ pub struct Worker {
     pub provider: Arc<dyn Provider>,
 }
 
+fn span_of(TurnKey { session: key, turn }: TurnKey) -> Span {
+    tracing::info_span!("turn", project_id = %key.project, session_id = %key.session, turn_id = %turn)
+}
+
 impl Worker {
     /// `deadline` is when this invocation will be ended from outside. An error asks for the message
     /// to be delivered again.
     pub async fn handle(&self, message: QueueMessage, deadline: Option<Instant>) -> Result<()> {
         let handled = match message {
-            QueueMessage::Turn {
-                project,
-                session,
-                turn,
-                watchdog,
-            } => {
-                let span = tracing::info_span!("turn", project_id = %project, session_id = %session, turn_id = %turn);
-                let taking_up =
-                    self.take_up(SessionKey { project, session }, turn, watchdog, deadline);
-                Box::pin(taking_up).instrument(span).await
+            QueueMessage::Turn(key) | QueueMessage::Takeover(key) => {
+                Box::pin(self.take_up(key, deadline))
+                    .instrument(span_of(key))
+                    .await
             }
             QueueMessage::Deleted { project, session } => {
                 Box::pin(self.clear_up(SessionKey { project, session })).await
             }
-            QueueMessage::Webhook { .. } => Ok(()),
+            QueueMessage::Watchdog(_) | QueueMessage::Webhook { .. } => Ok(()),
         };
         match handled {
             Err(Error::SessionNotFound) => Ok(()),
@@ -59,17 +60,24 @@ impl Worker {
         }
     }
 
-    async fn take_up(
-        &self,
-        key: SessionKey,
-        turn: TurnId,
-        is_watchdog: bool,
-        deadline: Option<Instant>,
-    ) -> Result<()> {
-        if is_watchdog && !self.service.watch_turn(key, turn).await? {
-            return Ok(());
-        }
-        if let Some(claim) = self.service.claim_turn(key, turn).await? {
+    /// Lets this process's requests run the turns that they start, among `tasks`.
+    pub fn runner(self: Arc<Self>, is_on_by_default: bool, tasks: TaskTracker) -> Arc<Runner> {
+        let run = move |claim: Claim, deadline| {
+            let worker = self.clone();
+            let span = span_of(claim.lease.key.turn(claim.lease.turn));
+            async move { worker.run(claim, deadline).await }
+                .instrument(span)
+                .boxed()
+        };
+        Arc::new(Runner {
+            run: Box::new(run),
+            is_on_by_default,
+            tasks,
+        })
+    }
+
+    async fn take_up(&self, key: TurnKey, deadline: Option<Instant>) -> Result<()> {
+        if let Some(claim) = self.service.claim_turn(key).await? {
             Box::pin(self.run(claim, deadline)).await;
         }
         Ok(())

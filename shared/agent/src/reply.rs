@@ -23,6 +23,8 @@ pub(crate) struct Streamed {
     pub reply: myelin_llm::Reply,
     /// The ids that its blocks' deltas went out under, by position.
     pub ids: Vec<EventId>,
+    /// Whether a block went on after a later one had begun.
+    pub is_interleaved: bool,
 }
 
 impl Agent<'_> {
@@ -32,7 +34,11 @@ impl Agent<'_> {
         level: Level<'_>,
         streamed: Streamed,
     ) -> Result<(), Halt> {
-        let Streamed { reply, mut ids } = streamed;
+        let Streamed {
+            reply,
+            mut ids,
+            is_interleaved,
+        } = streamed;
         let stop = reply.stop;
         ids.resize_with(reply.blocks.len(), EventId::random);
         let mut blocks: Vec<_> = ids.into_iter().zip(reply.blocks).collect();
@@ -50,8 +56,9 @@ impl Agent<'_> {
         let calls = self
             .tools
             .pending(blocks.iter().filter_map(|(_, block)| block.call()));
-        if !calls.is_empty() {
-            // The workspace is saved before the wait, and the reply's last words must not wait for that.
+        // The workspace is saved before a wait, and the reply's last words must not wait for that.
+        // And readers' cursors count text in the order that it came, which whole blocks would not keep.
+        if !calls.is_empty() || is_interleaved {
             self.host.flush_deltas().await?;
         }
 

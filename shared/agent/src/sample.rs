@@ -61,9 +61,6 @@ impl Agent<'_> {
             done => return done,
         };
         for withheld in omissions_after(&failure, self.conversation(level)) {
-            if tries.has_loose_deltas {
-                self.void_deltas(level, RetryReason::ModelError, &mut tries);
-            }
             match self.ask(level, Some(withheld), &mut tries).await {
                 Err(Halt::Failed(again)) if again.kind == failure.kind => {}
                 done => return done,
@@ -88,6 +85,9 @@ impl Agent<'_> {
         mut withheld: Option<Withheld>,
         tries: &mut Tries,
     ) -> Result<(), Halt> {
+        if tries.has_loose_deltas {
+            self.void_deltas(level, RetryReason::ModelError, tries);
+        }
         loop {
             self.interrupt.check().await?;
             self.host.flush().await?;
@@ -200,8 +200,13 @@ impl Agent<'_> {
     /// One call, with its text passed to readers as it comes.
     async fn request(&self, level: Level<'_>, request: Request<'_>, tries: &mut Tries) -> Attempt {
         let mut streamed = Streamed::default();
-        let Streamed { reply, ids } = &mut streamed;
+        let Streamed {
+            reply,
+            ids,
+            is_interleaved,
+        } = &mut streamed;
         let mut sink = |position: usize, channel, text: &str| {
+            *is_interleaved |= position + 1 < ids.len();
             if ids.len() <= position {
                 ids.resize_with(position + 1, EventId::random);
             }

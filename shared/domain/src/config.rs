@@ -17,6 +17,8 @@ pub struct ConfigError(String);
 pub struct Config {
     pub default_model: Option<String>,
     pub delta_interval_ms: u64,
+    /// Whether a request that streams its turn also runs it. `None` leaves that to the deployment.
+    pub live_turns: Option<bool>,
     /// Private ranges that every project's MCP and webhook URLs may reach.
     pub outbound_allow: Vec<IpNet>,
     pub models: Vec<Model>,
@@ -30,6 +32,7 @@ impl Default for Config {
         Self {
             default_model: None,
             delta_interval_ms: 100,
+            live_turns: None,
             outbound_allow: Vec::new(),
             models: vec![Model::scripted()],
             limits: Limits::default(),

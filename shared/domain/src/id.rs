@@ -123,3 +123,19 @@ pub struct SessionKey {
     pub project: ProjectId,
     pub session: SessionId,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TurnKey {
+    #[serde(flatten)]
+    pub session: SessionKey,
+    pub turn: TurnId,
+}
+
+impl SessionKey {
+    pub fn turn(self, turn: TurnId) -> TurnKey {
+        TurnKey {
+            session: self,
+            turn,
+        }
+    }
+}

@@ -39,6 +39,15 @@ impl Entry {
         )
     }
 
+    /// How many bytes of text its deltas hold.
+    pub fn delta_bytes(&self) -> usize {
+        let bytes = |record: &Record| match &record.body {
+            Body::Delta { text, .. } => text.len(),
+            _ => 0,
+        };
+        self.records.iter().map(bytes).sum()
+    }
+
     /// Whether the turn ends or waits here. Such an entry is shown only once the session's state
     /// agrees.
     pub fn settles(&self) -> bool {
@@ -312,11 +321,18 @@ impl Body {
 pub struct Cursor {
     pub seq: u64,
     pub index: u32,
+    /// Set for a reader who was shown text before it was stored: how many bytes it has of the text
+    /// that begins with this entry. The entry may not exist yet.
+    pub text_seen: usize,
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "c{:x}-{:x}", self.seq, self.index)
+        write!(f, "c{:x}-{:x}", self.seq, self.index)?;
+        if self.text_seen > 0 {
+            write!(f, "-{:x}", self.text_seen)?;
+        }
+        Ok(())
     }
 }
 
@@ -327,6 +343,7 @@ impl FromStr for Cursor {
             .strip_prefix('c')
             .and_then(|rest| rest.split_once('-'))
             .ok_or(())?;
+        let (index, text_seen) = index.split_once('-').unwrap_or((index, "0"));
         let seq = u64::from_str_radix(seq, 16)
             .ok()
             .filter(|seq| (1..1 << 40).contains(seq))
@@ -334,6 +351,7 @@ impl FromStr for Cursor {
         Ok(Self {
             seq,
             index: u32::from_str_radix(index, 16).map_err(drop)?,
+            text_seen: u32::from_str_radix(text_seen, 16).map_err(drop)? as usize,
         })
     }
 }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use crate::{
     id::{
         DeliveryId, EventId, FileId, McpServerId, ProjectId, SessionId, SessionKey, SkillId,
-        TurnId, WebhookId,
+        TurnKey, WebhookId,
     },
     time::Time,
 };
@@ -176,13 +176,12 @@ pub struct Attempt {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum QueueMessage {
-    /// A watchdog sends itself again for as long as its turn is queued or executing.
-    Turn {
-        project: ProjectId,
-        session: SessionId,
-        turn: TurnId,
-        watchdog: bool,
-    },
+    /// Asks a worker to look at a turn once.
+    Turn(TurnKey),
+    /// The same, in a queue where no new turn is ahead of it.
+    Takeover(TurnKey),
+    /// Sends itself again for as long as its turn is open.
+    Watchdog(TurnKey),
     Deleted {
         project: ProjectId,
         session: SessionId,
@@ -195,25 +194,6 @@ pub enum QueueMessage {
 }
 
 impl QueueMessage {
-    /// Asks a worker to look at a turn once.
-    pub fn turn(key: SessionKey, turn: TurnId) -> Self {
-        Self::Turn {
-            project: key.project,
-            session: key.session,
-            turn,
-            watchdog: false,
-        }
-    }
-
-    pub fn watchdog(key: SessionKey, turn: TurnId) -> Self {
-        Self::Turn {
-            project: key.project,
-            session: key.session,
-            turn,
-            watchdog: true,
-        }
-    }
-
     pub fn deleted(key: SessionKey) -> Self {
         Self::Deleted {
             project: key.project,
@@ -223,9 +203,12 @@ impl QueueMessage {
 
     pub fn project(&self) -> ProjectId {
         match *self {
-            QueueMessage::Turn { project, .. }
-            | QueueMessage::Deleted { project, .. }
-            | QueueMessage::Webhook { project, .. } => project,
+            QueueMessage::Turn(key) | QueueMessage::Takeover(key) | QueueMessage::Watchdog(key) => {
+                key.session.project
+            }
+            QueueMessage::Deleted { project, .. } | QueueMessage::Webhook { project, .. } => {
+                project
+            }
         }
     }
 }

@@ -138,6 +138,9 @@ pub struct OpenTurn {
     pub queued_at: Time,
     pub lost_workers: u32,
     pub handoffs: u32,
+    /// Whether it was last claimed by the request that streams it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_live: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

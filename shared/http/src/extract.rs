@@ -9,7 +9,7 @@ use axum::{
 };
 use myelin_domain::{config::seconds, limits::BODY_BYTES, to_json};
 use myelin_domain::{json_depth, limits::JSON_DEPTH};
-use myelin_service::{Error, Idempotency, Principal, Service};
+use myelin_service::{Error, Here, Idempotency, Principal, Runner, Service};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::time::Instant;
@@ -182,12 +182,30 @@ impl FromRequestParts<Arc<Service>> for Deadline {
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
         let configured = Instant::now() + seconds(service.config().await?.limits.stream_seconds);
-        let of_lambda = parts
-            .extensions
-            .get::<lambda_http::Context>()
-            .map(myelin_service::lambda::deadline);
-        Ok(Self(of_lambda.map_or(configured, |deadline| {
-            configured.min(deadline - Duration::from_secs(5))
-        })))
+        Ok(Self(
+            lambda_deadline(parts).map_or(configured, |deadline| {
+                configured.min(deadline - Duration::from_secs(5))
+            }),
+        ))
+    }
+}
+
+fn lambda_deadline(parts: &Parts) -> Option<Instant> {
+    let context = parts.extensions.get::<lambda_http::Context>()?;
+    Some(myelin_service::lambda::deadline(context))
+}
+
+/// `Some` in a process that can run turns, which says so with a `Runner` among the request's extensions.
+pub struct Live(pub Option<Here>);
+
+impl<S: Sync> FromRequestParts<S> for Live {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let here = |runner: &Arc<Runner>| Here {
+            runner: runner.clone(),
+            deadline: lambda_deadline(parts),
+        };
+        Ok(Self(parts.extensions.get().map(here)))
     }
 }

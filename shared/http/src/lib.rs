@@ -19,11 +19,13 @@ use axum::{
     response::Response,
 };
 use myelin_service::Service;
+use tokio_util::task::TaskTracker;
+use tower::util::ThenLayer;
 
 pub use auth::{Admin, Caller, Operation, Tokens, bearer, op};
 pub use error::{ApiError, ErrorOut, Result};
 pub use extract::{
-    Deadline, IdempotencyKey, Params, Path, Valid, read_body, read_object, validated,
+    Deadline, IdempotencyKey, Live, Params, Path, Valid, read_body, read_object, validated,
 };
 pub use layer::finish;
 pub use myelin_service::telemetry::init_logs;
@@ -41,14 +43,28 @@ pub async fn run(router: Router) -> anyhow::Result<()> {
 
 /// The same, for a function whose integration has `ResponseTransferMode: RESPONSE_STREAM`.
 pub async fn run_streaming(router: Router) -> anyhow::Result<()> {
+    let none = TaskTracker::new();
+    none.close();
+    run_streaming_until_done(router, none).await
+}
+
+/// The same, with each invocation lasting until the closed tracker is empty, whatever became of the reply.
+pub async fn run_streaming_until_done(router: Router, tasks: TaskTracker) -> anyhow::Result<()> {
     // A streamed reply without a byte, as to a HEAD request, can hang or lose its status.
     let never_empty = |response: Response| match response.body().is_end_stream() {
         true => response.map(|_| Body::from("\n")),
         false => response,
     };
-    lambda_http::run_with_streaming_response(
-        tower::ServiceExt::<lambda_http::Request>::map_response(finish(router), never_empty),
-    )
-    .await
-    .map_err(anyhow::Error::from_boxed)
+    let handler =
+        tower::ServiceExt::<lambda_http::Request>::map_response(finish(router), never_empty);
+    let tasks = &tasks;
+    let after_tasks = |replied: std::result::Result<(), lambda_http::Error>| async move {
+        tasks.wait().await;
+        replied
+    };
+    lambda_http::streaming_runtime(handler)
+        .layer(ThenLayer::new(after_tasks))
+        .run()
+        .await
+        .map_err(anyhow::Error::from_boxed)
 }

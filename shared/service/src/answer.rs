@@ -1,8 +1,11 @@
 //! A client's answers to the calls that a turn waits on.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{
     id::SessionKey,
+    log::Head,
     projection::{UpdateKind, whole_updates},
     resource::{File, FileRef},
     session::{OpenTurn, Phase, State},
@@ -12,9 +15,20 @@ use myelin_domain::{
 };
 use myelin_store::{Commit, Slot};
 
-use crate::{Error, Principal, Result, Service, history::Order, settle::wait_expired};
+use crate::{
+    Error, Here, Principal, Result, Run, Service, claim::Transition, history::Order,
+    settle::wait_expired,
+};
 
 const ENTRIES_SEARCHED: usize = 256;
+
+pub struct Answered {
+    /// Whether it was the last answer missing.
+    pub resumed: bool,
+    /// The entry at which the turn waited for it.
+    pub wait_seq: u64,
+    pub run: Option<Run>,
+}
 
 fn conflict(message: &str) -> Error {
     Error::Conflict("answer_conflict", message.to_owned())
@@ -52,14 +66,14 @@ impl Service {
         }
     }
 
-    /// Records an answer. True if it was the last one missing, and so resumed the turn.
     pub async fn answer(
-        &self,
+        self: &Arc<Self>,
         principal: &Principal,
         key: SessionKey,
         call_id: &str,
         answer: &Answer,
-    ) -> Result<bool> {
+        here: Option<&Here>,
+    ) -> Result<Answered> {
         if answer.meets() == Needs::Result {
             self.require_tool_of_token(principal, key, call_id).await?;
         }
@@ -74,7 +88,7 @@ impl Service {
                 },
             ) = &before.turn
             else {
-                return self.repeated(key, call_id, answer).await;
+                return self.repeated(key, &before, call_id, answer).await;
             };
             if *until <= self.now() {
                 self.try_to_end(key, &before, wait_expired()).await?;
@@ -85,7 +99,7 @@ impl Service {
                 .find(|call| call.call_id == call_id)
                 .map(|call| call.needs)
             {
-                None => return self.repeated(key, call_id, answer).await,
+                None => return self.repeated(key, &before, call_id, answer).await,
                 Some(needs) if needs == answer.meets() => {}
                 Some(Needs::Result) => {
                     return Err(conflict(
@@ -124,22 +138,46 @@ impl Service {
                 turn: Some(next),
                 ..before.next()
             };
-            let item = self.store.answer_item(key, call_id, answer).await?;
-            let change = self.store.change(key, &before, &after).record_answer(item);
-            let change = if resumes {
-                change.take_slot(slot)
+            let wait_seq = before.tail;
+            let item = self
+                .store
+                .answer_item(key, call_id, answer, wait_seq)
+                .await?;
+            let committed = if resumes {
+                let entry = Head::after_permanent(wait_seq).entry(
+                    before.epoch,
+                    turn.id,
+                    self.now(),
+                    Vec::new(),
+                );
+                let transition = Transition {
+                    key,
+                    before: &before,
+                    after,
+                    entry,
+                };
+                let config = self.config_with(&before.model_id).await?;
+                self.start(transition, config, here, |change| {
+                    change.record_answer(item).take_slot(slot)
+                })
+                .await?
             } else {
-                change
-            };
-            match change.commit().await? {
-                Commit::Done if resumes => {
-                    self.enqueue_turn(key, turn.id, &*self.config().await?)
-                        .await;
-                    return Ok(true);
+                let change = self.store.change(key, &before, &after).record_answer(item);
+                match change.commit().await? {
+                    Commit::Done => Ok(None),
+                    commit => Err(commit),
                 }
-                Commit::Done => return Ok(false),
-                Commit::Raced => {}
-                Commit::SlotTaken => {
+            };
+            match committed {
+                Ok(run) => {
+                    return Ok(Answered {
+                        resumed: resumes,
+                        wait_seq,
+                        run,
+                    });
+                }
+                Err(Commit::Done | Commit::Raced) => {}
+                Err(Commit::SlotTaken) => {
                     slot = self
                         .store
                         .free_slot(key.project, project.max_running_turns)
@@ -183,14 +221,24 @@ impl Service {
         Err(Error::missing("call", call_id))
     }
 
-    async fn repeated(&self, key: SessionKey, call_id: &str, answer: &Answer) -> Result<bool> {
+    async fn repeated(
+        &self,
+        key: SessionKey,
+        state: &State,
+        call_id: &str,
+        answer: &Answer,
+    ) -> Result<Answered> {
         let earlier = if is_plain_name(call_id) {
             self.store.answer(key, call_id).await?
         } else {
             None
         };
         match earlier {
-            Some(earlier) if earlier == *answer => Ok(false),
+            Some(earlier) if earlier.answer == *answer => Ok(Answered {
+                resumed: false,
+                wait_seq: earlier.wait_seq.unwrap_or(state.tail),
+                run: None,
+            }),
             Some(_) => Err(conflict("This call already has a different answer.")),
             None => Err(Error::missing("call", call_id)),
         }

@@ -1,4 +1,4 @@
-//! Deciding what a queue message means, and taking a turn's lease.
+//! Taking a turn's lease.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -9,15 +9,14 @@ use futures::{
 use myelin_domain::{
     config::Config,
     fold::Fold,
-    id::{SessionKey, TurnId},
-    log::{Body, Head, Record},
-    resource::QueueMessage,
+    id::{SessionKey, TurnKey},
+    log::{Body, Entry, Head, Record},
     session::{OpenTurn, Phase, State},
     settings::Settings,
     time::Time,
     turn::{Failure, FailureKind, Outcome, RetryReason},
 };
-use myelin_store::{Commit, Session, queue::MAX_DELAY};
+use myelin_store::{Change, Commit, Session};
 
 use crate::{Lease, Result, Service, settle::wait_expired, telemetry::metrics};
 
@@ -37,7 +36,7 @@ pub struct TurnContext {
 }
 
 /// How much longer somebody else has the turn: a live worker, or the client that it waits for.
-fn held_for(state: &State, turn: &OpenTurn, now: Time) -> Option<Duration> {
+pub(crate) fn held_for(state: &State, turn: &OpenTurn, now: Time) -> Option<Duration> {
     let until = match turn.phase {
         Phase::Queued => return None,
         Phase::Executing => state.lease_until,
@@ -47,7 +46,7 @@ fn held_for(state: &State, turn: &OpenTurn, now: Time) -> Option<Duration> {
 }
 
 /// Why a turn that nobody holds should be ended rather than taken up.
-fn reason_to_end(state: &State, turn: &OpenTurn, config: &Config) -> Option<Outcome> {
+pub(crate) fn reason_to_end(state: &State, turn: &OpenTurn, config: &Config) -> Option<Outcome> {
     let failed = |kind, message: String| Some(Outcome::Failed(Failure::new(kind, message)));
     let limits = &config.limits;
     if matches!(turn.phase, Phase::Waiting { .. }) {
@@ -75,36 +74,53 @@ fn reason_to_end(state: &State, turn: &OpenTurn, config: &Config) -> Option<Outc
     }
 }
 
-impl Service {
-    /// Sends the watchdog again for as long as its turn is open. True if nobody holds the turn.
-    ///
-    /// Call it before any claim, so that the claiming worker's own death is watched for too.
-    pub async fn watch_turn(&self, key: SessionKey, id: TurnId) -> Result<bool> {
-        let state = self.state(key).await?;
-        let Some(turn) = state.turn.as_ref().filter(|turn| turn.id == id) else {
-            return Ok(false);
-        };
-        let lease = self.config().await?.limits.lease();
-        let held_for = held_for(&state, turn, self.now());
-        let delay = held_for.unwrap_or(lease) + Duration::from_millis(20);
-        if delay <= MAX_DELAY {
-            self.enqueue(&[(QueueMessage::watchdog(key, id), delay)])
-                .await;
-        }
-        Ok(held_for.is_none())
-    }
+/// A change of state, and the entry that commits with it.
+pub(crate) struct Transition<'a> {
+    pub key: SessionKey,
+    pub before: &'a State,
+    pub after: State,
+    pub entry: Entry,
+}
 
+impl Transition<'_> {
+    /// Makes it also take the lease of the turn that is open afterwards. An entry of the new epoch
+    /// takes the place of an old worker's next append, so from there on that worker can write nothing.
+    pub fn claiming(mut self, config: &Config, is_live: bool) -> Self {
+        let Some(turn) = &mut self.after.turn else {
+            return self;
+        };
+        let body = if turn.phase == Phase::Executing {
+            turn.lost_workers += 1;
+            Body::Retrying {
+                reason: RetryReason::WorkerLost,
+                attempt: turn.lost_workers + 1,
+            }
+        } else if turn.started {
+            Body::Resumed
+        } else {
+            Body::Started
+        };
+        turn.phase = Phase::Executing;
+        turn.started = true;
+        turn.is_live = is_live;
+        self.after.epoch += 1;
+        self.after.tail = self.entry.seq;
+        self.after.lease_until = self.entry.at + config.limits.lease();
+        self.entry.epoch = self.after.epoch;
+        self.entry.records.push(Record::new(body));
+        self
+    }
+}
+
+impl Service {
     /// Claims the turn, unless it is over, is held, or has to be ended instead.
-    pub async fn claim_turn(
-        self: &Arc<Self>,
-        key: SessionKey,
-        id: TurnId,
-    ) -> Result<Option<Claim>> {
+    pub async fn claim_turn(self: &Arc<Self>, wanted: TurnKey) -> Result<Option<Claim>> {
+        let key = wanted.session;
         // Each pass reads the session afresh, and is repeated only if somebody else changed it.
         loop {
             let session = self.session(key).await?;
             let state = &session.state;
-            let Some(turn) = state.turn.as_ref().filter(|turn| turn.id == id) else {
+            let Some(turn) = state.turn.as_ref().filter(|turn| turn.id == wanted.turn) else {
                 return Ok(None);
             };
             let config = self.config_with(&state.model_id).await?;
@@ -121,8 +137,6 @@ impl Service {
         }
     }
 
-    /// The lease and an entry of the new epoch commit together. That entry takes the place of the
-    /// old worker's next append, so from here on the old worker can write nothing.
     async fn try_claim(
         self: &Arc<Self>,
         session: &Session,
@@ -137,71 +151,99 @@ impl Service {
         } else {
             Head::after_permanent(before.tail)
         };
-        let lost_workers = turn.lost_workers + u32::from(is_takeover);
-        let body = match (is_takeover, turn.started) {
-            (true, _) => Body::Retrying {
-                reason: RetryReason::WorkerLost,
-                attempt: lost_workers + 1,
-            },
-            (false, true) => Body::Resumed,
-            (false, false) => Body::Started,
-        };
         let now = self.now();
-        let after = State {
-            epoch: before.epoch + 1,
-            tail: head.seq,
-            lease_until: now + config.limits.lease(),
-            turn: Some(OpenTurn {
-                phase: Phase::Executing,
-                started: true,
-                lost_workers,
-                ..turn.clone()
-            }),
-            ..before.next()
+        let transition = Transition {
+            key,
+            before,
+            after: before.next(),
+            entry: head.entry(before.epoch, turn.id, now, Vec::new()),
         };
-        let entry = head.entry(after.epoch, turn.id, now, vec![Record::new(body)]);
-        let change = self
-            .store
-            .change(key, before, &after)
-            .append(&entry)
-            .unless_cancel_requested()
-            .unless_lease_renewed();
+        let claiming = transition.claiming(&config, false);
+        let claimed = self.commit_claim(claiming, Some(session.clone()), config, |change| {
+            change.unless_cancel_requested().unless_lease_renewed()
+        });
+        let Ok(claim) = claimed.await? else {
+            return Ok(None);
+        };
+        if is_takeover {
+            tracing::warn!(
+                lost_workers = turn.lost_workers + 1,
+                "took over a turn whose worker was lost"
+            );
+            metrics(&[("Takeovers", 1)]);
+        } else {
+            metrics(&[("QueueWaitMs", now.since(turn.queued_at).as_millis() as u64)]);
+        }
+        Ok(Some(claim))
+    }
 
-        // The log is read while the claim is written. If the claim commits, nothing was appended
-        // meanwhile, so what was read is complete.
+    /// Commits a claiming transition with what `rest` adds to it, or says why it did not commit.
+    ///
+    /// The log is read meanwhile. If the claim commits, nothing else was appended, so what was read
+    /// is complete.
+    pub(crate) async fn commit_claim(
+        self: &Arc<Self>,
+        Transition {
+            key,
+            before,
+            after,
+            entry,
+        }: Transition<'_>,
+        session: Option<Session>,
+        config: Arc<Config>,
+        rest: impl FnOnce(Change<'_>) -> Change<'_>,
+    ) -> Result<Result<Claim, Commit>> {
+        // Held from before the commit, so that a cancel just after it is not missed.
+        let signals = self.signals.open(key);
+        let change = rest(self.store.change(key, before, &after).append(&entry));
         let loading = self
             .clone()
-            .load_context(session.clone(), head.prev)
+            .load_context(key, before.clone(), session, entry.clone())
             .boxed();
         let (commit, context) = match select(pin!(change.commit()), loading).await {
             Either::Left(committed_first) => committed_first,
             Either::Right((context, commit)) => (commit.await, ready(context).boxed()),
         };
-        if commit? != Commit::Done {
-            return Ok(None);
+        let commit = commit?;
+        if commit != Commit::Done {
+            return Ok(Err(commit));
         }
-        if is_takeover {
-            tracing::warn!(lost_workers, "took over a turn whose worker was lost");
-            metrics(&[("Takeovers", 1)]);
-        } else {
-            metrics(&[("QueueWaitMs", now.since(turn.queued_at).as_millis() as u64)]);
-        }
-        let lease = Lease::new(self.clone(), key, after, &entry, config.limits.lease());
+        let lease = Lease::new(
+            self.clone(),
+            key,
+            after,
+            &entry,
+            config.limits.lease(),
+            signals,
+        );
         self.signals.announce(key, entry);
-        Ok(Some(Claim {
+        Ok(Ok(Claim {
             lease,
             config,
             context,
         }))
     }
 
-    async fn load_context(self: Arc<Self>, session: Session, last: u64) -> Result<TurnContext> {
-        let fold = self.load_fold(session.key, &session.state, last);
-        let (settings, (fold, log_bytes)) = tokio::try_join!(self.settings(&session), fold)?;
+    async fn load_context(
+        self: Arc<Self>,
+        key: SessionKey,
+        before: State,
+        session: Option<Session>,
+        claim: Entry,
+    ) -> Result<TurnContext> {
+        let settings = async {
+            match session {
+                Some(session) => self.settings(&session).await,
+                None => self.settings(&self.session(key).await?).await,
+            }
+        };
+        let earlier = self.load_fold(key, &before, claim.prev);
+        let (settings, (mut fold, earlier_bytes)) = tokio::try_join!(settings, earlier)?;
+        claim.records.iter().for_each(|record| fold.apply(record));
         Ok(TurnContext {
             settings,
             fold,
-            log_bytes,
+            log_bytes: earlier_bytes + myelin_domain::to_json(&claim).len(),
         })
     }
 }

@@ -1,26 +1,30 @@
 //! The one loop that follows a session as it is written, for every API that streams.
+//!
+//! It takes from memory what is written in this process, and polls the store for the rest.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use myelin_domain::{
     id::SessionKey,
     limits::DAY,
     log::{Cursor, Entry},
     logged::Logged,
-    projection::{Deltas, Projection, Update},
+    projection::{Deltas, Update},
+    reader::Reader,
     session::State,
-    time::Time,
 };
-use tokio::{sync::broadcast, time::Instant};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Result, Service, Signals, StreamPermit,
+    Error, Result, Run, Service, StreamPermit,
+    feed::News,
+    pace::Pace,
+    signals::Listener,
     tail::{Progress, Tail},
 };
 
-/// Bounds how late a reader sees an entry after a silence, a cancel's among them.
-const SLOWEST_POLL: Duration = Duration::from_millis(160);
-/// With signals, a poll only covers for one that was missed.
+/// With signals, a poll only covers for a write whose reply was lost.
 const POLL_WITH_SIGNALS: Duration = Duration::from_secs(2);
 /// A reader says that it is there once it has stayed this long, and then at the interval below.
 const FIRST_PRESENCE: Duration = Duration::from_secs(1);
@@ -37,9 +41,13 @@ pub struct Follow {
     pub seq: u64,
     /// What the reader has already seen.
     pub after: Option<Cursor>,
-    /// With a permit, the reader also asks the worker for fine deltas.
+    /// With a permit, a reader that polls also asks the worker for fine deltas.
     pub permit: Option<StreamPermit>,
     pub deadline: Instant,
+    /// The turn, if the reader's own request is running it.
+    pub run: Option<Run>,
+    /// Whether the client can resume elsewhere, and so is let go when that run hands the turn on.
+    pub can_resume: bool,
 }
 
 #[derive(Default)]
@@ -50,13 +58,22 @@ pub struct Batch {
     pub closed: Option<Closed>,
 }
 
+impl Batch {
+    fn closing(closed: Closed) -> Self {
+        Self {
+            updates: Vec::new(),
+            closed: Some(closed),
+        }
+    }
+}
+
 pub enum Closed {
     /// The last update is a turn's end.
     TurnEnded,
     /// No turn is queued or executing: nothing comes until a client sends or answers.
     Idle,
     SessionDeleted,
-    /// The deadline has come, or the process is stopping. A reader may resume.
+    /// The deadline has come, the process is stopping, or its run has handed the turn on. A reader may resume.
     OutOfTime,
     Failed(Error),
 }
@@ -64,35 +81,43 @@ pub enum Closed {
 pub struct Follower {
     service: Arc<Service>,
     follow: Follow,
-    signals: Option<(Arc<Signals>, broadcast::Receiver<Arc<Entry>>)>,
+    /// `None` while the turn may be written by another process.
+    listener: Option<Listener>,
+    run_over: Option<CancellationToken>,
     tail: Tail,
-    projection: Projection,
+    reader: Reader,
+    pace: Pace,
     page_size: usize,
-    is_idle: bool,
     poll_at: Instant,
-    presence_at: Option<Instant>,
-    delta_interval: Duration,
-    /// When something last happened that is likely to be followed soon: a step, or a first delta.
-    last_activity: Instant,
-    last_delta_at: Option<Time>,
+    presence_at: Instant,
+    has_shown_presence: bool,
 }
 
 impl Service {
-    pub async fn follow(self: &Arc<Self>, follow: Follow) -> Result<Follower> {
-        let signals = self.signals.listen(follow.key);
+    pub async fn follow(self: &Arc<Self>, mut follow: Follow) -> Result<Follower> {
+        let now = Instant::now();
+        let (listener, run_over, poll_at) = match follow.run.take() {
+            Some(run) => (Some(run.listener), Some(run.over), follow.deadline),
+            None => (
+                self.signals
+                    .reaches_all
+                    .then(|| self.signals.listen(follow.key)),
+                None,
+                now,
+            ),
+        };
         Ok(Follower {
-            delta_interval: self.config().await?.delta_interval(),
             service: self.clone(),
-            signals: signals.map(|signals| (signals.clone(), signals.entries.subscribe())),
+            listener,
+            run_over,
             tail: Tail::starting_at(follow.seq),
-            follow,
-            projection: Projection::default(),
+            reader: Reader::new(follow.after),
+            pace: Pace::new(self.config().await?.delta_interval()),
             page_size: FIRST_PAGE,
-            is_idle: false,
-            poll_at: Instant::now(),
-            presence_at: None,
-            last_activity: Instant::now(),
-            last_delta_at: None,
+            poll_at,
+            presence_at: now + FIRST_PRESENCE,
+            has_shown_presence: false,
+            follow,
         })
     }
 }
@@ -101,22 +126,11 @@ impl Follower {
     /// Waits for news, but no later than `until`. The last batch has released the permit.
     pub async fn next(&mut self, until: Instant) -> Batch {
         let mut batch = match self.read(until.min(self.follow.deadline)).await {
-            Ok(entries) => self.project(&entries),
-            Err(Error::SessionNotFound) => Batch {
-                closed: Some(Closed::SessionDeleted),
-                ..Batch::default()
-            },
-            Err(error) => Batch {
-                closed: Some(Closed::Failed(error)),
-                ..Batch::default()
-            },
+            Ok(batch) => batch,
+            Err(Error::SessionNotFound) => Batch::closing(Closed::SessionDeleted),
+            Err(error) => Batch::closing(Closed::Failed(error)),
         };
-        if batch.closed.is_none() && self.is_idle {
-            batch.closed = Some(Closed::Idle);
-        }
-        if batch.closed.is_none()
-            && (Instant::now() >= self.follow.deadline || self.service.stopping.is_cancelled())
-        {
+        if batch.closed.is_none() && self.is_past(self.follow.deadline) {
             batch.closed = Some(Closed::OutOfTime);
         }
         if batch.closed.is_some() {
@@ -132,89 +146,117 @@ impl Follower {
         }
     }
 
-    fn project(&mut self, entries: &[Arc<Entry>]) -> Batch {
-        let is_new = |update: &Update| Some(update.cursor) > self.follow.after;
-        let mut batch = Batch::default();
-        for entry in entries {
-            // Deltas expire in no order, so readers go by their age and not by what is left of them.
-            let is_recent = self.service.now().since(entry.at) < DAY;
-            let updates = self.projection.project(
-                entry,
-                if is_recent {
-                    Deltas::Shown
-                } else {
-                    Deltas::Hidden
-                },
-            );
-            let shows_end = entry.ends_turn() && updates.last().is_some_and(is_new);
-            batch.updates.extend(updates.into_iter().filter(is_new));
-            if shows_end {
-                batch.closed = Some(Closed::TurnEnded);
-                break;
+    fn is_past(&self, time: Instant) -> bool {
+        time <= Instant::now() || self.service.stopping.is_cancelled()
+    }
+
+    async fn read(&mut self, until: Instant) -> Result<Batch> {
+        loop {
+            self.show_presence().await;
+            let batch = if self.poll_at <= Instant::now() {
+                self.poll().await?
+            } else {
+                self.listen()
+            };
+            if !batch.updates.is_empty() || batch.closed.is_some() || self.is_past(until) {
+                return Ok(batch);
             }
+            self.wait(until.min(self.poll_at).min(self.presence_at))
+                .await;
+        }
+    }
+
+    /// Sleeps, unless there is a signal first.
+    async fn wait(&mut self, until: Instant) {
+        if until <= Instant::now() {
+            return;
+        }
+        let changed = async {
+            match &mut self.listener {
+                Some(listener) => drop(listener.feed.changed().await),
+                None => pending().await,
+            }
+        };
+        let run_over = async {
+            match &self.run_over {
+                Some(over) => over.cancelled().await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = changed => {}
+            () = run_over => {}
+            () = sleep_until(until) => {}
+            () = self.service.stopping.cancelled() => {}
+        }
+    }
+
+    /// What has come to this process's memory.
+    fn listen(&mut self) -> Batch {
+        let mut batch = Batch::default();
+        let was_over = self
+            .run_over
+            .as_ref()
+            .is_some_and(CancellationToken::is_cancelled);
+        while let Some(listener) = &mut self.listener {
+            let entries = match listener.feed.borrow_and_update().news(self.tail.next_seq) {
+                News::Entries(entries) => entries,
+                News::Text { last, unstored } => {
+                    batch
+                        .updates
+                        .extend(self.reader.unstored(last, unstored, self.service.now()));
+                    break;
+                }
+                News::None => break,
+                News::Missed => {
+                    self.poll_at = Instant::now();
+                    return batch;
+                }
+            };
+            self.tail.next_seq += entries.len() as u64;
+            self.add(&mut batch, entries.iter().map(Arc::as_ref));
+            if batch.closed.is_some() || entries.last().is_some_and(|entry| entry.settles()) {
+                // Only the state says whether more is to come.
+                self.poll_at = Instant::now();
+                return batch;
+            }
+        }
+        if was_over {
+            self.leave_run(&mut batch);
         }
         batch
     }
 
-    /// The next entries, or none if the session is idle or the time is up.
-    async fn read(&mut self, until: Instant) -> Result<Vec<Arc<Entry>>> {
-        loop {
-            self.show_presence().await;
-            let wake_at = self
-                .presence_at
-                .unwrap_or(until)
-                .min(until)
-                .min(self.poll_at);
-            if let Some(entry) = self.wait(wake_at).await {
-                return Ok(vec![entry]);
-            }
-            let entries = if self.poll_at <= Instant::now() {
-                self.poll().await?
+    /// The turn goes on in some other invocation.
+    fn leave_run(&mut self, batch: &mut Batch) {
+        batch.closed = self.follow.can_resume.then_some(Closed::OutOfTime);
+        self.run_over = None;
+        self.listener.take_if(|_| !self.service.signals.reaches_all);
+        self.poll_at = Instant::now();
+        self.presence_at = Instant::now();
+    }
+
+    fn add<'a>(&mut self, batch: &mut Batch, entries: impl Iterator<Item = &'a Entry>) {
+        for entry in entries {
+            // Deltas expire in no order, so readers go by their age and not by what is left of them.
+            let is_recent = self.service.now().since(entry.at) < DAY;
+            let deltas = if is_recent {
+                Deltas::Shown
             } else {
-                Vec::new()
+                Deltas::Hidden
             };
-            let is_time_up = until <= Instant::now() || self.service.stopping.is_cancelled();
-            if !entries.is_empty() || self.is_idle || is_time_up {
-                return Ok(entries);
+            let updates = self.reader.stored(entry, deltas);
+            let shows_end = entry.ends_turn() && !updates.is_empty();
+            batch.updates.extend(updates);
+            if shows_end {
+                batch.closed = Some(Closed::TurnEnded);
+                return;
             }
         }
     }
 
-    /// Sleeps, unless a signal brings the very entry that is due.
-    async fn wait(&mut self, until: Instant) -> Option<Arc<Entry>> {
-        if until <= Instant::now() {
-            return None;
-        }
-        let next_seq = self.tail.next_seq;
-        let signal = async {
-            let Some((_, entries)) = &mut self.signals else {
-                return std::future::pending().await;
-            };
-            loop {
-                match entries.recv().await {
-                    Ok(entry) if entry.seq < next_seq => {}
-                    received => return received.ok().filter(|entry| entry.seq == next_seq),
-                }
-            }
-        };
-        let entry = tokio::select! {
-            biased;
-            entry = signal => entry,
-            () = tokio::time::sleep_until(until) => return None,
-            () = self.service.stopping.cancelled() => return None,
-        };
-        let more_will_come = entry.as_ref().is_some_and(|entry| !entry.settles());
-        self.poll_at = Instant::now()
-            + if more_will_come {
-                POLL_WITH_SIGNALS
-            } else {
-                Duration::ZERO
-            };
-        self.tail.next_seq += u64::from(entry.is_some());
-        entry
-    }
-
-    async fn poll(&mut self) -> Result<Vec<Arc<Entry>>> {
+    async fn poll(&mut self) -> Result<Batch> {
         let store = &self.service.store;
         let page = store
             .read_from(self.follow.key, self.tail.next_seq, self.page_size)
@@ -226,74 +268,65 @@ impl Follower {
             None => return Err(Error::SessionNotFound),
         }
         let (entries, progress) = self.tail.accept(page);
-        for entry in &entries {
-            if entry.is_permanent() || self.last_delta_at.is_none() {
-                self.last_activity = Instant::now();
-            }
-            self.last_delta_at = (!entry.is_permanent()).then_some(entry.at);
-        }
+        entries.iter().for_each(|entry| self.pace.note(entry));
         let pause = match progress {
             Progress::ReadOn | Progress::Idle => Duration::ZERO,
-            Progress::CaughtUp if self.signals.is_some() => POLL_WITH_SIGNALS,
-            Progress::CaughtUp | Progress::Behind => self.pause(),
+            Progress::CaughtUp if self.listener.is_some() => POLL_WITH_SIGNALS,
+            Progress::CaughtUp | Progress::Behind => self.pace.pause(self.service.now()),
         };
         self.poll_at = Instant::now() + pause;
-        self.is_idle = progress == Progress::Idle;
-        Ok(entries.into_iter().map(Arc::new).collect())
+        if let Some(listener) = &mut self.listener {
+            // Text may be waiting behind these entries.
+            listener.feed.mark_changed();
+        }
+        let mut batch = Batch::default();
+        self.add(&mut batch, entries.iter());
+        if progress == Progress::Idle {
+            batch.closed.get_or_insert(Closed::Idle);
+        }
+        Ok(batch)
     }
 
-    /// Fast just after something happened, then in step with the writer's deltas, then slower the
-    /// longer it is silent.
-    fn pause(&self) -> Duration {
-        const WRITE_TAKES: Duration = Duration::from_millis(12);
-        let eager =
-            (self.last_activity.elapsed() / 4).clamp(Duration::from_millis(2), SLOWEST_POLL);
-        let Some(last) = self.last_delta_at else {
-            return eager;
-        };
-        let now = self.service.now();
-        let due = last + self.delta_interval + WRITE_TAKES;
-        eager.min(if now < due {
-            due.since(now)
-        } else {
-            (now.since(due) / 2).max(WRITE_TAKES)
-        })
-    }
-
-    /// The worker keeps deltas fine for a turn's first seconds, so only a reader who comes later
-    /// must announce itself at once.
+    /// A worker keeps deltas fine for a queued turn's first seconds, so only a reader who comes
+    /// later, or to a live turn, must announce itself at once.
     fn plan_first_presence(&mut self, state: &State) {
-        let began = state.turn.as_ref().map_or(Time(0), |turn| turn.queued_at);
-        let lateness = self
-            .service
-            .now()
-            .since(began)
-            .saturating_sub(FIRST_PRESENCE);
-        self.presence_at
-            .get_or_insert(Instant::now() + FIRST_PRESENCE.saturating_sub(lateness));
-    }
-
-    async fn show_presence(&mut self) {
-        let Some(at) = self
-            .presence_at
-            .as_mut()
-            .filter(|at| **at <= Instant::now())
+        let is_first_poller = !self.has_shown_presence && self.listener.is_none();
+        let Some(turn) = state
+            .turn
+            .as_ref()
+            .filter(|_| is_first_poller && state.is_active())
         else {
             return;
         };
-        *at = Instant::now() + PRESENCE_INTERVAL;
-        let key = self.follow.key;
+        if turn.is_live || self.service.now().since(turn.queued_at) > 2 * FIRST_PRESENCE {
+            self.presence_at = Instant::now();
+        }
+    }
+
+    async fn show_presence(&mut self) {
+        if self.presence_at > Instant::now() {
+            return;
+        }
+        self.presence_at = Instant::now() + PRESENCE_INTERVAL;
+        self.has_shown_presence = true;
         let Some(permit) = &mut self.follow.permit else {
             return;
         };
         let until = self.service.now() + PRESENCE_LASTS;
+        let mark = async {
+            match self.listener {
+                Some(_) => Ok(()),
+                None => {
+                    self.service
+                        .store
+                        .mark_watched(self.follow.key, until)
+                        .await
+                }
+            }
+        };
         // Neither is worth ending a stream for: at worst the deltas get coarser.
-        let (held, marked) = tokio::join!(
-            permit.hold(until),
-            self.service.store.mark_watched(key, until)
-        );
+        let (held, marked) = tokio::join!(permit.hold(until), mark);
         held.or_log("a stream's permit was not stored");
         marked.or_log("a worker was not told of its reader");
-        self.service.signals.wake_worker(key);
     }
 }

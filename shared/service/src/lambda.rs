@@ -10,7 +10,13 @@ use aws_config::{
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use lambda_runtime::{LambdaEvent, service_fn};
 use myelin_domain::{logged::Logged, resource::QueueMessage, time::Clock};
-use myelin_store::{Store, objects::S3, queue::Sqs, secrets::SecretsManager, vault::Kms};
+use myelin_store::{
+    Store,
+    objects::S3,
+    queue::{QueueUrls, Sqs},
+    secrets::SecretsManager,
+    vault::Kms,
+};
 use tokio::time::Instant;
 
 use crate::{Parts, Result, Service, telemetry};
@@ -50,8 +56,12 @@ pub async fn start_with(aws: &SdkConfig) -> anyhow::Result<Arc<Service>> {
         store: Store::on_aws(aws, variable("MYELIN_TABLE")?, objects),
         queue: Arc::new(Sqs::new(
             aws,
-            variable("MYELIN_TURN_QUEUE")?,
-            variable("MYELIN_WEBHOOK_QUEUE")?,
+            QueueUrls {
+                turns: variable("MYELIN_TURN_QUEUE")?,
+                takeovers: variable("MYELIN_TAKEOVER_QUEUE")?,
+                watchdogs: variable("MYELIN_WATCHDOG_QUEUE")?,
+                webhooks: variable("MYELIN_WEBHOOK_QUEUE")?,
+            },
         )),
         vault: Arc::new(Kms {
             config: aws.clone(),

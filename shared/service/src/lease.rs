@@ -7,15 +7,18 @@ use myelin_domain::{
     fold::Fold,
     id::{SessionKey, TurnId},
     log::{Body, Entry, Head, Record},
+    projection::BlockRef,
     resource::{Delivered, File, QueueMessage},
     session::{OpenTurn, Phase, State},
     time::Time,
     turn::Answer,
 };
 use myelin_store::{Appended, Commit};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 
-use crate::{Result, Service, Settlement, Signals, folding::SNAPSHOT_AFTER_BYTES, settle::Settler};
+use crate::{
+    Result, Service, Settlement, folding::SNAPSHOT_AFTER_BYTES, settle::Settler, signals::Signals,
+};
 
 const APPEND_ATTEMPTS: u32 = 3;
 
@@ -71,9 +74,8 @@ pub struct Lease {
     pub duration: Duration,
     /// The state as the claim left it.
     pub claimed_state: State,
-    /// `None` where everything polls.
-    pub signals: Option<Arc<Signals>>,
-    turn: TurnId,
+    pub turn: TurnId,
+    signals: Arc<Signals>,
     /// Taken for the length of a write, and not put back if that fails: it may have landed anyway.
     position: Mutex<Option<Position>>,
 }
@@ -85,6 +87,7 @@ impl Lease {
         state: State,
         claim: &Entry,
         duration: Duration,
+        signals: Arc<Signals>,
     ) -> Self {
         let position = Position {
             head: Head::after(claim),
@@ -92,7 +95,7 @@ impl Lease {
             written_bytes: 0,
         };
         Self {
-            signals: service.signals.listen(key),
+            signals,
             service,
             key,
             epoch: claim.epoch,
@@ -102,6 +105,32 @@ impl Lease {
             turn: claim.turn,
             position: Mutex::new(Some(position)),
         }
+    }
+
+    /// Notified when the state is worth reading. `None` where it has to be polled.
+    pub fn state_changed(&self) -> Option<&Notify> {
+        self.service
+            .signals
+            .reaches_all
+            .then_some(&self.signals.state_changed)
+    }
+
+    /// Whether the turn's sender, if it reads at all, has to poll the store for it.
+    pub fn sender_polls(&self) -> bool {
+        let is_live = self
+            .claimed_state
+            .turn
+            .as_ref()
+            .is_some_and(|turn| turn.is_live);
+        !is_live && !self.service.signals.reaches_all
+    }
+
+    /// Passes text to the readers in this process before it is stored. [`myelin_domain::reader`] has
+    /// the rules for storing it then.
+    pub fn show(&self, block: BlockRef, text: &str) {
+        self.signals
+            .feed
+            .send_modify(|feed| feed.add_text(self.epoch, block, text));
     }
 
     /// Extends the lease, and gives the state. `None` if this worker no longer holds it.
@@ -122,7 +151,8 @@ impl Lease {
 
     /// What the client said to a call that the turn waited on.
     pub async fn answer(&self, call_id: &str) -> Result<Option<Answer>> {
-        Ok(self.service.store.answer(self.key, call_id).await?)
+        let stored = self.service.store.answer(self.key, call_id).await?;
+        Ok(stored.map(|stored| stored.answer))
     }
 
     fn entry(&self, head: Head, records: Vec<Record>) -> Entry {
@@ -251,7 +281,7 @@ impl Lease {
         }
         if let Release::HandOff = release {
             self.service
-                .enqueue_now(QueueMessage::turn(self.key, self.turn))
+                .enqueue_now(QueueMessage::Turn(self.key.turn(self.turn)))
                 .await;
         }
         Ok(true)

@@ -1,5 +1,7 @@
 //! Accepting a message: the lock, the event, the running slot and the idempotency receipt commit together.
 
+use std::sync::Arc;
+
 use myelin_domain::{
     config::Config,
     id::{ProjectId, SessionId, SessionKey, TurnId},
@@ -11,9 +13,9 @@ use myelin_domain::{
     time::Time,
     turn::Budget,
 };
-use myelin_store::{Commit, Receipt, Slot};
+use myelin_store::{Change, Commit, Receipt, Slot};
 
-use crate::{Error, Principal, Result, Service};
+use crate::{Error, Here, Principal, Result, Run, Service, claim::Transition};
 
 #[derive(Default)]
 pub struct Message {
@@ -22,6 +24,21 @@ pub struct Message {
     pub skills: Vec<String>,
     pub budget: Budget,
     pub output_schema: Option<serde_json::Value>,
+    pub idempotency: Option<Idempotency>,
+}
+
+/// What a send has to know first. A caller can read it while it does something else.
+pub struct Standing {
+    pub key: SessionKey,
+    pub state: State,
+    /// Of the project's monthly limit, if it has one.
+    tokens_left: Option<u64>,
+}
+
+pub struct Sent {
+    /// The turn's first entry, which begins with the message.
+    pub entry: Entry,
+    pub run: Option<Run>,
 }
 
 pub struct Idempotency {
@@ -76,15 +93,24 @@ impl Service {
         }
     }
 
-    /// Opens a turn, and gives its first entry. `state` may be passed in by a caller that has just read it.
+    pub async fn standing(&self, principal: &Principal, key: SessionKey) -> Result<Standing> {
+        let (state, tokens_left) =
+            tokio::try_join!(self.state(key), self.tokens_left(&principal.project))?;
+        Ok(Standing {
+            key,
+            state,
+            tokens_left,
+        })
+    }
+
+    /// Opens a turn. A repeat of an earlier request gives that one's, and runs nothing.
     pub async fn send(
-        &self,
+        self: &Arc<Self>,
         principal: &Principal,
-        key: SessionKey,
-        mut state: Option<State>,
+        mut standing: Standing,
         message: &Message,
-        idempotency: Option<Idempotency>,
-    ) -> Result<Entry> {
+        here: Option<&Here>,
+    ) -> Result<Sent> {
         if message.output_schema.is_some() && principal.token.is_some() {
             return Err(Error::SchemaNotGranted);
         }
@@ -94,94 +120,118 @@ impl Service {
         if !message.skills.is_empty() {
             principal.require(Scope::SkillsRead)?;
         }
-        let project = &principal.project;
-        let mut slot = Slot::any(project.max_running_turns);
+        let key = standing.key;
+        let cap = principal.project.max_running_turns;
+        let mut slot = Slot::any(cap);
         loop {
-            let before = match state.take() {
-                Some(state) => state,
-                None => self.state(key).await?,
+            let refusal = match self
+                .try_send(principal, &standing, message, slot, here)
+                .await
+            {
+                Ok(Ok(sent)) => return Ok(sent),
+                Ok(Err(commit)) => Ok(commit),
+                Err(error @ Error::Store(_)) => return Err(error),
+                Err(error) => Err(error),
             };
-            // Read after the state: if a repeat of this request has opened the turn that the state
-            // shows, its receipt is then sure to be found.
-            if let Some(receipt) = self.receipt(key.project, idempotency.as_ref()).await? {
-                return self
-                    .store
-                    .entry(key, receipt.seq)
-                    .await?
-                    .ok_or(Error::SessionNotFound);
+            // A repeat cannot commit, since its receipt's name is taken. So only now is that worth a read.
+            if let Some(receipt) = self
+                .receipt(key.project, message.idempotency.as_ref())
+                .await?
+            {
+                let entry = self.store.entry(key, receipt.seq).await?;
+                return Ok(Sent {
+                    entry: entry.ok_or(Error::SessionNotFound)?,
+                    run: None,
+                });
             }
-            let config = self.require_model(project, &before.model_id).await?;
-            let mut prompt = self.resolve(principal, message).await?;
-            self.require_sandbox_for(&prompt, project.id, &config, &before.model_id)
-                .await?;
-            if before.turn.is_some() {
-                return Err(Error::SessionRunning);
+            if refusal? == Commit::SlotTaken {
+                let free = self.store.free_slot(key.project, cap).await?;
+                slot = free.ok_or(Error::TooManyRunningTurns(cap))?;
+            } else {
+                standing = self.standing(principal, key).await?;
             }
-            self.apply_monthly_limit(project, &mut prompt.budget)
-                .await?;
+        }
+    }
 
-            let head = Head::after_permanent(before.tail);
-            let now = self.now();
-            prompt.sent_at = Some(now);
-            let id = TurnId::starting_at(head.seq);
-            let phase = Phase::Queued;
-            let held = Some(slot.shard);
-            let turn = OpenTurn {
-                id,
-                phase,
-                slot: held,
-                started: false,
-                queued_at: now,
-                lost_workers: 0,
-                handoffs: 0,
-            };
-            let after = State {
-                status: Status::Running,
-                updated_at: now,
-                tail: head.seq,
-                latest_turn: head.seq,
-                turn: Some(turn),
-                ..before.next()
-            };
-            let files: Vec<_> = prompt.files.iter().map(|file| file.id).collect();
-            let entry = head.entry(
-                after.epoch,
-                id,
-                now,
-                vec![Record::new(Body::Prompt(prompt))],
-            );
-            let mut change = self
-                .store
-                .change(key, &before, &after)
-                .append(&entry)
-                .take_slot(slot)
-                .touch();
+    async fn try_send(
+        self: &Arc<Self>,
+        principal: &Principal,
+        standing: &Standing,
+        message: &Message,
+        slot: Slot,
+        here: Option<&Here>,
+    ) -> Result<Result<Sent, Commit>> {
+        let Standing {
+            key,
+            state: before,
+            tokens_left,
+        } = standing;
+        let project = &principal.project;
+        let config = self.require_model(project, &before.model_id).await?;
+        let mut prompt = self.resolve(principal, message).await?;
+        self.require_sandbox_for(&prompt, project.id, &config, &before.model_id)
+            .await?;
+        if before.turn.is_some() {
+            return Err(Error::SessionRunning);
+        }
+        if let Some((left, limit)) = tokens_left.zip(project.monthly_token_limit) {
+            if left == 0 {
+                return Err(Error::MonthlyTokenLimit(limit));
+            }
+            prompt.budget.max_tokens = Some(prompt.budget.max_tokens.unwrap_or(left).min(left));
+        }
+
+        let head = Head::after_permanent(before.tail);
+        let now = self.now();
+        prompt.sent_at = Some(now);
+        let id = TurnId::starting_at(head.seq);
+        let turn = OpenTurn {
+            id,
+            phase: Phase::Queued,
+            slot: Some(slot.shard),
+            started: false,
+            queued_at: now,
+            lost_workers: 0,
+            handoffs: 0,
+            is_live: false,
+        };
+        let after = State {
+            status: Status::Running,
+            updated_at: now,
+            tail: head.seq,
+            latest_turn: head.seq,
+            turn: Some(turn),
+            ..before.next()
+        };
+        let files: Vec<_> = prompt.files.iter().map(|file| file.id).collect();
+        let entry = head.entry(
+            after.epoch,
+            id,
+            now,
+            vec![Record::new(Body::Prompt(prompt))],
+        );
+        let transition = Transition {
+            key: *key,
+            before,
+            after,
+            entry: entry.clone(),
+        };
+        let started = self.start(transition, config, here, |mut change| {
             if before.latest_turn == 0 {
                 change = change.set_first_prompt(&preview(&message.content));
             }
-            if let Some(idempotency) = &idempotency {
+            if let Some(idempotency) = &message.idempotency {
                 change = change.remember(&idempotency.receipt(key.session, head.seq, now));
             }
-            for file in files {
-                change = change.attach(file);
-            }
-            match change.commit().await? {
-                Commit::Done => {
-                    self.enqueue_turn(key, id, &config).await;
-                    tracing::info!(turn_id = %id, "message accepted");
-                    return Ok(entry);
-                }
-                Commit::Raced => {}
-                Commit::SlotTaken => {
-                    let free = self
-                        .store
-                        .free_slot(key.project, project.max_running_turns)
-                        .await?;
-                    slot = free.ok_or(Error::TooManyRunningTurns(project.max_running_turns))?;
-                    state = Some(before);
-                }
-            }
-        }
+            files
+                .into_iter()
+                .fold(change, Change::attach)
+                .take_slot(slot)
+        });
+        Ok(started.await?.map(|run| {
+            tracing::info!(turn_id = %id, live = run.is_some(), "message accepted");
+            Sent { entry, run }
+        }))
     }
 
     async fn resolve(&self, principal: &Principal, message: &Message) -> Result<Prompt> {
@@ -248,20 +298,17 @@ impl Service {
         Err(Error::SandboxUnavailable(problem))
     }
 
-    /// Refuses a project that has used its tokens, and otherwise lets the turn spend no more than is left.
-    async fn apply_monthly_limit(&self, project: &Project, budget: &mut Budget) -> Result<()> {
+    async fn tokens_left(&self, project: &Project) -> Result<Option<u64>> {
         let Some(limit) = project.monthly_token_limit else {
-            return Ok(());
+            return Ok(None);
         };
         let today = self.now().date();
         let days = self
             .store
             .usage(project.id, today.first_of_month(), today.last_of_month())
             .await?;
-        match limit.saturating_sub(days.iter().map(|day| day.usage.total()).sum()) {
-            0 => return Err(Error::MonthlyTokenLimit(limit)),
-            left => budget.max_tokens = Some(budget.max_tokens.unwrap_or(left).min(left)),
-        }
-        Ok(())
+        Ok(Some(limit.saturating_sub(
+            days.iter().map(|day| day.usage.total()).sum(),
+        )))
     }
 }

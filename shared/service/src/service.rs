@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use myelin_domain::{
     config::Config,
-    id::{KeyId, ProjectId, SessionKey, TurnId},
+    id::{KeyId, ProjectId},
     logged::Logged,
     resource::QueueMessage,
     time::{Clock, Time},
@@ -24,7 +24,7 @@ pub struct Parts {
     pub clock: Clock,
     /// `None` reads the configuration from the table.
     pub config: Option<Config>,
-    /// Whether writers wake this process's readers. Without it everything polls, as on Lambda.
+    /// Whether this process is the only one, so that its readers and workers need not poll as they do on Lambda.
     pub signals: bool,
 }
 
@@ -82,12 +82,5 @@ impl Service {
 
     pub(crate) async fn enqueue_now(&self, message: QueueMessage) {
         self.enqueue(&[(message, Duration::ZERO)]).await;
-    }
-
-    /// Asks for a worker now, and for a watchdog once that worker's first lease would have run out.
-    pub(crate) async fn enqueue_turn(&self, key: SessionKey, turn: TurnId, config: &Config) {
-        let worker = (QueueMessage::turn(key, turn), Duration::ZERO);
-        let watchdog = (QueueMessage::watchdog(key, turn), config.limits.lease());
-        self.enqueue(&[worker, watchdog]).await;
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use myelin_domain::{
     config::seconds,
     id::{DeliveryId, SessionKey},
@@ -130,19 +131,18 @@ impl Service {
             .append(&entry)
             .release_slot();
         change = match settlement {
-            Settlement::End { usage, .. } => change
-                .touch()
-                .count_turn(entry.at, usage.unwrap_or_default()),
+            Settlement::End { usage, .. } => change.count_turn(entry.at, usage.unwrap_or_default()),
             Settlement::Wait(_) => change.unless_cancel_requested(),
         };
         if let Settler::Other = settler {
             change = change.unless_lease_renewed();
         }
+        let (deliveries, ()) = tokio::try_join!(
+            self.deliveries_owed(key, &entry, settlement.webhook_event()),
+            self.store.touch(key, &after).err_into()
+        )?;
         let mut messages = Vec::new();
-        for delivery in self
-            .deliveries_owed(key, &entry, settlement.webhook_event())
-            .await?
-        {
+        for delivery in deliveries {
             change = change.put((key.project, delivery.webhook), &delivery);
             let message = QueueMessage::Webhook {
                 project: key.project,
@@ -161,9 +161,7 @@ impl Service {
                 Settlement::Wait(_) => tracing::info!(turn_id = %turn.id, "turn waiting"),
             }
             self.signals.announce(key, entry);
-            for batch in messages.chunks(10) {
-                self.enqueue(batch).await;
-            }
+            self.enqueue(&messages).await;
         }
         Ok(commit)
     }

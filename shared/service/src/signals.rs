@@ -1,55 +1,80 @@
-//! Wake-ups between the writers and readers of one process. They cut waits; nothing is wrong
-//! without them.
+//! What passes in memory between the writers and readers of one process. It cuts waits; the store
+//! stays the truth.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
 use myelin_domain::{id::SessionKey, log::Entry};
-use tokio::sync::{Notify, broadcast};
+use tokio::sync::{Notify, watch};
 
-/// One session's wake-ups. They last as long as somebody holds them.
-pub struct Signals {
-    /// Entries that have just been committed.
-    pub(crate) entries: broadcast::Sender<Arc<Entry>>,
+use crate::feed::Feed;
+
+/// One session's. They last as long as somebody holds them.
+#[derive(Default)]
+pub(crate) struct Signals {
+    pub feed: watch::Sender<Feed>,
     /// Tells the worker to read its state now.
     pub state_changed: Notify,
 }
 
-/// Empty where everything polls.
-pub(crate) struct SignalHub(Option<Mutex<HashMap<SessionKey, Weak<Signals>>>>);
+pub(crate) struct Listener {
+    pub feed: watch::Receiver<Feed>,
+    _signals: Arc<Signals>,
+}
+
+pub(crate) struct SignalHub {
+    /// Whether every reader and writer is in this process. If not, signals serve only the request
+    /// that runs a turn, and all else polls.
+    pub reaches_all: bool,
+    sessions: Mutex<HashMap<SessionKey, Weak<Signals>>>,
+}
 
 impl SignalHub {
-    pub fn new(is_enabled: bool) -> Self {
-        Self(is_enabled.then(Mutex::default))
+    pub fn new(reaches_all: bool) -> Self {
+        Self {
+            reaches_all,
+            sessions: Mutex::default(),
+        }
     }
 
-    pub fn listen(&self, key: SessionKey) -> Option<Arc<Signals>> {
-        let mut sessions = self.0.as_ref()?.lock().ok()?;
+    fn sessions(&self) -> MutexGuard<'_, HashMap<SessionKey, Weak<Signals>>> {
+        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn open(&self, key: SessionKey) -> Arc<Signals> {
+        let mut sessions = self.sessions();
         if let Some(signals) = sessions.get(&key).and_then(Weak::upgrade) {
-            return Some(signals);
+            return signals;
         }
         if sessions.len() == sessions.capacity() {
             sessions.retain(|_, signals| signals.strong_count() > 0);
         }
-        let signals = Arc::new(Signals {
-            entries: broadcast::Sender::new(16),
-            state_changed: Notify::new(),
-        });
+        let signals = Arc::default();
         sessions.insert(key, Arc::downgrade(&signals));
-        Some(signals)
+        signals
+    }
+
+    pub fn listen(&self, key: SessionKey) -> Listener {
+        let signals = self.open(key);
+        Listener {
+            feed: signals.feed.subscribe(),
+            _signals: signals,
+        }
     }
 
     fn held(&self, key: SessionKey) -> Option<Arc<Signals>> {
-        self.0.as_ref()?.lock().ok()?.get(&key)?.upgrade()
+        self.sessions().get(&key)?.upgrade()
     }
 
     /// Call only after the entry's write has returned.
     pub fn announce(&self, key: SessionKey, entry: Entry) {
         if let Some(signals) = self.held(key) {
-            // This fails only when nobody is reading.
-            signals.entries.send(Arc::new(entry)).ok();
+            let has_readers = signals.feed.receiver_count() > 0;
+            signals
+                .feed
+                .send_modify(|feed| feed.add_entry(entry, has_readers));
         }
     }
 

@@ -26,6 +26,23 @@ pub enum Sweep {
 }
 
 impl Service {
+    /// For a process that has the store to itself, before it runs any turn: whoever held a lease is gone.
+    pub async fn void_leases(&self) -> Result<()> {
+        let void = async |due: Due| {
+            if let Due::Session(key) = due
+                && let Some(state) = self.store.state(key).await?
+                && state
+                    .turn
+                    .is_some_and(|turn| turn.phase == Phase::Executing)
+            {
+                self.store.heartbeat(key, state.epoch, Time(0)).await?;
+            }
+            Ok(())
+        };
+        let due = self.store.due(self.now() + MAX_DELAY);
+        Ok(due.try_for_each_concurrent(AT_ONCE, &void).await?)
+    }
+
     /// One failure does not stop the rest; the first is reported at the end.
     pub async fn sweep(&self, kind: Sweep) -> Result<()> {
         let lookahead = if kind == Sweep::AfterRestart {
@@ -101,7 +118,7 @@ impl Service {
         let lease = self.config().await?.limits.lease();
         let now = self.now();
         let overdue = |since: Time| kind == Sweep::AfterRestart || since + lease <= now;
-        let watchdog = QueueMessage::watchdog(key, turn.id);
+        let watchdog = QueueMessage::Watchdog(key.turn(turn.id));
         match turn.phase {
             Phase::Waiting { until, .. } if until <= now => {
                 self.try_to_end(key, state, wait_expired()).await?
@@ -109,9 +126,10 @@ impl Service {
             Phase::Waiting { until, .. } => self.enqueue(&[(watchdog, until.since(now))]).await,
             // No watchdog: under a backlog every sweep comes here, and each would last as long as the turn.
             Phase::Queued if overdue(turn.queued_at) => {
-                self.enqueue_now(QueueMessage::turn(key, turn.id)).await
+                self.enqueue_now(QueueMessage::Turn(key.turn(turn.id)))
+                    .await
             }
-            // Every worker may be busy, and this needs none.
+
             Phase::Executing if state.cancel_requested && state.lease_until <= now => {
                 self.try_to_end(key, state, Outcome::Cancelled).await?;
             }

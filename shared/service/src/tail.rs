@@ -128,6 +128,7 @@ mod tests {
             queued_at: Time(0),
             lost_workers: 0,
             handoffs: 0,
+            is_live: false,
         });
         page
     }

@@ -30,16 +30,18 @@ pub struct Change<'a> {
 pub struct AnswerItem(Item);
 
 impl Store {
+    /// `wait_seq` is the entry at which the turn waits for it.
     pub async fn answer_item(
         &self,
         key: SessionKey,
         call_id: &str,
         answer: &Answer,
+        wait_seq: u64,
     ) -> Result<AnswerItem> {
-        self.with_payload(key, Item::new(keys::answer(key, call_id)), answer)
-            .await
-            .map(AnswerItem)
+        let item = Item::new(keys::answer(key, call_id)).with("wait_seq", number(wait_seq));
+        self.with_payload(key, item, answer).await.map(AnswerItem)
     }
+
     pub fn change<'a>(
         &'a self,
         key: SessionKey,

@@ -32,6 +32,12 @@ pub struct StoredEntry {
     pub bytes: usize,
 }
 
+pub struct StoredAnswer {
+    pub answer: Answer,
+    /// The entry at which the turn waited for it. Format 1 did not keep that.
+    pub wait_seq: Option<u64>,
+}
+
 pub struct LogPage {
     pub entries: Vec<Entry>,
     /// Whether there are entries beyond these.
@@ -187,13 +193,14 @@ impl Store {
             .boxed()
     }
 
-    pub async fn answer(&self, key: SessionKey, call_id: &str) -> Result<Option<Answer>> {
+    pub async fn answer(&self, key: SessionKey, call_id: &str) -> Result<Option<StoredAnswer>> {
         let Some(item) = self.table.get(keys::answer(key, call_id)).await? else {
             return Ok(None);
         };
-        Ok(Some(serde_json::from_slice(
-            &self.payload_bytes(key, &item).await?,
-        )?))
+        Ok(Some(StoredAnswer {
+            answer: serde_json::from_slice(&self.payload_bytes(key, &item).await?)?,
+            wait_seq: Some(item.number("wait_seq") as u64).filter(|seq| *seq > 0),
+        }))
     }
 
     /// Gives a fork that nobody can see yet the files that its history names.

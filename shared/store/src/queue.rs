@@ -13,37 +13,49 @@ pub const MAX_DELAY: Duration = Duration::from_secs(900);
 
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// Sends up to ten messages of one kind, each after its delay.
+    /// Sends each message after its delay.
     async fn enqueue(&self, messages: &[(QueueMessage, Duration)]) -> Result<()>;
+}
+
+const BATCH: usize = 10;
+
+/// Each has consumers of its own, so that a backlog in one holds up no other.
+pub struct QueueUrls {
+    pub turns: String,
+    pub takeovers: String,
+    pub watchdogs: String,
+    pub webhooks: String,
+}
+
+impl QueueUrls {
+    fn of(&self, message: &QueueMessage) -> &str {
+        match message {
+            QueueMessage::Turn(_) | QueueMessage::Deleted { .. } => &self.turns,
+            QueueMessage::Takeover(_) => &self.takeovers,
+            QueueMessage::Watchdog(_) => &self.watchdogs,
+            QueueMessage::Webhook { .. } => &self.webhooks,
+        }
+    }
 }
 
 pub struct Sqs {
     config: aws_config::SdkConfig,
     client: std::sync::OnceLock<Client>,
-    turns_url: String,
-    webhooks_url: String,
+    urls: QueueUrls,
 }
 
 impl Sqs {
-    pub fn new(config: &aws_config::SdkConfig, turns_url: String, webhooks_url: String) -> Self {
+    pub fn new(config: &aws_config::SdkConfig, urls: QueueUrls) -> Self {
         Self {
             config: config.clone(),
             client: Default::default(),
-            turns_url,
-            webhooks_url,
+            urls,
         }
     }
-}
 
-#[async_trait]
-impl Queue for Sqs {
-    async fn enqueue(&self, messages: &[(QueueMessage, Duration)]) -> Result<()> {
-        let url = match messages.first() {
-            None => return Ok(()),
-            Some((QueueMessage::Webhook { .. }, _)) => &self.webhooks_url,
-            Some(_) => &self.turns_url,
-        };
-        let entries = messages
+    /// `batch` is not empty, and is all for one queue.
+    async fn send(&self, batch: &[(QueueMessage, Duration)]) -> Result<()> {
+        let entries = batch
             .iter()
             .enumerate()
             .filter_map(|(position, (message, delay))| {
@@ -59,9 +71,9 @@ impl Queue for Sqs {
             .client
             .get_or_init(|| Client::new(&self.config))
             .send_message_batch()
-            .queue_url(url);
+            .queue_url(self.urls.of(&batch[0].0))
+            .set_entries(Some(entries.collect()));
         match request
-            .set_entries(Some(entries.collect()))
             .send()
             .await
             .map_err(Error::unavailable)?
@@ -74,5 +86,17 @@ impl Queue for Sqs {
             ))),
             None => Ok(()),
         }
+    }
+}
+
+#[async_trait]
+impl Queue for Sqs {
+    async fn enqueue(&self, messages: &[(QueueMessage, Duration)]) -> Result<()> {
+        let sends: Vec<_> = messages
+            .chunk_by(|(one, _), (next, _)| self.urls.of(one) == self.urls.of(next))
+            .flat_map(|run| run.chunks(BATCH))
+            .map(|batch| self.send(batch))
+            .collect();
+        futures::future::join_all(sends).await.into_iter().collect()
     }
 }

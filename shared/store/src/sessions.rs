@@ -229,6 +229,15 @@ impl Store {
         Ok(serde_json::from_slice(&json)?)
     }
 
+    /// Moves the session up the listing by last write. Outside a transaction that costs half as much.
+    pub async fn touch(&self, key: SessionKey, state: &State) -> Result<()> {
+        let pointer = pointer(key, state.created_at, state.updated_at).to_key();
+        let write = Write::update(pointer, ", ord = :at")
+            .when("ord < :at")
+            .value(":at", number(state.updated_at.0));
+        self.table.write(write).await.map(drop)
+    }
+
     pub async fn relabel(&self, session: &Session, labels: &Labels) -> Result<Commit> {
         let version = session.labels_version();
         let config = Write::update(keys::config(session.key), ", labels = :labels, ver = :ver")

@@ -16,7 +16,7 @@ use myelin_domain::{
     time::Time,
 };
 use myelin_store::{Store, object_keys};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     nothing_lost,
@@ -26,7 +26,7 @@ use crate::{
     properties::assert_valid_prompt,
     world::{
         World,
-        client::Client,
+        client::{Client, Frame},
         dynamo::Life,
         sandbox::{Files, LEDGER},
     },
@@ -99,17 +99,26 @@ pub async fn check_webhooks(world: &World, owner: (ProjectId, WebhookId), lives:
     }
 }
 
-fn check_frames(turn: &Turn) {
-    assert!(turn.frames[0].is("user.message"));
-    assert_eq!(
-        turn.frames
-            .iter()
-            .filter(|frame| frame.is_terminal())
-            .count(),
-        1
+/// Both readers got the same whole events and the same text, however its deltas were cut.
+pub fn check_readers(turn: &Turn) {
+    let whole = |frames: &[Frame]| -> Vec<Value> {
+        let whole = frames.iter().filter(|frame| !frame.is_delta());
+        whole.map(|frame| frame.event.clone()).collect()
+    };
+    assert!(
+        whole(&turn.frames) == whole(&turn.polled),
+        "the log was rewritten, or a reader has a gap or a repeat: two readers of {} differ",
+        turn.id
     );
+    check_frames(&turn.frames);
+    check_frames(&turn.polled);
+}
+
+fn check_frames(frames: &[Frame]) {
+    assert!(frames[0].is("user.message"));
+    assert_eq!(frames.iter().filter(|frame| frame.is_terminal()).count(), 1);
     let mut fragments = HashMap::<&str, String>::new();
-    for event in turn.frames.iter().map(|frame| &frame.event) {
+    for event in frames.iter().map(|frame| &frame.event) {
         if let Some(of) = event["event_id"].as_str() {
             fragments
                 .entry(of)
@@ -120,6 +129,13 @@ fn check_frames(turn: &Turn) {
             assert!(
                 joined.as_deref() == event["content"].as_str(),
                 "the log was rewritten, or deltas do not add up to {event}"
+            );
+        } else if event["type"] == "turn.retrying" {
+            fragments.clear();
+        } else if event["type"] == "turn.completed" {
+            assert!(
+                fragments.is_empty(),
+                "the log was rewritten, or text was neither stored nor declared void"
             );
         }
     }
@@ -154,11 +170,10 @@ pub async fn check_session(world: &Arc<World>, project: ProjectId, key: &str, se
             .read(&session.id, &turn.id, &mut replay, usize::MAX)
             .await;
         assert!(
-            replay == turn.frames,
+            replay == turn.polled,
             "the log was rewritten, or a reader had a gap or a repeat, in {}",
             turn.id
         );
-        check_frames(turn);
     }
     let key = SessionKey {
         project,
@@ -343,6 +358,21 @@ pub async fn check(
     let mut counts = BTreeMap::from([
         ("snapshots".to_owned(), snapshots),
         ("turns".to_owned(), turns.len()),
+        (
+            "turns shown from memory".to_owned(),
+            turns
+                .iter()
+                .filter(|turn| turn.frames.iter().any(Frame::is_from_memory))
+                .count(),
+        ),
+        (
+            "live text voided".to_owned(),
+            turns
+                .iter()
+                .flat_map(|turn| &turn.frames)
+                .filter(|frame| frame.is("turn.retrying") && frame.is_from_memory())
+                .count(),
+        ),
         ("commands run".to_owned(), ran.len()),
     ]);
     for event in turns

@@ -2,9 +2,13 @@
 
 use crate::world::client::Frame;
 
+#[derive(Default)]
 pub struct Turn {
     pub id: String,
+    /// As its sender saw it, perhaps live.
     pub frames: Vec<Frame>,
+    /// As a second reader did, from the store alone.
+    pub polled: Vec<Frame>,
     pub denied: Vec<String>,
 }
 

@@ -13,7 +13,7 @@ use super::{
 use crate::world::{
     World,
     chance::{chance, millis},
-    client::{Client, Frame},
+    client::{Client, Connection, Frame, Read},
     dynamo::Life,
     model::{MISCONFIGURED, OBJECTIONABLE},
 };
@@ -24,6 +24,8 @@ pub struct Habits {
     pub cancels: f64,
     pub forks_early: f64,
     pub attaches: f64,
+    /// Of messages, and of answers: how many go to a `/stream` route.
+    pub streams: f64,
 }
 
 pub struct User {
@@ -202,12 +204,17 @@ impl User {
                 invariants::check_slots(&world, project).await;
             }
         };
-        let sent = tokio::select! {
+        let (frames, live) = tokio::select! {
             biased;
-            sent = self.idempotent(&path, &message) => sent,
+            sent = self.send(&path, &message) => sent,
             never = watch_slots => never,
         };
-        let id = sent["turn_id"].as_str().unwrap().to_owned();
+        let id = frames[0].event["turn_id"].as_str().unwrap().to_owned();
+        let turn = Turn {
+            id: id.clone(),
+            frames: if live.is_some() { frames } else { Vec::new() },
+            ..Turn::default()
+        };
         let early_fork = if forks {
             self.fork_at(session, None).await
         } else {
@@ -237,38 +244,77 @@ impl User {
             }
         };
         let second_reader = self.client.with_key(token["token"].as_str().unwrap());
-        let (turn, other, ()) = tokio::join!(
-            self.read(&self.client, session, &id, true),
-            self.read(&second_reader, session, &id, false),
+        let unread = Turn {
+            id: id.clone(),
+            ..Turn::default()
+        };
+        let (mut turn, other, ()) = tokio::join!(
+            self.read(&self.client, session, turn, live, true),
+            self.read(&second_reader, session, unread, None, false),
             cancel
         );
-        assert!(
-            turn.frames == other.frames,
-            "the log was rewritten, or a reader has a gap or a repeat: two readers of {id} differ"
-        );
+        turn.polled = other.frames;
+        invariants::check_readers(&turn);
         (turn, early_fork)
     }
 
-    async fn read(&self, client: &Client, session: &str, id: &str, answers: bool) -> Turn {
-        let mut turn = Turn {
-            id: id.to_owned(),
-            frames: Vec::new(),
-            denied: Vec::new(),
+    /// Gives the message's frame, and the stream that it came on if it was sent live.
+    async fn send(&mut self, path: &str, message: &Value) -> (Vec<Frame>, Option<Connection>) {
+        if !chance(self.habits.streams) {
+            let event = self.idempotent(path, message).await;
+            return (
+                vec![Frame {
+                    id: String::new(),
+                    event,
+                }],
+                None,
+            );
+        }
+        let key = self.unique();
+        let post = || self.client.live(&self.world, path, &key, message);
+        if chance(0.1) {
+            let _ = timeout(millis(0..60), post()).await;
+        }
+        let twin = async {
+            if chance(0.1) {
+                assert_eq!(self.client.call("POST", path, &key, message).await.0, 201);
+            }
         };
+        let first_frame = async {
+            let mut frames = Vec::new();
+            loop {
+                let mut connection = post().await.unwrap();
+                if connection.read(&mut frames, 1).await == Read::Enough {
+                    return (frames, Some(connection));
+                }
+            }
+        };
+        tokio::join!(biased; first_frame, twin).0
+    }
+
+    async fn read(
+        &self,
+        client: &Client,
+        session: &str,
+        mut turn: Turn,
+        mut live: Option<Connection>,
+        answers: bool,
+    ) -> Turn {
+        let id = &turn.id.clone();
         let mut answered = 0;
         while !turn.frames.last().is_some_and(Frame::is_terminal) {
-            let is_caught_up = client
-                .read(
-                    session,
-                    id,
-                    &mut turn.frames,
-                    if chance(0.5) {
-                        fastrand::usize(1..4)
-                    } else {
-                        usize::MAX
-                    },
-                )
-                .await;
+            let longest = if live.is_some() { 12 } else { 4 };
+            let most = if chance(0.5) {
+                fastrand::usize(1..longest)
+            } else {
+                usize::MAX
+            };
+            let is_caught_up = match live.take() {
+                Some(mut connection) => {
+                    connection.read(&mut turn.frames, most).await == Read::NoMore
+                }
+                None => client.read(session, id, &mut turn.frames, most).await,
+            };
             let waiting = turn
                 .frames
                 .last()
@@ -277,7 +323,7 @@ impl User {
             match waiting {
                 Some(waiting) if answers && answered < turn.frames.len() => {
                     answered = turn.frames.len();
-                    self.answer(session, &waiting, &mut turn.denied).await;
+                    live = self.answer(session, &waiting, &mut turn.denied).await;
                 }
                 Some(_) => sleep(millis(500..8000)).await,
                 None => assert!(
@@ -312,7 +358,14 @@ impl User {
     }
 
     /// One wait in twenty is left to expire. A 404 means that the turn was cancelled or expired first.
-    async fn answer(&self, session: &str, waiting: &Frame, denied: &mut Vec<String>) {
+    /// Gives the last answer's stream, if it has one.
+    async fn answer(
+        &self,
+        session: &str,
+        waiting: &Frame,
+        denied: &mut Vec<String>,
+    ) -> Option<Connection> {
+        let mut live = None;
         for call in waiting.event["calls"]
             .as_array()
             .unwrap()
@@ -335,13 +388,22 @@ impl User {
                     .then(|| call["call_id"].as_str().unwrap().to_owned()),
             );
             let path = format!("/{session}/{route}");
-            let first = self.client.call("POST", &path, "", &body).await.0;
+            live = None;
+            let first = if chance(self.habits.streams) {
+                let posted = self.client.live(&self.world, &path, "", &body).await;
+                let status = posted.as_ref().err().copied().unwrap_or(201);
+                live = posted.ok();
+                status
+            } else {
+                self.client.call("POST", &path, "", &body).await.0
+            };
             let repeat = self.client.call("POST", &path, "", &body).await.0;
             assert!(
                 matches!((first, repeat), (201, 201) | (404, 404)),
                 "an answer gave {first}, and its repeat {repeat}"
             );
         }
+        live
     }
 
     /// A fork that is given up half way must never show, and must be cleared away.

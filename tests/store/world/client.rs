@@ -1,10 +1,10 @@
 //! A client of the public API. Each request goes to one of several instances of the functions.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use axum::{
     Router,
-    body::Body,
+    body::{Body, BodyDataStream},
     http::{Request, Response},
 };
 use futures::StreamExt;
@@ -12,7 +12,7 @@ use myelin_service::Service;
 use serde_json::Value;
 use tower::ServiceExt;
 
-use super::chance::millis;
+use super::{World, chance::millis};
 
 #[derive(Clone)]
 pub struct Client {
@@ -29,6 +29,15 @@ pub struct Frame {
 impl Frame {
     pub fn is(&self, kind: &str) -> bool {
         self.event["type"] == kind
+    }
+
+    pub fn is_delta(&self) -> bool {
+        self.event.get("delta").is_some()
+    }
+
+    /// Whether it was shown before its text was stored.
+    pub fn is_from_memory(&self) -> bool {
+        self.id.matches('-').count() == 2
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -57,13 +66,7 @@ impl Client {
         }
     }
 
-    async fn request(
-        &self,
-        method: &str,
-        path: &str,
-        header: (&str, &str),
-        body: &Value,
-    ) -> Response<Body> {
+    fn build(&self, method: &str, path: &str, header: (&str, &str), body: &Value) -> Request<Body> {
         let request = Request::builder()
             .method(method)
             .uri(format!("/v1/sessions{path}"))
@@ -78,11 +81,48 @@ impl Client {
         } else {
             body.to_string().into()
         };
-        self.instances[fastrand::usize(..self.instances.len())]
-            .clone()
-            .oneshot(request.body(body).unwrap())
+        request.body(body).unwrap()
+    }
+
+    async fn request(
+        &self,
+        method: &str,
+        path: &str,
+        header: (&str, &str),
+        body: &Value,
+    ) -> Response<Body> {
+        let instance = self.instances[fastrand::usize(..self.instances.len())].clone();
+        instance
+            .oneshot(self.build(method, path, header, body))
             .await
             .unwrap()
+    }
+
+    /// Posts to `path`'s `/stream`, again for as long as the answer is to try again. An error is the status.
+    pub async fn live(
+        &self,
+        world: &Arc<World>,
+        path: &str,
+        idempotency_key: &str,
+        body: &Value,
+    ) -> Result<Connection, u16> {
+        loop {
+            let request = self.build(
+                "POST",
+                &format!("{path}/stream"),
+                ("idempotency-key", idempotency_key),
+                body,
+            );
+            match world
+                .invoke_live(request)
+                .await
+                .map(|reply| (reply.status().as_u16(), reply))
+            {
+                None | Some((503 | 429, _)) => tokio::time::sleep(millis(100..2000)).await,
+                Some((200, reply)) => return Ok(Connection::new(reply)),
+                Some((status, _)) => return Err(status),
+            }
+        }
     }
 
     /// `path` follows `/v1/sessions`.
@@ -141,7 +181,7 @@ impl Client {
             .last()
             .map(|frame| frame.id.clone())
             .unwrap_or_default();
-        let enough = frames.len().saturating_add(most);
+
         let path = format!("/{session}/events/stream?turn_id={turn}");
         let response = self
             .request("GET", &path, ("last-event-id", &cursor), &Value::Null)
@@ -150,24 +190,66 @@ impl Client {
             return false;
         }
         assert_eq!(response.status(), 200, "the stream of {session}");
-        let mut chunks = response.into_body().into_data_stream();
-        while let Some(chunk) = chunks.next().await {
-            for block in str::from_utf8(&chunk.unwrap()).unwrap().split("\n\n") {
-                let field = |name: &str| block.lines().find_map(|line| line.strip_prefix(name));
-                if let Some((id, data)) = field("id: ").zip(field("data: ")) {
-                    frames.push(Frame {
-                        id: id.to_owned(),
-                        event: serde_json::from_str(data).unwrap(),
-                    });
-                }
-                if let Some(retry) = field("retry: ") {
-                    return retry.len() > 4;
-                }
-                if frames.len() == enough {
-                    return false;
-                }
+        match Connection::new(response).read(frames, most).await {
+            Read::Enough | Read::ComeBack => false,
+            Read::NoMore => true,
+            Read::Broken => panic!("a stream closed without a retry time"),
+        }
+    }
+}
+
+pub struct Connection {
+    chunks: BodyDataStream,
+    blocks: VecDeque<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Read {
+    Enough,
+    ComeBack,
+    NoMore,
+    Broken,
+}
+
+impl Connection {
+    fn new(response: Response<Body>) -> Self {
+        Self {
+            chunks: response.into_body().into_data_stream(),
+            blocks: VecDeque::new(),
+        }
+    }
+
+    /// Adds at most `most` frames.
+    pub async fn read(&mut self, frames: &mut Vec<Frame>, most: usize) -> Read {
+        let enough = frames.len().saturating_add(most);
+        while frames.len() < enough {
+            let Some(block) = self.blocks.pop_front() else {
+                let Some(chunk) = self.chunks.next().await else {
+                    return Read::Broken;
+                };
+                self.blocks.extend(
+                    str::from_utf8(&chunk.unwrap())
+                        .unwrap()
+                        .split("\n\n")
+                        .map(str::to_owned),
+                );
+                continue;
+            };
+            let field = |name: &str| block.lines().find_map(|line| line.strip_prefix(name));
+            if let Some((id, data)) = field("id: ").zip(field("data: ")) {
+                frames.push(Frame {
+                    id: id.to_owned(),
+                    event: serde_json::from_str(data).unwrap(),
+                });
+            }
+            if let Some(retry) = field("retry: ") {
+                return if retry.len() > 4 {
+                    Read::NoMore
+                } else {
+                    Read::ComeBack
+                };
             }
         }
-        panic!("a stream closed without a retry time");
+        Read::Enough
     }
 }

@@ -1,0 +1,48 @@
+//! Setting a turn going, after a message or the last answer: in this process, or through the queue.
+
+use std::{sync::Arc, time::Duration};
+
+use myelin_domain::{config::Config, resource::QueueMessage};
+use myelin_store::{Change, Commit};
+
+use crate::{Here, Result, Run, Service, claim::Transition};
+
+impl Service {
+    /// Commits a transition that leaves a turn queued, with what `rest` adds to it, or says why it
+    /// did not commit. If the turn may run `here`, the same commit claims it.
+    pub(crate) async fn start(
+        self: &Arc<Self>,
+        transition: Transition<'_>,
+        config: Arc<Config>,
+        here: Option<&Here>,
+        rest: impl FnOnce(Change<'_>) -> Change<'_>,
+    ) -> Result<Result<Option<Run>, Commit>> {
+        let key = transition.key.turn(transition.entry.turn);
+        if let Some(here) = here.filter(|here| self.may_run(here, &config)) {
+            let claiming = transition.claiming(&config, true);
+            let claimed = self.commit_claim(claiming, None, config, rest).await?;
+            return Ok(claimed.map(|claim| Some(self.run_here(here, key, claim))));
+        }
+        let Transition {
+            before,
+            after,
+            entry,
+            ..
+        } = &transition;
+        let mut change = rest(self.store.change(key.session, before, after));
+        if !entry.records.is_empty() {
+            change = change.append(entry).touch();
+        }
+        let commit = change.commit().await?;
+        if commit != Commit::Done {
+            return Ok(Err(commit));
+        }
+        // The watchdog comes once the worker's first lease would have run out.
+        self.enqueue(&[
+            (QueueMessage::Turn(key), Duration::ZERO),
+            (QueueMessage::Watchdog(key), config.limits.lease()),
+        ])
+        .await;
+        Ok(Ok(None))
+    }
+}
