@@ -151,7 +151,8 @@ def test_sending_again_after_a_lost_reply_starts_one_turn(page, api):
 
     session = api.create_session()
     sign_in(page, api, session)
-    page.route("**/messages", lose_reply, times=1)
+    for path in ("**/messages/stream", "**/messages"):
+        page.route(path, lose_reply, times=1)
     send(page, "Only once")
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
     expect(outcomes(page)).to_have_text(["Completed"])

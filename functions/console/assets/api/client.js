@@ -15,9 +15,14 @@ export class ApiError extends Error {
     this.status = status;
   }
 
+  /** Whether the API was out of reach or failed, as opposed to refusing. */
+  get outage() {
+    return this.status === 0 || this.status >= 500;
+  }
+
   /** Whether the same request may succeed later. */
   get temporary() {
-    return this.status === 0 || this.status === 429 || this.status >= 500;
+    return this.outage || this.status === 429;
   }
 }
 

@@ -13,21 +13,33 @@ export function isTerminal(event) {
   return ["turn.completed", "turn.cancelled", "turn.failed"].includes(event.type);
 }
 
+/** @typedef {AsyncGenerator<{id?: string, data?: string, retry?: string}>} Frames */
+
 /**
  * The fields of each frame of an event stream. `EventSource` is no use here: it cannot send a key.
- * @param {Response} response
- * @returns {AsyncGenerator<{id?: string, data?: string, retry?: string}>}
+ * @param {Response} response @param {AbortSignal} signal Closes the stream, even one that was never read.
  */
-export async function* frames(response) {
-  const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
+export function frames(response, signal) {
+  const text = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream(), { signal });
+  return parse(text.getReader(), signal);
+}
+
+/** @param {ReadableStreamDefaultReader<string>} reader @param {AbortSignal} signal @returns {Frames} */
+async function* parse(reader, signal) {
   let rest = "";
-  for (;;) {
-    const chunk = await reader.read().catch(connectionLost);
-    if (chunk.done) return;
-    const blocks = (rest + chunk.value).split("\n\n");
-    rest = blocks.pop() ?? "";
-    for (const block of blocks) {
-      yield Object.fromEntries(block.split("\n").map((line) => line.split(/: ?(.*)/s, 2)));
+  try {
+    for (;;) {
+      const chunk = await reader.read().catch(connectionLost);
+      signal.throwIfAborted();
+      if (chunk.done) return;
+      const blocks = (rest + chunk.value).split("\n\n");
+      rest = blocks.pop() ?? "";
+      for (const block of blocks) {
+        yield Object.fromEntries(block.split("\n").map((line) => line.split(/: ?(.*)/s, 2)));
+      }
     }
+  } finally {
+    // For a caller that stops early. A stream that broke refuses, having reported its error above.
+    reader.cancel().catch(() => {});
   }
 }

@@ -1,8 +1,12 @@
-// One session's events, each handed over once and in order: history from the list, the open turn from the stream.
+// One session's events, each handed over once and in order: history from the list, the open turn from a stream.
+// That stream is the reply to what this tab sent, if there is one, and otherwise the session's own.
 
+/** @import { Options } from "./client.js" */
+/** @import { Frames } from "./events.js" */
 /** @import { Delta, Page, SessionEvent } from "./types.js" */
 import { ApiError, api, request } from "./client.js";
 import { frames, isDelta, isTerminal } from "./events.js";
+import { send } from "./send.js";
 
 const PAGE_SIZE = 100;
 /** A check for news mostly finds none, so it asks for little. */
@@ -12,6 +16,7 @@ const POLL_MS = 5000;
 const RECONNECT_MS = 1000;
 
 export class SessionLog {
+  #sessionId;
   #path;
   #signal;
   /** The newest whole event handed over. @type {SessionEvent | undefined} */
@@ -24,13 +29,18 @@ export class SessionLog {
   #olderCursor = null;
   /** Aborted to cut a pause short. */
   #alarm = new AbortController();
+  /** Aborted to give up what is being read, or is about to be. */
+  #reading = new AbortController();
+  /** What to read next, in place of the session's stream. @type {Promise<Frames | null> | null} */
+  #reply = null;
 
   /** @param {string} sessionId @param {AbortSignal} signal */
   constructor(sessionId, signal) {
+    this.#sessionId = sessionId;
     this.#path = `sessions/${sessionId}/events`;
     this.#signal = signal;
     document.addEventListener("visibilitychange", () => this.wake(), { signal });
-    signal.addEventListener("abort", () => this.wake());
+    signal.addEventListener("abort", () => this.#interrupt());
   }
 
   get hasOlder() {
@@ -39,13 +49,33 @@ export class SessionLog {
 
   /** The newest page on the first call, then the one before it each time; oldest event first. */
   async older() {
-    const page = await this.#page(this.#olderCursor, PAGE_SIZE);
+    const page = await this.#page(this.#olderCursor, PAGE_SIZE, this.#signal);
     this.#olderCursor = page.meta.next_cursor;
     this.#newest ??= page.items[0];
     return page.items.reverse();
   }
 
-  /** Looks for news now. To be called after sending, answering or cancelling. */
+  /** Sends a message or an answer, and goes on from its reply. @param {string} route @param {Options} options */
+  async send(route, options) {
+    const reply = send(this.#sessionId, route, options);
+    this.adopt(reply);
+    const { signal } = this.#reading;
+    await reply;
+    // Of two answers under way at once only the later reply is read, but either may have resumed the turn.
+    if (signal.aborted) this.wake();
+  }
+
+  /**
+   * Hands over nothing more until this reply has come or failed, and then reads it.
+   * @param {Promise<Response | null>} reply
+   */
+  adopt(reply) {
+    this.#interrupt();
+    const { signal } = this.#reading;
+    this.#reply = reply.then((response) => response && frames(response, signal)).catch(() => null);
+  }
+
+  /** Looks for news now. To be called after cancelling. */
   wake() {
     this.#alarm.abort();
   }
@@ -59,11 +89,12 @@ export class SessionLog {
     let pause = this.#openTurn ? 0 : POLL_MS;
     for (;;) {
       await this.#pause(pause);
+      const { signal } = this.#reading;
       try {
-        if (!this.#openTurn) (await this.#news()).forEach((event) => this.#accept(event, onEvent));
-        pause = this.#openTurn ? await this.#stream(onEvent, () => onConnection(true)) : POLL_MS;
+        pause = await this.#look(onEvent, () => onConnection(true), signal);
         onConnection(true);
       } catch (error) {
+        if (signal.aborted) continue;
         if (!(error instanceof ApiError && error.temporary)) throw error;
         onConnection(false);
         pause = error.status === 0 ? RECONNECT_MS : POLL_MS;
@@ -75,17 +106,46 @@ export class SessionLog {
     return this.#newest && !isTerminal(this.#newest) ? this.#newest.turn_id : null;
   }
 
-  /** @param {string | null} cursor @param {number} limit @returns {Promise<Page<SessionEvent>>} */
-  #page(cursor, limit) {
-    return api("GET", this.#path, { query: { order: "desc", limit, cursor }, signal: this.#signal });
+  /** Closes whatever is open, and has `follow` start afresh. */
+  #interrupt() {
+    this.#reading.abort();
+    if (!this.#signal.aborted) this.#reading = new AbortController();
+    this.wake();
   }
 
-  /** The whole events after `#newest`, oldest first. */
-  async #news() {
+  /**
+   * Hands over what has happened, and then the open turn for as long as one stream lasts.
+   * @param {(event: SessionEvent) => void} onEvent @param {() => void} onOpen @param {AbortSignal} signal
+   * @returns {Promise<number>} How long to pause before looking again.
+   */
+  async #look(onEvent, onOpen, signal) {
+    const expected = this.#reply;
+    this.#reply = null;
+    const reply = await expected;
+    if (reply) {
+      onOpen();
+      return this.#read(reply, onEvent, (first) => this.#join(first, onEvent, signal));
+    }
+    if (!this.#openTurn) (await this.#news(signal)).forEach((event) => this.#accept(event, onEvent));
+    if (!this.#openTurn) return POLL_MS;
+    if (!this.#streamCursor) this.#replayed = [];
+    const query = this.#streamCursor ? { after: this.#streamCursor } : { turn_id: this.#openTurn };
+    const response = await request("GET", `${this.#path}/stream`, { query, signal });
+    onOpen();
+    return this.#read(frames(response, signal), onEvent);
+  }
+
+  /** @param {string | null} cursor @param {number} limit @param {AbortSignal} signal @returns {Promise<Page<SessionEvent>>} */
+  #page(cursor, limit, signal) {
+    return api("GET", this.#path, { query: { order: "desc", limit, cursor }, signal });
+  }
+
+  /** The whole events after `#newest`, oldest first. @param {AbortSignal} signal */
+  async #news(signal) {
     const news = [];
     let cursor = null;
     do {
-      const page = await this.#page(cursor, cursor ? PAGE_SIZE : NEWS_PAGE_SIZE);
+      const page = await this.#page(cursor, cursor ? PAGE_SIZE : NEWS_PAGE_SIZE, signal);
       for (const event of page.items) {
         if (event.id === this.#newest?.id) return news.reverse();
         news.push(event);
@@ -96,21 +156,42 @@ export class SessionLog {
   }
 
   /**
-   * Reads the open turn's stream until it closes.
-   * @param {(event: SessionEvent) => void} onEvent @param {() => void} onOpen
+   * Brings the log to where a reply starts.
+   * @param {SessionEvent} first @param {(event: SessionEvent) => void} onEvent @param {AbortSignal} signal
+   * @returns {Promise<boolean>} False if the log is past it, as when a message was sent again.
+   */
+  async #join(first, onEvent, signal) {
+    if (first.type !== "user.message") {
+      // An answer's reply follows its `turn.waiting`, and a question is only asked while that is the newest event.
+      this.#replayed = null;
+    } else if (first.turn_id === this.#openTurn && !this.#streamCursor) {
+      this.#replayed = [];
+    } else {
+      // Other clients may have had turns since the last look.
+      const news = await this.#news(signal);
+      const start = news.findIndex((event) => event.id === first.id);
+      if (start < 0) return false;
+      news.slice(0, start).forEach((event) => this.#accept(event, onEvent));
+      this.#replayed = null;
+    }
+    return true;
+  }
+
+  /**
+   * Reads a stream until it closes.
+   * @param {Frames} stream @param {(event: SessionEvent) => void} onEvent
+   * @param {(first: SessionEvent) => Promise<boolean>} [join] Says whether the stream is of use.
    * @returns {Promise<number>} How long to pause before looking again.
    */
-  async #stream(onEvent, onOpen) {
-    if (!this.#streamCursor) this.#replayed = [];
-    const query = this.#streamCursor ? { after: this.#streamCursor } : { turn_id: this.#openTurn };
-    const response = await request("GET", `${this.#path}/stream`, { query, signal: this.#signal });
-    onOpen();
+  async #read(stream, onEvent, join) {
     let retry = RECONNECT_MS;
-    for await (const frame of frames(response)) {
+    for await (const frame of stream) {
       if (frame.retry) retry = Number(frame.retry);
       if (!frame.data) continue;
-      this.#streamCursor = frame.id;
       const event = JSON.parse(frame.data);
+      if (join && !(await join(event))) return 0;
+      join = undefined;
+      this.#streamCursor = frame.id;
       if (this.#replayed) this.#replay(event, this.#replayed, onEvent);
       else this.#accept(event, onEvent);
     }

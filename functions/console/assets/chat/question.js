@@ -1,13 +1,15 @@
 // A card that asks for what a waiting call needs: an approval, or the result of a tool that the client runs.
 
 /** @import { EventOf, PendingCall } from "../api/types.js" */
-import { api } from "../api/client.js";
 import { h } from "../lib/dom.js";
 import { choice, field, form } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
 import { toolInput } from "./tool-call.js";
 
-/** @typedef {(path: string, body: object, label: string) => Promise<void>} Answer */
+/**
+ * @typedef {(route: string, body: object, label: string) => Promise<void>} Answer
+ * @typedef {{answer: (route: string, body: object) => Promise<void>, answered: () => void}} QuestionActions
+ */
 
 /** @param {Answer} answer */
 function approvalForm(answer) {
@@ -34,9 +36,9 @@ function resultForm(answer) {
 
 /**
  * @param {string} sessionId @param {PendingCall} pending
- * @param {EventOf<"agent.tool_call">} call @param {() => void} onAnswer
+ * @param {EventOf<"agent.tool_call">} call @param {QuestionActions} actions
  */
-export function question(sessionId, { call_id, needs }, call, onAnswer) {
+export function question(sessionId, { call_id, needs }, call, actions) {
   // Answers are not events, so the tab remembers its own across a reload.
   const item = `myelin.answer.${sessionId}.${call.id}.${needs}`;
   const title = needs === "approval" ? `Allow ${call.name}?` : `${call.name} is waiting for your result`;
@@ -55,11 +57,11 @@ export function question(sessionId, { call_id, needs }, call, onAnswer) {
   }
 
   /** @type {Answer} */
-  async function answer(path, body, label) {
-    await api("POST", `sessions/${sessionId}/${path}`, { body: { call_id, ...body } });
+  async function answer(route, body, label) {
+    await actions.answer(route, { call_id, ...body });
     sessionStorage.setItem(item, label);
     paint();
-    onAnswer();
+    actions.answered();
   }
 
   paint();

@@ -1,6 +1,7 @@
 // Turns a session's events into the conversation on screen.
 
 /** @import { EventOf, SessionEvent } from "../api/types.js" */
+/** @import { QuestionActions } from "./question.js" */
 import { isDelta, isTerminal } from "../api/events.js";
 import { h } from "../lib/dom.js";
 import { dateTime } from "../lib/format.js";
@@ -25,7 +26,7 @@ export class Transcript {
   #endedTurns = new Set();
   #questions = h("div", { class: "questions" });
 
-  /** @param {string} sessionId @param {{fork: (eventId: string) => void, answered: () => void}} actions */
+  /** @param {string} sessionId @param {QuestionActions & {fork: (eventId: string) => void}} actions */
   constructor(sessionId, actions) {
     this.#sessionId = sessionId;
     this.#actions = actions;
@@ -84,7 +85,7 @@ export class Transcript {
   #ask(event) {
     for (const pending of event.calls) {
       const { call } = this.#call(event.turn_id, pending.call_id);
-      if (call) this.#questions.append(question(this.#sessionId, pending, call, this.#actions.answered));
+      if (call) this.#questions.append(question(this.#sessionId, pending, call, this.#actions));
     }
     this.element.append(this.#questions);
   }

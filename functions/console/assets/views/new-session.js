@@ -3,9 +3,11 @@
 /** @import { McpServer, Model, Session } from "../api/types.js" */
 /** @import { Context, View } from "./view.js" */
 import { api, emptyIfForbidden, listAll } from "../api/client.js";
+import { send } from "../api/send.js";
 import { Composer } from "../chat/composer.js";
 import { fold, h } from "../lib/dom.js";
 import { checkboxes, choice, field, parsePairs } from "../lib/forms.js";
+import { openNewSession } from "./session.js";
 
 /** @param {Model[]} models @param {McpServer[]} servers */
 function settingsForm(models, servers) {
@@ -63,8 +65,9 @@ export async function newSessionView({ signal, sessions, setHeader }) {
       const body = settings.value();
       const session = made.get(JSON.stringify(body)) ?? (await api("POST", "sessions", { body }));
       made.set(JSON.stringify(body), session);
-      await api("POST", `sessions/${session.id}/messages`, { body: message, headers });
-      if (!signal.aborted) location.hash = `#/sessions/${session.id}`;
+      const reply = await send(session.id, "messages", { body: message, headers });
+      if (signal.aborted) reply?.body?.cancel();
+      else openNewSession(session.id, reply);
       sessions.showNewest();
     },
   });

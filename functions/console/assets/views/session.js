@@ -14,6 +14,15 @@ import { titleOf } from "../lib/format.js";
 import { iconButton } from "../lib/icons.js";
 import { deleteSession, forkSession, renameSession, showDetails } from "./session-dialogs.js";
 
+/** By session, the reply to a first message, until that session's view takes it. @type {Map<string, Response>} */
+const firstReplies = new Map();
+
+/** Goes to a session whose first message was just sent. @param {string} id @param {Response | null} reply */
+export function openNewSession(id, reply) {
+  if (reply) firstReplies.set(id, reply);
+  location.hash = `#/sessions/${id}`;
+}
+
 /** Keeps the top bar and the sidebar in step with the session. @param {Context} context @param {Session} session */
 function sessionHeader({ signal, sessions, setHeader }, session) {
   const actions = [
@@ -53,23 +62,25 @@ function sessionHeader({ signal, sessions, setHeader }, session) {
 export async function sessionView(context, id) {
   const { signal } = context;
   const log = new SessionLog(id, signal);
+  const firstReply = firstReplies.get(id);
+  if (firstReply) log.adopt(Promise.resolve(firstReply));
+  firstReplies.delete(id);
   const [session, history] = await Promise.all([api("GET", `sessions/${id}`, { signal }), log.older()]);
   const header = sessionHeader(context, session);
   const status = new TurnStatus();
   const transcript = new Transcript(id, {
     fork: header.fork,
+    answer: (route, body) => log.send(route, { body }),
     answered() {
       status.update({ asking: transcript.isAsking });
       composer.focus();
-      log.wake();
     },
   });
   const conversation = scroller(log, transcript, status.element, signal);
   const composer = new Composer(id, {
     async send(message, headers) {
-      await api("POST", `sessions/${id}/messages`, { body: message, headers });
+      await log.send("messages", { body: message, headers });
       conversation.toEnd();
-      log.wake();
     },
     async stop() {
       status.update({ stopping: true });
