@@ -7,7 +7,7 @@ the raw reply. Its named methods assert success and return what the test needs n
 
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -118,6 +118,16 @@ class Client(httpx.Client):
         with self.stream("GET", path, params=params, headers=headers) as response:
             assert response.status_code == 200, response.read()
             yield Stream(response)
+
+    @contextmanager
+    def live(self, session: str, route: str, body: Json, headers: dict[str, str] | None = None) -> Iterator[Stream]:
+        """Posts to the `/stream` form of `messages`, `tool_results` or `approvals`."""
+        with self.stream("POST", f"/v1/sessions/{session}/{route}/stream", json=body, headers=headers) as response:
+            assert response.status_code == 200, response.read()
+            yield Stream(response)
+
+    def send_live(self, session: str, content: str = "Hello") -> AbstractContextManager[Stream]:
+        return self.live(session, "messages", {"content": content})
 
     def finish(self, session: str) -> Turn:
         """Follows the latest turn until it ends or waits for the client."""

@@ -1,7 +1,7 @@
 """A reader of server-sent events that keeps comments and `retry:` as well as frames."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import httpx
@@ -20,6 +20,24 @@ class Frame:
     @property
     def is_delta(self) -> bool:
         return self.event.endswith(".delta")
+
+
+RESUME_MS = 250
+"""The last `retry:` of a stream that closes in mid-turn."""
+IDLE_MS = 86_400_000
+"""The last `retry:` of a stream that has nothing more to wait for."""
+
+
+def whole(frames: Iterable[Frame]) -> list[Json]:
+    return [frame.data for frame in frames if not frame.is_delta]
+
+
+def written(frames: Iterable[Frame]) -> dict[str, str]:
+    """The text of the deltas, by the id of the whole event that they lead to."""
+    texts: dict[str, str] = {}
+    for delta in (frame.data for frame in frames if frame.is_delta):
+        texts[delta["event_id"]] = texts.get(delta["event_id"], "") + delta["delta"]
+    return texts
 
 
 class Stream:
@@ -43,6 +61,13 @@ class Stream:
             if frame.event in types:
                 return frame
         raise AssertionError(f"no {types} among {[frame.data for frame in self.frames][-10:]}")
+
+    def until_written(self, words: str) -> Frame:
+        """Reads up to the delta after which some event's text ends with `words`."""
+        for frame in self:
+            if frame.is_delta and written(self.frames)[frame.data["event_id"]].endswith(words):
+                return frame
+        raise AssertionError(f"no {words!r} in {written(self.frames)}")
 
     def drain(self) -> list[Frame]:
         """Reads until the server closes, and returns all frames since the start."""
