@@ -4,10 +4,11 @@ import asyncio
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from aiohttp import ClientSession
+from aiohttp import ClientError, ClientSession
 
 from bench.model import CHUNK, Script
 from bench.report import WrongResult, now, require
@@ -20,16 +21,20 @@ class Turn:
     session: str
     script: Script
     id: str = ""
+    idempotency_key: str = ""
     began: float = field(default_factory=now)
     ended: float = 0
     numbers: list[int] = field(default_factory=list)
     lags: list[float] = field(default_factory=list)
+    deliveries: list[float] = field(default_factory=list)
+    """When each piece of text arrived, which may be many chunks."""
     events: list[str] = field(default_factory=list)
     first_text: float = 0
     speaking: asyncio.Event = field(default_factory=asyncio.Event)
 
     def receive(self, text: str) -> None:
         arrived = now()
+        self.deliveries.append(arrived)
         for number, left in CHUNK.findall(text):
             self.numbers.append(int(number))
             self.lags.append(arrived - float(left))
@@ -43,6 +48,9 @@ class Turn:
     @property
     def intact(self) -> bool:
         return self.numbers == list(range(self.script.chunks))
+
+    def require_intact(self) -> None:
+        require(self.intact, f"{len(self.numbers)} of {self.script.chunks} chunks arrived, then {self.events[-1:]}")
 
 
 class Client(ABC):
@@ -60,11 +68,16 @@ class Client(ABC):
     @abstractmethod
     async def cancel(self, turn: Turn) -> None: ...
 
+    async def run_until_broken(self, turn: Turn) -> None:
+        """For a turn whose server will be killed."""
+        with suppress(ClientError):
+            await self.run(turn)
+
     async def turn(self, script: Script, session: str = "") -> Turn:
         """A whole turn, in a new session unless one is given."""
         turn = Turn(session or await self.create_session(), script)
         await self.run(turn)
-        require(turn.intact, f"{len(turn.numbers)} of {script.chunks} chunks arrived, then {turn.events[-1:]}")
+        turn.require_intact()
         return turn
 
     async def call(self, method: str, path: str, body: object = None, **options: Any) -> Any:
@@ -78,7 +91,8 @@ class Client(ABC):
 
     async def frames(self, method: str, path: str, **options: Any) -> AsyncGenerator[tuple[str, bytes]]:
         """The name and data of each server-sent event. Every server here writes data on one line."""
-        async with self.http.request(method, self.origin + path, headers=self.headers, **options) as reply:
+        options.setdefault("headers", self.headers)
+        async with self.http.request(method, self.origin + path, **options) as reply:
             require(reply.ok, f"{method} {path} gave {reply.status}")
             name, unfinished = "", b""
             async for received in reply.content.iter_any():

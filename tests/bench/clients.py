@@ -1,19 +1,31 @@
 """Each server's own API, behind `Client`."""
 
+import copy
 import json
-from typing import Any
+from collections.abc import AsyncIterator
+from typing import Any, Self
 
 from bench.client import Client, Turn
+from bench.model import Script
 from bench.report import require
 
 # Limits stay on, and are counted; they are only set too high to refuse anything.
 PROJECT = {"name": "bench", "max_running_turns": 1000, "writes_per_minute": 1_000_000, "max_open_streams": 1000}
+CLIENT_TOOL = {"name": "lookup", "description": "Runs in the client.", "input_schema": {"type": "object"}}
 
 
 class MyelinClient(Client):
     admin: dict[str, str]
     project = ""
     key = ""
+    is_live = False
+    """Whether `run` and `answer` post and stream in one request."""
+
+    def live(self) -> Self:
+        """The same project, through the `/stream` routes."""
+        client = copy.copy(self)
+        client.is_live = True
+        return client
 
     async def sign_in(self, admin_key: str) -> None:
         """Acts as a new project from now on."""
@@ -25,12 +37,18 @@ class MyelinClient(Client):
     async def create_session(self, model: str = "bench", **settings: object) -> str:
         return (await self.call("POST", "/v1/sessions", {"model_id": model, **settings}))["id"]
 
-    async def send(self, turn: Turn) -> None:
-        message = await self.call("POST", f"/v1/sessions/{turn.session}/messages", {"content": str(turn.script)})
-        turn.id = message["turn_id"]
+    def message(self, turn: Turn) -> dict[str, Any]:
+        """The body and headers that send the turn's script."""
+        once = {"idempotency-key": turn.idempotency_key} if turn.idempotency_key else {}
+        return {"json": {"content": str(turn.script)}, "headers": self.headers | once}
 
-    async def watch(self, turn: Turn) -> None:
-        async for name, data in self.frames("GET", f"/v1/sessions/{turn.session}/events/stream"):
+    async def send(self, turn: Turn) -> None:
+        message = self.message(turn)
+        sent = await self.call("POST", f"/v1/sessions/{turn.session}/messages", message.pop("json"), **message)
+        turn.id = sent["turn_id"]
+
+    async def read(self, turn: Turn, frames: AsyncIterator[tuple[str, bytes]]) -> None:
+        async for name, data in frames:
             if name == "agent.message.delta":
                 turn.receive(json.loads(data)["delta"])
                 continue
@@ -38,9 +56,32 @@ class MyelinClient(Client):
             if name in ("turn.completed", "turn.cancelled", "turn.failed"):
                 turn.end()
 
+    async def watch(self, turn: Turn) -> None:
+        await self.read(turn, self.frames("GET", f"/v1/sessions/{turn.session}/events/stream"))
+
     async def run(self, turn: Turn) -> None:
-        await self.send(turn)
-        await self.watch(turn)
+        if self.is_live:
+            path = f"/v1/sessions/{turn.session}/messages/stream"
+            await self.read(turn, self.frames("POST", path, **self.message(turn)))
+        else:
+            await self.send(turn)
+            await self.watch(turn)
+
+    async def waiting_call(self, session: str, script: Script) -> str:
+        """Runs a turn until it waits for the client, and returns the id of its first call."""
+        await self.run(Turn(session, script))
+        events = {name: data async for name, data in self.frames("GET", f"/v1/sessions/{session}/events/stream")}
+        return json.loads(events["turn.waiting"])["calls"][0]["call_id"]
+
+    async def answer(self, turn: Turn, route: str, body: object) -> None:
+        """Answers the only call that the turn waits for, and reads the rest of it."""
+        path = f"/v1/sessions/{turn.session}/{route}"
+        if self.is_live:
+            await self.read(turn, self.frames("POST", f"{path}/stream", json=body))
+        else:
+            await self.call("POST", path, body)
+            await self.watch(turn)
+        require("turn.completed" in turn.events, f"the turn did not resume: {turn.events}")
 
     async def cancel(self, turn: Turn) -> None:
         await self.call("POST", f"/v1/sessions/{turn.session}/cancel")

@@ -12,8 +12,8 @@ from bench.servers import Bench, Server, myelin, peer
 
 SERVERS: dict[str, Callable[[Bench], AbstractAsyncContextManager[Server[Any]]]] = {
     "myelin": myelin,
+    "myelin-live": lambda bench: myelin(bench, "--polled", live=True),
     "myelin-polled": lambda bench: myelin(bench, "--polled"),
-    "myelin-eager": lambda bench: myelin(bench, settings="delta_interval_ms = 0"),
     "agno": lambda bench: peer(bench, "agno", durable=False),
     "agno-queue": lambda bench: peer(bench, "agno", durable=True),
     "aegra": lambda bench: peer(bench, "aegra", durable=False),
@@ -48,6 +48,9 @@ class Target(NamedTuple):
 
 
 TARGETS = [
+    Target("myelin-live", LAG, ALL_PEERS, 1 / 2),
+    Target("myelin-live", FIRST_TOKEN, ALL_PEERS, 1 / 4),
+    Target("myelin-live", LOAD_CPU, ALL_PEERS, 1 / 20),
     Target("myelin", LOAD_CPU, ALL_PEERS, 1 / 10),
     Target("myelin", THROUGHPUT, ALL_PEERS, 8),
     Target("myelin", FIRST_TOKEN, ALL_PEERS, 1 / 2),
@@ -55,7 +58,7 @@ TARGETS = [
     Target("myelin-polled", FIRST_TOKEN, DURABLE_PEERS, 1),
     Target("myelin-polled", WHOLE_TURN, DURABLE_PEERS, 1),
     Target("myelin", PACED_CPU, ALL_PEERS, 1 / 3),
-    Target("myelin-eager", LAG, ALL_PEERS, 1),
+    Target("myelin", LAG, ALL_PEERS, 1),
     Target("myelin", CREATE, ALL_PEERS, 1 / 2),
     Target("myelin", START, ALL_PEERS, 1 / 20),
     Target("myelin", IDLE, ALL_PEERS, 1 / 4),
@@ -134,13 +137,17 @@ async def cancelling(bench: Bench, client: Client, rounds: int) -> Figures:
     return figures
 
 
+def to_best_peer(results: dict[str, Figures], server: str, figure: str, peers: Sequence[str] = ALL_PEERS) -> float:
+    best = max if figure == THROUGHPUT else min
+    return results[server][figure] / best(results[name][figure] for name in peers if name in results)
+
+
 def against_targets(results: dict[str, Figures]) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
     for server, figure, peers, limit in TARGETS:
-        theirs = [results[name][figure] for name in peers if name in results]
-        if server in results and theirs:
+        if server in results and results.keys() & peers:
             more_is_better = figure == THROUGHPUT
-            ratio = results[server][figure] / (max(theirs) if more_is_better else min(theirs))
+            ratio = to_best_peer(results, server, figure, peers)
             wanted = f"{'at least' if more_is_better else 'at most'} {limit:.2g}x"
             best = "best durable peer" if peers == DURABLE_PEERS else "best peer"
             met = ratio >= limit if more_is_better else ratio <= limit
@@ -170,6 +177,11 @@ async def compare(bench: Bench) -> None:
         ["", *results],
         [[figure, *(result[figure] for result in results.values())] for figure in figures],
         f"Medians in milliseconds unless marked. A paced turn is 200 chunks, {PACE_MS} ms apart. "
-        "`myelin-polled` has no in-process wake-ups, as on Lambda; `myelin-eager` has `delta_interval_ms = 0`.",
+        "`myelin-live` and `myelin-polled` have no in-process wake-ups, as on Lambda. `myelin-live` sends and streams "
+        "in one request; `myelin` and `myelin-polled` queue the turn, and then open its stream.",
     )
+    ours = [name for name in results if name not in ALL_PEERS]
+    if ours and results.keys() & ALL_PEERS:
+        ratios = [[figure, *(f"{to_best_peer(results, name, figure):.3g}x" for name in ours)] for figure in figures]
+        table("Against the best peer", ["", *ours], ratios, "Less is better, except for turns a second.")
     table("Against the targets", ["", "Server", "Measured", "Target", ""], against_targets(results))

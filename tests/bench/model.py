@@ -30,7 +30,7 @@ class Script:
     """`steps` replies of `calls` tool calls each, then an answer of `chunks` pieces, `pause_ms` apart."""
 
     chunks: int = 200
-    pause_ms: int = 0
+    pause_ms: float = 0
     steps: int = 0
     calls: int = 1
     tool: str = "bash"

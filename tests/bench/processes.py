@@ -103,8 +103,11 @@ class Child:
             try:
                 self.process.wait(15)
             except psutil.TimeoutExpired:
-                os.killpg(self.process.pid, signal.SIGKILL)
-                self.process.wait()
+                self.kill()
+
+    def kill(self) -> None:
+        os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
 
     def peak_mib(self) -> float:
         """Of the main process alone."""

@@ -1,5 +1,6 @@
 """Starts the servers under test, each with its own stores and folder, in front of the scripted model."""
 
+import asyncio
 import secrets
 import shutil
 import sys
@@ -17,7 +18,7 @@ from bench.client import Client
 from bench.clients import AegraClient, AgnoClient, AgnoQueueClient, MyelinClient
 from bench.model import Call, Request, Script
 from bench.processes import BINARIES, ROOT, Child, stopping, unused_port
-from bench.report import now
+from bench.report import now, require
 
 ADMIN_KEY = secrets.token_hex(32)
 PEERS = Path(__file__).with_name("peers")
@@ -47,6 +48,14 @@ class Bench:
     async def model_requests(self, script: Script) -> list[Request]:
         async with self.http.get(f"{self.model_origin}/requests/{script.name}") as reply:
             return [Request(**request) for request in await reply.json()]
+
+    async def model_request(self, script: Script, index: int = 0, finished: bool = False) -> Request:
+        """Waits for one of the script's requests to arrive, or to be answered in full. It asks only the model."""
+        async with asyncio.timeout(60 + script.chunks * script.pause_ms / 1000):
+            while not (found := (await self.model_requests(script))[index:]) or (finished and not found[0].ended):
+                await asyncio.sleep(0.1)
+        require(found[0].finished or not finished, "the model was hung up on")
+        return found[0]
 
     async def calling(self, calls: Sequence[Call], chunks: int = 1) -> Script:
         """A script that makes these calls in one step, and then answers."""
@@ -121,11 +130,14 @@ class Server[C: Client]:
 
 
 @asynccontextmanager
-async def myelin(bench: Bench, *flags: str, settings: str = "") -> AsyncIterator[Server[MyelinClient]]:
+async def myelin(
+    bench: Bench, *flags: str, settings: str = "", live: bool = False
+) -> AsyncIterator[Server[MyelinClient]]:
     folder, port = bench.folder("myelin"), unused_port()
     (folder / "myelin.toml").write_text(bench.configuration(settings))
     command = [BINARIES / "myelin", "serve", "--port", port, "--data", "data", "--config", "myelin.toml", *flags]
     client = MyelinClient(bench.http, f"http://127.0.0.1:{port}")
+    client.is_live = live
     server = Server(client, port, lambda: Child(command, folder, {"MYELIN_ADMIN_KEY": ADMIN_KEY}))
     async with server.running():
         await client.sign_in(ADMIN_KEY)
