@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 from aiohttp import ClientSession, ClientTimeout, TCPConnector
 
-from bench import bill, cold_start, compare, content, growth, history, routes, sandbox
+from bench import bill, cold_start, compare, content, growth, history, live, restart, round_trips, routes, sandbox
 from bench.report import now, progress
 from bench.servers import Bench, scripted_model
 
@@ -33,7 +33,9 @@ PARTS = {
     "soak": growth.soak,
     "routes": routes.routes,
     "cold-start": cold_start.cold_start,
-    "round-trips": bill.round_trips,
+    "restart": restart.restart,
+    "live": live.live,
+    "round-trips": round_trips.round_trips,
     "bill": bill.bill,
     "long-session-reads": bill.long_session_reads,
     "history": history.history,
@@ -54,6 +56,7 @@ SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
         2,
         "routes: turns in a session, and files, skills, MCP servers and keys; five times as many sessions",
     ),
+    "long-reply": (20_000, 2000, "routes and live: chunks in a long reply"),
     "bill-seconds": (60, 5, "bill: the length of the streaming turns"),
     "history-turns": ([5, 50], [1, 2], "history: the two counts of turns"),
     "samples": (12, 2, "history: one-word turns measured after each count"),

@@ -133,7 +133,7 @@ async def peak_of(stack: Lambdas, function: str) -> float:
 
 
 def follows_the_clock(call: Json) -> bool:
-    """The worker's cancel polls, heartbeats and watchdogs, and the refreshing of cached projects and settings."""
+    """The worker's cancel polls and heartbeats, and the refreshing of cached projects and settings."""
     key = call["key"]
     is_lease = call["function"] == "worker" and key.get("sk") == "STATE"
     return is_lease or key.get("pk", "").startswith("DEPLOYMENT")
@@ -223,7 +223,7 @@ async def measure_kind(bench: Bench, stack: Lambdas, name: str) -> bool:
         f"Means of {options.samples} turns in a row, from the send until the worker is idle, with no reader; memory is "
         f"the largest. Each has new processes. The worker has {functions['worker']['MemorySize']} MB on AWS, and is "
         "not stopped here for using more. Counted apart, by the clock: the worker's calls on the state item alone "
-        "(cancel polls, heartbeats and watchdogs), and reads of the cached project and configuration."
+        "(cancel polls and heartbeats), and reads of the cached project and configuration."
     )
     if name == "outputs" and options.outputs < DELIVERED_A_TURN * (max(options.history_turns) + options.samples):
         note += " **There are too few outputs for every turn to have some to deliver.**"

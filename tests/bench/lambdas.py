@@ -1,9 +1,11 @@
 """The function binaries as `make localstack` runs them, with a record of everything that AWS would bill."""
 
+import asyncio
 import json
 import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from bench.processes import BINARIES, ROOT, Child, python_environment, stopping,
 from bench.servers import Bench
 
 RUN = ROOT / "infra/localstack/run.py"
+# What a call to a store is taken to cost on AWS.
+STORE_DELAY_MS = 5
 
 
 class Lambdas:
@@ -23,6 +27,8 @@ class Lambdas:
         self._template = template
         self._meter = Meter(*self.resources("AWS::DynamoDB::Table"))
         self._traced = 0
+        self._queued: set[str] = set()
+        self._consumed: set[str] = set()
 
     def resources(self, kind: str) -> list[Json]:
         """The properties of the template's resources of one type, with its parameters at their defaults."""
@@ -46,6 +52,26 @@ class Lambdas:
         found = (await self.control("GET", f"/functions/{function}"))["processes"]
         return {process["pid"]: process["busy"] for process in found}
 
+    async def is_busy(self) -> bool:
+        return any([any((await self.processes(function)).values()) for function in self.functions()])
+
+    async def idle(self) -> None:
+        """Waits until no function is in an invocation."""
+        async with asyncio.timeout(60):
+            while await self.is_busy():
+                await asyncio.sleep(0.01)
+
+    async def settled(self) -> list[Json]:
+        """The records, once every queue message has been consumed, delayed ones included, and nothing runs."""
+        records = []
+        async with asyncio.timeout(60):
+            while True:
+                await self.idle()
+                records += self.records()
+                if self._queued <= self._consumed:
+                    return records
+                await asyncio.sleep(0.25)
+
     def logged_bytes(self) -> int:
         return (self._data / "functions.log").stat().st_size
 
@@ -64,17 +90,38 @@ class Lambdas:
                 record["key"] = {name: value["S"] for name, value in record["request"].get("Key", {}).items()}
                 charged = self._meter.charge(record["operation"], record.pop("request"), record.pop("response"))
                 record["reads"], record["writes"] = charged
+            elif record.get("service") == "sqs":
+                self._track_messages(record)
         return records
+
+    def _track_messages(self, call: Json) -> None:
+        match call["operation"]:
+            case "SendMessage" if call["status"] == 200:
+                self._queued.add(call["response"]["MessageId"])
+            case "SendMessageBatch":
+                self._queued.update(sent["MessageId"] for sent in call["response"].get("Successful", []))
+            case "DeleteMessageBatch":
+                # The stand-in's poller names each entry after its message.
+                self._consumed.update(entry["Id"] for entry in call["request"]["Entries"])
+
+
+@cache
+def described(python: Path) -> Json:
+    return json.loads(subprocess.check_output([python, RUN, "--describe"]))
 
 
 @asynccontextmanager
-async def lambdas(bench: Bench, trace: bool = True) -> AsyncIterator[Lambdas]:
+async def lambdas(
+    bench: Bench, *parameters: str, trace: bool = True, binaries: Path = BINARIES
+) -> AsyncIterator[Lambdas]:
+    """`parameters` are the template's, as NAME=VALUE."""
     python = python_environment("localstack", "infra/localstack/requirements.txt") / "python"
-    template = json.loads(subprocess.check_output([python, RUN, "--describe"]))
+    template = described(python)
     data, port = bench.folder("localstack"), unused_port()
     (data / "myelin.toml").write_text(bench.configuration())
     command = [python, RUN, f"--port={port}", f"--data={data}", "--config=myelin.toml", *["--trace=trace"] * trace]
-    with stopping(Child(command, data, {"MYELIN_BIN_DIR": str(BINARIES)})) as process:
+    command += [f"--parameter={parameter}" for parameter in parameters]
+    with stopping(Child(command, data, {"MYELIN_BIN_DIR": str(binaries)})) as process:
         await process.printed("Myelin is listening")
         details = json.loads((data / "server.json").read_bytes())
         client = MyelinClient(bench.http, f"http://127.0.0.1:{port}")

@@ -38,6 +38,11 @@ PER_MONTH = {"AWS::KMS::Key": 1.00, "AWS::SecretsManager::Secret": 0.40, "AWS::C
 PLATFORM_LOG_KILOBYTES = 0.3
 
 
+def times_charged(resource: Json) -> int:
+    """How often a resource pays its monthly price: an alarm on an expression pays for each metric in it."""
+    return max(1, sum("MetricStat" in metric for metric in resource.get("Metrics", [])))
+
+
 def use_of(record: Json, functions: Mapping[str, Json]) -> Mapping[str, float]:
     match record:
         case {"kind": "request"}:
