@@ -5,6 +5,7 @@ import uuid
 
 import psutil
 
+from bench.client import Turn
 from bench.growth import Operations
 from bench.lambdas import Lambdas, lambdas
 from bench.model import Script
@@ -14,24 +15,32 @@ from bench.servers import Bench
 
 
 async def first_requests(stack: Lambdas) -> Operations:
-    """Something for each function to do. All but the console must read the table for it."""
+    """Something for each function to do. All but the console must read the table for it, and none runs a turn."""
     client = stack.client
-    turn = await client.turn(Script(chunks=1))
+    turn = Turn(await client.create_session(), Script(chunks=1), idempotency_key="cold-start")
+    await client.run(turn)
 
     async def ring(function: str, **bell: object) -> None:
         record = {"messageId": "bench", "body": json.dumps({"project": client.project, **bell})}
         reply = await stack.control("POST", f"/functions/{function}/invoke", {"Records": [record]})
         require(not reply["batchItemFailures"], f"{function} failed its message")
 
+    async def send_again() -> None:
+        again = Turn(turn.session, turn.script, idempotency_key=turn.idempotency_key)
+        await client.live().run(again)
+        again.require_intact()
+
     unknown = uuid.uuid4().hex
     return {
         "sessions": lambda: client.call("GET", f"/v1/sessions/{turn.session}"),
         "stream": lambda: client.call("GET", f"/v1/sessions/{turn.session}/events/stream"),
+        "live": send_again,
         "resources": lambda: client.call("GET", "/v1/files"),
         "admin": lambda: client.call("GET", f"/v1/admin/projects/{client.project}", headers=client.admin),
         "jobs": lambda: client.job("list_agent_sessions", limit=20),
         "console": lambda: client.call("GET", "/console/"),
-        "worker": lambda: ring("worker", kind="turn", session=turn.session, turn=turn.id, watchdog=True),
+        "worker": lambda: ring("worker", kind="turn", session=turn.session, turn=turn.id),
+        "watchdog": lambda: ring("watchdog", kind="watchdog", session=turn.session, turn=turn.id),
         "webhooks": lambda: ring("webhooks", kind="webhook", webhook=f"wh_{unknown}", delivery=f"dlv_{unknown}"),
         "sweeper": lambda: stack.control("POST", "/functions/sweeper/invoke", {}),
     }
@@ -47,6 +56,7 @@ async def cold_start(bench: Bench) -> None:
             for _ in range(2 * bench.options.rounds):
                 await stack.control("POST", f"/functions/{name}/kill")
                 cold.append(await timed(requests[name]()))
+                await stack.idle()
                 warm.append(await timed(requests[name]()))
             processes = (await stack.control("GET", f"/functions/{name}"))["processes"]
             resident = max(psutil.Process(process["pid"]).memory_info().rss for process in processes) / MIB

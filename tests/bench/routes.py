@@ -1,24 +1,24 @@
 """Every route of both APIs, and the command line, at a usual size and at ten times that."""
 
 import asyncio
-import json
 import re
 import secrets
 from collections import defaultdict
+from itertools import product
 from typing import Any
 
 from aiohttp import FormData
 
 from bench.client import Turn
-from bench.clients import MyelinClient
+from bench.clients import CLIENT_TOOL, MyelinClient
 from bench.growth import add_sessions, as_uuid
+from bench.interfaces import interfaces
 from bench.model import Script
 from bench.processes import BINARIES
 from bench.report import Cell, median, now, require, table
 from bench.servers import ADMIN_KEY, Bench, myelin
 
 ID = re.compile(r"\b[a-z]+_[0-9a-f]{32}\b")
-CLIENT_TOOL = {"name": "lookup", "description": "Runs in the client.", "input_schema": {"type": "object"}}
 # Nothing listens there, and no turn is run while a webhook or an MCP session would use it.
 UNUSED_URL = "http://127.0.0.1:9/unused"
 
@@ -85,6 +85,7 @@ async def visit_sessions(client: MyelinClient, source: str) -> None:
     await client.call("POST", f"{path}/tokens", {"access": "read"})
     await client.send(Turn(session, Script()))
     await client.call("GET", f"{path}/events/stream")
+    await client.call("POST", f"{path}/messages/stream", {"content": str(Script())})
     await client.call("POST", f"{path}/cancel")
     await client.call("DELETE", path)
 
@@ -94,14 +95,13 @@ async def visit_answers(client: MyelinClient) -> None:
         ("lookup", "tool_results", {"content": "found"}),
         ("bash", "approvals", {"approve": False}),
     ]
-    for tool, route, answer in answers:
+    for (tool, route, answer), suffix in product(answers, ["", "/stream"]):
         session = await client.create_session(tools=[CLIENT_TOOL], require_approval=["bash"])
-        await client.send(Turn(session, Script(chunks=1, steps=1, tool=tool)))
-        stream = f"/v1/sessions/{session}/events/stream"
-        events = {name: data async for name, data in client.frames("GET", stream)}
-        call = json.loads(events["turn.waiting"])["calls"][0]["call_id"]
-        await client.call("POST", f"/v1/sessions/{session}/{route}", {"call_id": call, **answer})
-        require("turn.completed" in [name async for name, _ in client.frames("GET", stream)], "the turn did not resume")
+        turn = Turn(session, Script(chunks=1, steps=1, tool=tool))
+        call = await client.waiting_call(session, turn.script)
+        await client.call("POST", f"/v1/sessions/{session}/{route}{suffix}", {"call_id": call, **answer})
+        await client.watch(turn)
+        require("turn.completed" in turn.events, "the turn did not resume")
 
 
 async def visit_resources(client: MyelinClient) -> None:
@@ -187,7 +187,7 @@ async def require_every_route(client: MyelinClient, visited: set[str]) -> None:
 
 
 async def routes(bench: Bench) -> None:
-    """Every route and the command line, at a usual size and at ten times that."""
+    """Every route and the command line, at a usual size and at ten times that; a live turn through each interface."""
     size = bench.options.usual
     usual, large = await measure(bench, size), await measure(bench, 10 * size)
     slowest_first = sorted(usual, key=large.__getitem__, reverse=True)
@@ -199,5 +199,7 @@ async def routes(bench: Bench) -> None:
         ["Median, ms", "Usual", "Ten times", "Ratio"],
         rows,
         f"Usual is {5 * size} sessions, {size} turns in the one that is used, and {size} each of files, skills, "
-        "MCP servers and keys. Streams are read to the end of a 200-chunk turn. Jobs are called without `limit`.",
+        "MCP servers and keys. Streams are read to the end of a 200-chunk turn, or after an answer of one chunk. "
+        "Jobs are called without `limit`.",
     )
+    await interfaces(bench)
