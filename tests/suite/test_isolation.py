@@ -40,7 +40,8 @@ BODIES = {
 def call(client, operation, ids=None):
     method, template = operation.split()
     path = re.sub(r"(\w+)/{}", lambda m: f"{m[1]}/{ids[m[1]] if ids else unused_id(ID_PREFIXES[m[1]])}", template)
-    return client.request(method, path, json=BODIES.get(operation, None if method in ("GET", "DELETE") else {}))
+    body = BODIES.get(operation.removesuffix("/stream"), None if method in ("GET", "DELETE") else {})
+    return client.request(method, path, json=body)
 
 
 def required_scope(operation):

@@ -10,15 +10,16 @@ from harness.client import ok, refused
 from harness.config import SCRIPTED
 from harness.replies import Gate, text, thinking, tool
 from harness.shapes import TIME, assert_invalid, is_id, unused_id
-from harness.sse import TERMINAL
+from harness.sse import TERMINAL, whole, written
 from harness.waiting import PATIENCE, until
 
 SHORT_RETRY_MS = 5_000
 LONG_RETRY_MS = 600_000
 
 
-def whole(frames):
-    return [frame.data for frame in frames if not frame.is_delta]
+def content(frames):
+    """What every reader gets alike, however its deltas were cut."""
+    return whole(frames), written(frames)
 
 
 def read_all(api, session, cursor=None, **params):
@@ -73,10 +74,10 @@ def test_deltas_arrive_as_they_are_written_and_add_up_to_their_events(api, model
     assert list(joined.values()) == ["Hm.", "One, two, three."]
 
 
-def test_many_small_fragments_share_few_deltas(api, model):
+def test_many_small_fragments_are_stored_as_few_deltas(api, model):
     model.reply(*[text("word ")] * 1000)
     session = api.create_session()
-    api.send_message(session)
+    api.run_turn(session)
     deltas = [frame.data["delta"] for frame in read_all(api, session) if frame.is_delta]
     assert "".join(deltas) == "word " * 1000
     assert len(deltas) < 250
@@ -87,7 +88,7 @@ def test_a_reader_that_reconnects_after_every_frame_misses_nothing(api):
     api.send_message(session, "/sleep 40\n" + "word " * 25)
     with ThreadPoolExecutor() as pool:
         steady = pool.submit(read_all, api, session)
-        assert read_one_at_a_time(api, session) == steady.result()
+        assert content(read_one_at_a_time(api, session)) == content(steady.result())
     assert sum(frame.is_delta for frame in steady.result()) > 3
     assert whole(steady.result()) == api.events(session)
 
@@ -103,7 +104,7 @@ def test_every_cursor_resumes_a_turn_that_ended_meanwhile(api, model):
     frames = stream.frames + read_all(api, session, stream.frames[-1].id)
     assert whole(frames) == api.events(session)
     for seen, frame in enumerate(frames, 1):
-        assert read_all(api, session, frame.id) == frames[seen:]
+        assert content(read_all(api, session, frame.id)) == content(frames[seen:])
 
 
 def test_a_stream_starts_at_the_latest_turn_or_the_one_named_and_ends_with_it(api):

@@ -121,7 +121,7 @@ def test_work_done_before_a_cancel_is_kept(agent, api):
 
 
 def test_outputs_of_a_turn_that_ended_with_no_worker_come_with_the_next(deploy, config, new_project, model):
-    own = deploy(config)
+    own = deploy(config.but(limits={"worker_attempts": 1, "lease_seconds": 2}))
     api = new_project(own)
     agent = Agent(api, model)
     agent.shell("echo old > outputs/earlier")
@@ -130,10 +130,9 @@ def test_outputs_of_a_turn_that_ended_with_no_worker_come_with_the_next(deploy, 
     api.send_message(agent.id)
     gate.wait_reached()
     own.kill_worker()
-    api.cancel(agent.id)
-    assert api.settled(agent.id)["status"] == "CANCELLED"
-    cancelled = agent.finish()
-    assert (delivered(api, cancelled), warnings(cancelled)) == ({}, ["file_not_delivered"])
+    assert api.settled(agent.id)["status"] == "FAILED"
+    failed = agent.finish()
+    assert (delivered(api, failed), warnings(failed)) == ({}, ["file_not_delivered"])
     assert delivered(api, api.run_turn(agent.id)) == {"draft": b"half\n"}
     assert delivered(api, agent.turn(bash("true"))) == {}
 
