@@ -38,10 +38,22 @@ Parameters:
     Description: Two availability zone ids that offer MicroVMs. The deploy script picks them for the region.
   WorkerConcurrency:
     Type: Number
-    Default: 3
+    Default: 2
     MinValue: 2
     MaxValue: 1000
-    Description: Turns executing at once. The deploy script sizes it from the account's quota.
+    Description: Queued turns executing at once. The deploy script sizes it from the account's quota.
+  TakeoverConcurrency:
+    Type: Number
+    Default: 2
+    MinValue: 2
+    MaxValue: 1000
+    Description: Further workers, for turns whose own was lost. The deploy script sizes it too.
+  WatchdogConcurrency:
+    Type: Number
+    Default: 2
+    MinValue: 2
+    MaxValue: 1000
+    Description: Batches of watchdogs being checked at once. The deploy script sizes it too.
   WebhookConcurrency:
     Type: Number
     Default: 2
@@ -57,7 +69,12 @@ Parameters:
     Type: Number
     Default: 0
     MinValue: 0
-    Description: The same for the Jobs API, whose agent_chat also holds a function open.
+    Description: The same for the Jobs API, whose agent_chat on the Function URL also holds a function open.
+  LiveConcurrency:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: The same for requests that run the turn that they stream. With 0 they queue it and follow its log.
   RequestsPerSecond:
     Type: Number
     Default: 200
@@ -88,11 +105,11 @@ Parameters:
   WorkerSubnetIds:
     Type: CommaDelimitedList
     Default: ""
-    Description: Private subnets for the worker, to reach private MCP servers and model gateways. They need a NAT gateway.
+    Description: Private subnets for the functions that run turns, to reach private MCP servers and model gateways. They need a NAT gateway.
   WorkerSecurityGroupIds:
     Type: CommaDelimitedList
     Default: ""
-    Description: The worker's security groups in WorkerSubnetIds.
+    Description: Their security groups in WorkerSubnetIds.
   KeyRotation:
     Type: String
     Default: "off"
@@ -134,6 +151,7 @@ Conditions:
   HasSandbox: !Equals [!Ref Sandbox, microvm]
   CapsStreams: !Not [!Equals [!Ref StreamConcurrency, "0"]]
   CapsJobs: !Not [!Equals [!Ref JobsConcurrency, "0"]]
+  CapsLive: !Not [!Equals [!Ref LiveConcurrency, "0"]]
   HasJobsUrl: !Equals [!Ref JobsUrl, "on"]
   HasDomain: !Not [!Equals [!Ref DomainName, ""]]
   HasDomainRecord: !And [!Condition HasDomain, !Not [!Equals [!Ref HostedZoneId, ""]]]
@@ -159,6 +177,8 @@ Globals:
         MYELIN_TABLE: !Ref Table
         MYELIN_BUCKET: !Ref Bucket
         MYELIN_TURN_QUEUE: !Ref TurnQueue
+        MYELIN_TAKEOVER_QUEUE: !Ref TakeoverQueue
+        MYELIN_WATCHDOG_QUEUE: !Ref WatchdogQueue
         MYELIN_WEBHOOK_QUEUE: !Ref WebhookQueue
         MYELIN_KMS_KEY: !GetAtt Key.Arn
         MYELIN_ADMIN_SECRET: !Ref AdminSecret
@@ -264,6 +284,22 @@ Resources:
       SqsManagedSseEnabled: true
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
 
+  # Recovery has queues of its own, so that it never waits behind turns.
+  TakeoverQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 960
+      SqsManagedSseEnabled: true
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+
+  WatchdogQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      # Barely over the function's timeout: a turn goes unwatched for this long after a failed check.
+      VisibilityTimeout: 30
+      SqsManagedSseEnabled: true
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+
   WebhookQueue:
     Type: AWS::SQS::Queue
     Properties:
@@ -362,7 +398,7 @@ Resources:
 
   # ---- Functions ----
   # The gateway allows one variable among siblings, and a resource without methods answers 403 by itself.
-  # So every level of a path is listed, and the stream's parents name {session_id} instead of {proxy+}.
+  # So every level of a path is listed, and the streams' parents name {session_id} instead of {proxy+}.
 
   SessionsFunction:
     Type: AWS::Serverless::Function
@@ -376,6 +412,12 @@ Resources:
         One: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}"}}
         Below: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/{proxy+}"}}
         History: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/events"}}
+        Messages: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/messages"}}
+        BelowMessages: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/messages/{proxy+}"}}
+        ToolResults: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/tool_results"}}
+        BelowToolResults: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/tool_results/{proxy+}"}}
+        Approvals: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/approvals"}}
+        BelowApprovals: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/approvals/{proxy+}"}}
 
   StreamFunction:
     Type: AWS::Serverless::Function
@@ -393,6 +435,71 @@ Resources:
             Method: ANY
             Path: /v1/sessions/{session_id}/events/stream
             # SAM's spelling. The gateway's own, STREAM, passes lint and gives a buffered integration.
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+
+  # A worker behind the gateway: keep its size, network and variables the same as WorkerFunction's.
+  # This binary streams every reply, so every route to it must stream.
+  LiveFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../target/lambda/myelin-live
+      Role: !GetAtt WorkerRole.Arn
+      MemorySize: 192
+      Timeout: 900
+      EphemeralStorage: {Size: 2048}
+      ReservedConcurrentExecutions: !If [CapsLive, !Ref LiveConcurrency, !Ref AWS::NoValue]
+      VpcConfig: !If
+        - WorkerInVpc
+        - {SubnetIds: !Ref WorkerSubnetIds, SecurityGroupIds: !Ref WorkerSecurityGroupIds}
+        - !Ref AWS::NoValue
+      Environment:
+        Variables:
+          # Without a cap, turns that outlive their clients could take the concurrency that a cancel needs.
+          MYELIN_LIVE_TURNS: !If [CapsLive, "on", "off"]
+          MYELIN_SANDBOX_PACKAGES: !Ref SandboxPackages
+          MYELIN_MICROVM_IMAGE: !If [HasSandbox, !Ref SandboxImage, !Ref AWS::NoValue]
+          MYELIN_MICROVM_EGRESS: !If [HasSandbox, !Ref SandboxEgress, !Ref AWS::NoValue]
+          MYELIN_MICROVM_INGRESS: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:aws:network-connector:aws-network-connector:HTTP_INGRESS
+      Events:
+        Messages:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /v1/sessions/{session_id}/messages/stream
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+        ToolResults:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /v1/sessions/{session_id}/tool_results/stream
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+        Approvals:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /v1/sessions/{session_id}/approvals/stream
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+        Chat:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /jobs/agent_chat
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+        ChatEvents:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /jobs/agent_chat/events
             ResponseTransferMode: RESPONSE_STREAM
             TimeoutInMillis: 900000
 
@@ -433,6 +540,22 @@ Resources:
           Type: Api
           Properties:
             {RestApiId: !Ref Api, Method: ANY, Path: "/jobs/{proxy+}", ResponseTransferMode: RESPONSE_STREAM, TimeoutInMillis: 900000}
+        BelowChat:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /jobs/agent_chat/{proxy+}
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+        BelowChatEvents:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /jobs/agent_chat/events/{proxy+}
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
         Health:
           Type: Api
           Properties:
@@ -460,7 +583,7 @@ Resources:
       MemorySize: 192
       Timeout: 900
       EphemeralStorage: {Size: 2048}
-      # Watchdogs and hand-offs re-enqueue, and Lambda would cut the chain at 16. limits.max_handoffs is the cap.
+      # Hand-offs re-enqueue, and Lambda would cut the chain at 16. limits.max_handoffs is the cap.
       RecursiveLoop: Allow
       VpcConfig: !If
         - WorkerInVpc
@@ -480,6 +603,31 @@ Resources:
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: {MaximumConcurrency: !Ref WorkerConcurrency}
+        # Each mapping has its own maximum. A reservation for this function would have to cover their sum.
+        Takeovers:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt TakeoverQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref TakeoverConcurrency}
+
+  WatchdogFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../target/lambda/myelin-watchdog
+      Role: !GetAtt WatchdogRole.Arn
+      MemorySize: 128
+      # A watchdog sends itself again for as long as its turn is open.
+      RecursiveLoop: Allow
+      Events:
+        Checks:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt WatchdogQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref WatchdogConcurrency}
 
   WebhooksFunction:
     Type: AWS::Serverless::Function
@@ -551,7 +699,9 @@ Resources:
               # To tell an image or a PDF by its first bytes.
               - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/files/*"}
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
-              - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt TurnQueue.Arn, !GetAtt WebhookQueue.Arn]}
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt TurnQueue.Arn, !GetAtt WatchdogQueue.Arn, !GetAtt WebhookQueue.Arn]
 
   StreamRole:
     Type: AWS::IAM::Role
@@ -646,7 +796,9 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub "${Bucket.Arn}/sessions/*"
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
-              - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt TurnQueue.Arn, !GetAtt WebhookQueue.Arn]}
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt TurnQueue.Arn, !GetAtt WatchdogQueue.Arn, !GetAtt WebhookQueue.Arn]
               - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref ProviderSecret}
 
   ConsoleRole:
@@ -657,6 +809,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
       ManagedPolicyArns: [!Ref WriteLogs]
 
+  # Also LiveFunction's.
   WorkerRole:
     Type: AWS::IAM::Role
     Properties:
@@ -686,10 +839,12 @@ Resources:
               - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/files/*"}
               - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/skills/*"}
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
-              - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt TurnQueue.Arn, !GetAtt WebhookQueue.Arn]}
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt TurnQueue.Arn, !GetAtt WatchdogQueue.Arn, !GetAtt WebhookQueue.Arn]
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
-                Resource: !GetAtt TurnQueue.Arn
+                Resource: [!GetAtt TurnQueue.Arn, !GetAtt TakeoverQueue.Arn]
               - {Effect: Allow, Action: kms:Decrypt, Resource: !GetAtt Key.Arn}
               - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref ProviderSecret}
               # Bedrock routes an inference profile to the model in any of its regions.
@@ -729,6 +884,32 @@ Resources:
                   # For Lambda's own use: a call from the function's code carries this key.
                   Condition: {"Null": {lambda:SourceFunctionArn: "true"}}
                 - !Ref AWS::NoValue
+
+  WatchdogRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: watchdog
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+                Resource: !GetAtt Table.Arn
+              - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}/index/ordered"}
+              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/sessions/*"}
+              - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource:
+                  [!GetAtt TurnQueue.Arn, !GetAtt TakeoverQueue.Arn, !GetAtt WatchdogQueue.Arn, !GetAtt WebhookQueue.Arn]
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Resource: !GetAtt WatchdogQueue.Arn
 
   WebhooksRole:
     Type: AWS::IAM::Role
@@ -781,7 +962,9 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub "${Bucket.Arn}/sessions/*"
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
-              - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt TurnQueue.Arn, !GetAtt WebhookQueue.Arn]}
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt TurnQueue.Arn, !GetAtt WatchdogQueue.Arn, !GetAtt WebhookQueue.Arn]
 
   # ---- The sandbox ----
   # A MicroVM has the internet unless it is given a connector. This one leads into a VPC with no gateway,
@@ -912,6 +1095,36 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref Alarms]
 
+  TakeoverBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Turns that lost their worker have been waiting for another for three minutes. See docs/operating.md.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt TakeoverQueue.QueueName}]
+      Statistic: Minimum
+      Period: 60
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
+  WatchdogBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Watchdogs have been overdue for three minutes, so lost workers go unnoticed. See docs/operating.md.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt WatchdogQueue.QueueName}]
+      Statistic: Minimum
+      Period: 60
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
   ApiErrorAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -984,19 +1197,26 @@ Resources:
             ["AWS/ApiGateway", "5XXError", "ApiName", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Concurrency", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
             ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${WorkerFunction}"],
+            ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${LiveFunction}"],
             ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${StreamFunction}"],
             ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${JobsFunction}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Throttles", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
             ["AWS/Lambda", "Throttles", "FunctionName", "${SessionsFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${WorkerFunction}"],
+            ["AWS/Lambda", "Throttles", "FunctionName", "${LiveFunction}"],
+            ["AWS/Lambda", "Throttles", "FunctionName", "${WatchdogFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${StreamFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${JobsFunction}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Function errors", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
             ["AWS/Lambda", "Errors", "FunctionName", "${WorkerFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${LiveFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${WatchdogFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${WebhooksFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${SweeperFunction}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Waiting messages", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${TurnQueue.QueueName}"],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${TakeoverQueue.QueueName}"],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${WatchdogQueue.QueueName}"],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${WebhookQueue.QueueName}"],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetters.QueueName}"]]}}
         ]}

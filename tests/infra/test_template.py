@@ -7,6 +7,7 @@ from functools import cache
 
 import pytest
 
+from deploy import sizing
 from harness.environment import ROOT, binary
 from harness.localstack import RUN
 from harness.serve import bare_environment
@@ -16,8 +17,10 @@ from standin.routes import Routes
 
 pytestmark = pytest.mark.lambda_only
 
-STREAMING = {"StreamFunction", "JobsFunction"}
-ACCOUNT_SIZED = ("StreamConcurrency=200", "JobsConcurrency=50", "WorkerConcurrency=250")
+STREAMING = {"StreamFunction", "JobsFunction", "LiveFunction"}
+ACCOUNT_SIZED = ("StreamConcurrency=200", "JobsConcurrency=50", "LiveConcurrency=300", "WorkerConcurrency=250")
+RUN_TURNS = {"WorkerFunction", "LiveFunction"}
+SENDS = ("messages", "tool_results", "approvals")
 
 
 @cache
@@ -52,6 +55,8 @@ def test_every_openapi_route_reaches_its_function():
     for path, operations in paths.items():
         if path.endswith("/events/stream"):
             expected = "StreamFunction"
+        elif path.endswith("/stream"):
+            expected = "LiveFunction"
         else:
             expected = {"sessions": "SessionsFunction", "admin": "AdminFunction"}.get(
                 path.split("/")[2], "ResourcesFunction"
@@ -59,15 +64,20 @@ def test_every_openapi_route_reaches_its_function():
         for method in [*operations.keys() - {"parameters"}, "options"]:
             assert routed(method, path) == expected, f"{method} {path}"
         reached.add(expected)
-    assert len(reached) == 4
+    assert len(reached) == 5
 
 
 @pytest.mark.parametrize(
     ("method", "path", "function"),
     [
         ("GET", "/jobs", "JobsFunction"),
-        ("POST", "/jobs/agent_chat", "JobsFunction"),
-        ("POST", "/jobs/agent_chat/events", "JobsFunction"),
+        ("POST", "/jobs/agent_chat", "LiveFunction"),
+        ("POST", "/jobs/agent_chat/events", "LiveFunction"),
+        ("POST", "/jobs/agent_chat/unknown", "JobsFunction"),
+        ("POST", "/jobs/agent_chat/events/unknown", "JobsFunction"),
+        ("POST", "/jobs/cancel_agent_turn", "JobsFunction"),
+        ("POST", "/jobs/cancel_agent_turn/events", "JobsFunction"),
+        *(("POST", f"/v1/sessions/x/{send}/unknown", "SessionsFunction") for send in SENDS),
         ("GET", "/health", "JobsFunction"),
         ("GET", "/console", "ConsoleFunction"),
         ("GET", "/console/", "ConsoleFunction"),
@@ -86,6 +96,10 @@ def test_the_gateway_may_invoke_every_function_it_routes_to():
     granted = {(each["FunctionName"], each.get("SourceArn", "").partition("/*/*")[2]) for each in permissions}
     for path in properties("Api")["Body"]["paths"]:
         assert (routed("GET", path), re.sub(r"\{.+?\}", "*", path)) in granted
+
+
+def test_the_function_url_leads_to_a_function_that_runs_no_turn():
+    assert properties("JobsFunctionUrl")["TargetFunctionArn"].endswith(":JobsFunction")
 
 
 def test_the_api_is_regional_throttled_and_passes_bytes():
@@ -119,7 +133,10 @@ def test_data_outlives_the_stack(name):
     assert resolved()[name]["UpdateReplacePolicy"] == "Retain"
 
 
-@pytest.mark.parametrize("mapping", ["WorkerFunctionTurns", "WebhooksFunctionDeliveries"])
+@pytest.mark.parametrize(
+    "mapping",
+    ["WorkerFunctionTurns", "WorkerFunctionTakeovers", "WatchdogFunctionChecks", "WebhooksFunctionDeliveries"],
+)
 def test_a_queue_and_its_function_agree(mapping):
     source = properties(mapping)
     function = functions()[source["FunctionName"]]
@@ -133,7 +150,37 @@ def test_a_queue_and_its_function_agree(mapping):
 
 
 def test_a_worker_takes_one_turn_at_a_time():
-    assert properties("WorkerFunctionTurns")["BatchSize"] == 1
+    assert properties("WorkerFunctionTurns")["BatchSize"] == properties("WorkerFunctionTakeovers")["BatchSize"] == 1
+
+
+def test_each_queue_has_a_concurrency_of_its_own():
+    shares = {"Worker": "11", "Takeover": "12", "Watchdog": "13", "Webhook": "14"}
+    resources = resolved(*(f"{name}Concurrency={share}" for name, share in shares.items()))
+    mappings = of_type(resources, "AWS::Lambda::EventSourceMapping").values()
+    found = {each["EventSourceArn"]: each["ScalingConfig"]["MaximumConcurrency"] for each in mappings}
+    assert found == {
+        "TurnQueue.Arn": "11",
+        "TakeoverQueue.Arn": "12",
+        "WatchdogQueue.Arn": "13",
+        "WebhookQueue.Arn": "14",
+    }
+
+
+@pytest.mark.parametrize("parameters", [(), ("Sandbox=off", "WorkerSubnetIds=subnet-1", "WorkerSecurityGroupIds=sg-1")])
+def test_live_runs_a_turn_with_all_that_the_worker_has(parameters):
+    live, worker = (properties(name, *parameters) for name in ("LiveFunction", "WorkerFunction"))
+    for key in ("Role", "MemorySize", "Timeout", "EphemeralStorage", "VpcConfig"):
+        assert live.get(key) == worker.get(key), key
+    assert live["Environment"]["Variables"] == worker["Environment"]["Variables"] | {"MYELIN_LIVE_TURNS": "off"}
+
+
+def test_live_turns_are_on_where_they_are_capped():
+    assert properties("LiveFunction", *ACCOUNT_SIZED)["Environment"]["Variables"]["MYELIN_LIVE_TURNS"] == "on"
+
+
+def test_the_default_concurrency_is_that_of_the_smallest_quota():
+    derived = (f"{name}={value}" for name, value in sizing.concurrency(10, {}, {}).items())
+    assert resolved(*derived) == resolved()
 
 
 def test_concurrency_is_reserved_only_when_asked_for():
@@ -142,17 +189,18 @@ def test_concurrency_is_reserved_only_when_asked_for():
         return {name: function[key] for name, function in functions(*parameters).items() if key in function}
 
     assert reserved() == {}
-    assert reserved(*ACCOUNT_SIZED) == {"StreamFunction": "200", "JobsFunction": "50"}
+    assert reserved(*ACCOUNT_SIZED) == {"StreamFunction": "200", "JobsFunction": "50", "LiveFunction": "300"}
 
 
 @pytest.mark.parametrize(
     ("action", "resource", "holders"),
     [
         ("secretsmanager:GetSecretValue", "AdminSecret", {"AdminFunction"}),
-        ("secretsmanager:GetSecretValue", "ProviderSecret", {"WorkerFunction", "JobsFunction"}),
+        ("secretsmanager:GetSecretValue", "ProviderSecret", RUN_TURNS | {"JobsFunction"}),
         ("kms:GenerateDataKey", "Key.Arn", {"ResourcesFunction"}),
-        ("kms:Decrypt", "Key.Arn", {"WorkerFunction", "WebhooksFunction"}),
-        ("bedrock:InvokeModelWithResponseStream", "arn:aws:bedrock:eu-west-1::foundation-model/m", {"WorkerFunction"}),
+        ("kms:Decrypt", "Key.Arn", RUN_TURNS | {"WebhooksFunction"}),
+        ("bedrock:InvokeModelWithResponseStream", "arn:aws:bedrock:eu-west-1::foundation-model/m", RUN_TURNS),
+        ("sqs:SendMessage", "TakeoverQueue.Arn", {"WatchdogFunction"}),
         ("dynamodb:Scan", "arn:aws:dynamodb:us-east-1:000000000000:table/myelin", set()),
         ("iam:PassRole", "SandboxBuildRole.Arn", set()),
         (
@@ -195,7 +243,7 @@ def test_optional_parts_appear_with_their_parameters():
     added = resolved(*options).keys() - resolved().keys()
     assert added == {"Domain", "DomainMapping", "DomainRecord", "AlarmSubscription", "Overview"}
     in_vpc = {name: each["VpcConfig"] for name, each in functions(*options).items() if "VpcConfig" in each}
-    assert in_vpc == {"WorkerFunction": {"SubnetIds": ["subnet-1", "subnet-2"], "SecurityGroupIds": ["sg-1"]}}
+    assert in_vpc == dict.fromkeys(RUN_TURNS, {"SubnetIds": ["subnet-1", "subnet-2"], "SecurityGroupIds": ["sg-1"]})
     assert "ec2:CreateNetworkInterface" in json.dumps(properties("WorkerRole", *options))
     assert "ec2:" not in json.dumps(properties("WorkerRole"))
 
@@ -211,6 +259,14 @@ def test_the_dashboard_and_alarms_name_metrics_that_the_code_emits():
     source = "".join(path.read_text() for top in ("functions", "shared") for path in (ROOT / top).rglob("*.rs"))
     assert len(ours) == 10
     assert {name for name in ours if f'"{name}"' not in source} == set()
+
+
+def test_a_backlog_of_turns_or_of_their_recovery_raises_an_alarm():
+    alarms = of_type(resolved(), "AWS::CloudWatch::Alarm")
+    watched = {each["Dimensions"][0]["Value"] for each in alarms.values() if each["Namespace"] == "AWS/SQS"}
+    assert watched == {f"{name}.QueueName" for name in ("TurnQueue", "TakeoverQueue", "WatchdogQueue", "DeadLetters")}
+    page = (ROOT / "docs/operating.md").read_text()
+    assert [name for name in alarms if f"`{name}`" not in page] == []
 
 
 def test_every_parameter_is_documented():
