@@ -40,6 +40,9 @@ def arguments() -> argparse.Namespace:
     if malformed := [pair for pair in pairs if "=" not in pair]:
         parser.error(f"a parameter is NAME=VALUE, which {malformed[0]!r} is not")
     options.parameters = dict(pair.split("=", 1) for pair in pairs)
+    for name in sizing.RESERVED | sizing.QUEUED:
+        if not options.parameters.get(name, "0").isdecimal():
+            parser.error(f"{name} is a whole number, which {options.parameters[name]!r} is not")
     if options.config and not options.config.is_file():
         parser.error(f"{options.config} does not exist")
     if not options.config and not options.keep_config and (ROOT / "myelin.toml").is_file():
@@ -68,8 +71,8 @@ def deploy(options: argparse.Namespace, account: Account, scratch: Path) -> None
     previous, outputs = account.stack(options.stack_name)
     chosen = {"Architecture": "arm64", "Sandbox": "microvm"} | previous | options.parameters
     sandbox = chosen["Sandbox"] == "microvm"
-    reserved = sum(int(previous.get(name, 0)) for name in ("StreamConcurrency", "JobsConcurrency") if outputs)
-    parameters = sizing.concurrency(account.unreserved_concurrency() + reserved)
+    # A stack without outputs was rolled back, and has reserved nothing.
+    parameters = sizing.concurrency(account.unreserved_concurrency(), previous if outputs else {}, options.parameters)
     if sandbox:
         parameters["SandboxPackages"] = image.description()
         if "SandboxBaseVersion" not in options.parameters:
@@ -135,6 +138,8 @@ def summary(options: argparse.Namespace, aws: str, parameters: dict[str, str], o
             "\nNo concurrency is reserved for streams, so open ones compete with the API. On a small Lambda quota,\n"
             "keep each project's max_open_streams low, ask AWS for more, and deploy again."
         )
+    if parameters["LiveConcurrency"] == "0":
+        lines.append("\nNo concurrency is reserved for live turns, so they are off: every turn goes through the queue.")
     return "\n".join(lines)
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
+from deploy import sizing
 from harness.client import Admin, ok
 from harness.environment import ROOT, binary
 from harness.serve import bare_environment
@@ -58,7 +59,7 @@ def deploy(endpoint, *flags):
     """Returns what the script printed."""
     command = [ROOT / "scripts/deploy.sh", "--env=localstack", f"--binaries={binary('myelin').parent}", *flags]
     # MiniStack's quota ignores reservations, so derived values would move, and an update would undo fill_gaps.py.
-    command += [f"--parameter={name}Concurrency=10" for name in ("Worker", "Webhook", "Stream", "Jobs")]
+    command += [f"--parameter={name}=10" for name in sizing.RESERVED | sizing.QUEUED]
     done = subprocess.run(command, env=os.environ | {"AWS_ENDPOINT_URL": endpoint}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     return done.stdout
