@@ -117,7 +117,8 @@ def main() -> None:
         json.dump(Template(parameters).resources(), sys.stdout, indent=2)
         return
     # The template's defaults are sized for a new account's quota, which does not bind here.
-    local = {"WorkerConcurrency": "100", "WebhookConcurrency": "20"}
+    shares = {"Live": 200, "Worker": 100, "Takeover": 100, "Watchdog": 20, "Webhook": 20}
+    local = {f"{name}Concurrency": str(share) for name, share in shares.items()}
     local["Sandbox"] = "microvm" if options.sandbox == "microvm" else "off"
     with suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(serve(options, Template(local | parameters)))

@@ -78,18 +78,30 @@ class LocalStackEnvironment(Environment):
         self.control("POST", "/recycle")
 
     def kill_worker(self) -> None:
-        self.control("POST", "/functions/worker/kill")
+        for name in ("live", "worker"):
+            self.control("POST", f"/functions/{name}/kill")
 
     def function(self, name: str) -> Json:
-        """Its `timeout`, `reserved` concurrency, `variables`, and `processes` as `{pid, busy}`."""
+        """What `changed` sets, its counts of `invocations` and `broken_replies`, and `processes` as `{pid, busy}`."""
         return dict(self.control("GET", f"/functions/{name}").json())
+
+    def busy(self, name: str) -> set[int]:
+        """The ids of a function's processes that are in an invocation."""
+        return {process["pid"] for process in self.function(name)["processes"] if process["busy"]}
+
+    def wait_idle(self, *names: str) -> None:
+        until(lambda: not any(map(self.busy, names)), f"{' and '.join(names)} to return")
 
     def invoke(self, name: str, event: Json) -> bytes:
         return self.control("POST", f"/functions/{name}/invoke", json=event).content
 
     @contextmanager
     def changed(self, name: str, **settings: Any) -> Iterator[None]:
-        """Gives a function another `timeout`, `reserved` or `variables` for a while."""
+        """Gives a function another `timeout`, `reserved` concurrency or `variables` for a while, or a harsher Lambda:
+
+        `freezes_after_reply` stops a process the moment that its reply's body ends, until its next invocation.
+        `breaks_with_client` breaks the connection that carries its streamed reply when the client leaves.
+        """
         before = self.function(name)
         self.control("PATCH", f"/functions/{name}", json=settings)
         try:

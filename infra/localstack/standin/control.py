@@ -11,6 +11,8 @@ from standin.listen import listen
 from standin.runtime import InvocationError
 from standin.stack import Stack
 
+_SETTINGS = ("timeout", "reserved", "variables", "freezes_after_reply", "breaks_with_client")
+
 
 class Control:
     def __init__(self, stack: Stack) -> None:
@@ -60,14 +62,13 @@ class Control:
             for each in function.instances
             if each.process
         ]
-        settings = {"timeout": function.timeout, "reserved": function.reserved, "variables": function.variables}
-        return web.json_response(settings | {"processes": processes})
+        known = {name: getattr(function, name) for name in (*_SETTINGS, "invocations", "broken_replies")}
+        return web.json_response(known | {"processes": processes})
 
     async def _update(self, request: web.Request) -> web.Response:
         function, changes = self._stack.runtime.named(request.match_info["name"]), await request.json()
-        function.timeout = changes.get("timeout", function.timeout)
-        function.reserved = changes.get("reserved", function.reserved)
-        function.variables = changes.get("variables", function.variables)
+        for name in changes.keys() & _SETTINGS:
+            setattr(function, name, changes[name])
         function.recycle()
         return web.json_response({})
 

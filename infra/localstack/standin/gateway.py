@@ -5,7 +5,7 @@ import base64
 import json
 import sys
 import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from fnmatch import fnmatchcase
 
 from aiohttp import web
@@ -14,7 +14,7 @@ from multidict import CIMultiDict
 from standin import Json, of_type, payloads
 from standin.listen import end_to_end
 from standin.routes import Routes
-from standin.runtime import Function, InvocationError, PayloadTooLarge, Runtime
+from standin.runtime import Function, Invocation, InvocationError, PayloadTooLarge, Runtime
 
 _DELIMITER = bytes(8)
 
@@ -114,8 +114,33 @@ async def _buffered(function: Function, event: Json, timeout: float, accepts_bin
 
 
 async def _streamed(request: web.Request, function: Function, event: Json, timeout: float) -> web.StreamResponse:
+    invocation = function.invoke(event)
+    with ExitStack() as ending:
+        ending.callback(invocation.abandon)
+        if function.breaks_with_client:
+            ending.callback(asyncio.create_task(_break_with_client(request, function, invocation)).cancel)
+        return await _relay(request, function, invocation, timeout)
+
+
+def _has_left(request: web.Request) -> bool:
+    return request.transport is None or request.transport.is_closing()
+
+
+async def _break_with_client(request: web.Request, function: Function, invocation: Invocation) -> None:
+    """Polls, because aiohttp tells a handler that its client has left only when it next writes."""
+    try:
+        while not _has_left(request):
+            await asyncio.sleep(0.01)
+    finally:
+        if _has_left(request):
+            function.break_reply(invocation)
+
+
+async def _relay(
+    request: web.Request, function: Function, invocation: Invocation, timeout: float
+) -> web.StreamResponse:
     deadline = asyncio.get_running_loop().time() + timeout
-    chunks = function.invoke(event).chunks()
+    chunks = invocation.chunks()
     head = b""
     async with asyncio.timeout_at(deadline):
         while _DELIMITER not in head:

@@ -20,6 +20,8 @@ from standin.listen import listen
 
 MAX_PAYLOAD = 6 * 2**20
 IDLE_SECONDS = 120
+# How far a streamed reply may run ahead of its caller before the function's writes block.
+UNREAD_CHUNKS = 16
 
 
 class InvocationError(Exception):
@@ -40,9 +42,26 @@ class Invocation:
         self.streamed = False
         """Known once the first chunk has arrived."""
         self.output: asyncio.Queue[bytes | InvocationError | None] = asyncio.Queue()
+        self.connection: asyncio.Transport | None = None
+        """The one on which the function is writing its reply."""
+        self._abandoned = False
+        self._moved = asyncio.Event()
+
+    async def write(self, chunk: bytes) -> None:
+        if not self._abandoned:
+            self.output.put_nowait(chunk)
+        while self.streamed and self.output.qsize() > UNREAD_CHUNKS and not self._abandoned:
+            self._moved.clear()
+            await self._moved.wait()
+
+    def abandon(self) -> None:
+        """The caller reads no more, so the rest of the reply is dropped."""
+        self._abandoned = True
+        self._moved.set()
 
     async def chunks(self) -> AsyncIterator[bytes]:
         while (item := await self.output.get()) is not None:
+            self._moved.set()
             if isinstance(item, InvocationError):
                 raise item
             yield item
@@ -112,10 +131,11 @@ class Instance:
 
     async def next(self) -> Invocation:
         self.warm = True
+        if self.invocation and self.invocation.began:
+            self.finish(InvocationError(f"{self.function.name} asked for the next event before its reply had ended"))
         if not self.assigned.is_set():
             self.signal(signal.SIGSTOP)
             await self.assigned.wait()
-            self.signal(signal.SIGCONT)
         self.assigned.clear()
         assert self.invocation
         if not self.retired:
@@ -159,6 +179,12 @@ class Function:
         self.reserved = int(properties.get("ReservedConcurrentExecutions", 1000))
         self.variables = properties["Environment"]["Variables"] | variables
         self.instances: list[Instance] = []
+        self.invocations = 0
+        self.broken_replies = 0
+        self.freezes_after_reply = False
+        """Freezes a process as its reply's body ends, without waiting for it to ask for the next event."""
+        self.breaks_with_client = False
+        """Breaks the connection that carries a streamed reply when its client leaves."""
 
     def invoke(self, event: Json) -> Invocation:
         invocation = Invocation(json.dumps(event).encode())
@@ -166,6 +192,7 @@ class Function:
             raise PayloadTooLarge(f"the event for {self.name} is over 6 MiB")
         if sum(instance.invocation is not None for instance in self.instances) >= self.reserved:
             raise InvocationError(f"{self.name} is at its reserved concurrency")
+        self.invocations += 1
         self.assign(invocation)
         return invocation
 
@@ -176,6 +203,13 @@ class Function:
             self.instances.append(instance)
         instance.invocation = invocation
         instance.assigned.set()
+        instance.signal(signal.SIGCONT)
+
+    def break_reply(self, invocation: Invocation) -> None:
+        if invocation.connection:
+            invocation.connection.abort()
+            invocation.connection = None
+            self.broken_replies += 1
 
     async def kill(self) -> None:
         instances = list(self.instances)
@@ -252,11 +286,16 @@ class Runtime:
             self.journal.fault(f"{instance.function.name} returned a buffered reply over 6 MiB")
             instance.finish(InvocationError("the reply is over 6 MiB"))
             raise web.HTTPRequestEntityTooLarge(MAX_PAYLOAD, request.content_length or 0)
-        # A broken connection means that the process died, which fails the invocation by itself.
+        invocation.connection = request.transport
+        # After a broken connection, the invocation lasts until the process dies or asks for the next event.
         with suppress(ConnectionError):
             async for chunk in request.content.iter_any():
-                invocation.output.put_nowait(chunk)
-            instance.finish()
+                await invocation.write(chunk)
+            invocation.connection = None
+            if instance.invocation is invocation:
+                if instance.function.freezes_after_reply:
+                    instance.signal(signal.SIGSTOP)
+                instance.finish()
         return web.Response(status=202)
 
     async def _error(self, request: web.Request) -> web.Response:
