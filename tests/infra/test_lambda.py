@@ -55,7 +55,7 @@ def test_a_turn_completes_after_its_jobs_client_has_left(env, api, model):
     gate.release()
     (session,) = api.items("/v1/sessions")
     assert api.settled(session["id"])["status"] == "COMPLETE"
-    until(lambda: not any(each["busy"] for each in env.function("jobs")["processes"]), "the function to return")
+    env.wait_idle("live")
 
 
 def test_a_stream_closes_before_the_deadline_and_resumes(env, api, model):
@@ -73,7 +73,7 @@ def test_a_stream_closes_before_the_deadline_and_resumes(env, api, model):
 def test_streams_at_their_cap_leave_the_api_working(env, api, model):
     gate, session = model.hold(), api.create_session()
     api.send_message(session)
-    until(lambda: not any(each["busy"] for each in env.function("stream")["processes"]), "earlier streams to end")
+    env.wait_idle("stream")
     with env.changed("stream", reserved=1), api.follow(session) as stream:
         second = api.get(f"/v1/sessions/{session}/events/stream")
         refused(second, 503, "unavailable")
@@ -99,6 +99,7 @@ def test_a_store_outage_is_a_503_with_retry_after(env, api, admin):
         replies = [
             api.get(f"/v1/sessions/{session}"),
             api.try_send(session),
+            api.post(f"/v1/sessions/{session}/messages/stream", json={"content": "Hello"}),
             api.get(f"/v1/sessions/{session}/events/stream"),
             api.get("/v1/files"),
             admin.get("/v1/admin/projects"),
@@ -158,15 +159,15 @@ def test_the_sweeper_ends_an_unanswered_wait_and_its_webhook_goes_out(deploy, co
         with own.faults(lose_messages=True):
             gate.release()
             api.finish(session)
-            until(lambda: not any(each["busy"] for each in own.function("worker")["processes"]), "the worker's return")
+            own.wait_idle("worker")
         until(lambda: own.invoke("sweeper", {}) and receiver.requests, "the wait's end to be delivered")
     assert receiver.requests[0].json()["data"]["event"]["error"]["type"] == "wait_expired"
 
 
 @pytest.mark.parametrize("method", ["HEAD", "OPTIONS"])
-@pytest.mark.parametrize("path", ["/health", "/v1/sessions/none/events/stream"])
+@pytest.mark.parametrize("path", ["/health", "/v1/sessions/none/events/stream", "/v1/sessions/none/messages/stream"])
 def test_a_streaming_function_never_sends_an_empty_body(env, api, method, path):
-    assert api.request(method, path).status_code in (200, 404)
+    assert api.request(method, path).status_code in (200, 404, 405)
     assert not [fault for fault in env.report()["faults"] if "empty" in fault]
 
 

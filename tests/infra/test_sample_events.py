@@ -78,6 +78,11 @@ def test_the_stream_replays_a_turn(api, send):
     assert (types[0], types[-1]) == ("user.message", "turn.completed")
 
 
+def test_the_live_function_runs_a_turn_and_streams_it(api, send):
+    types = re.findall(r"(?m)^event: (.+)", streamed(send("live-message.json", api.create_session(SCRIPTED))))
+    assert (types[0], types[-1]) == ("user.message", "turn.completed")
+
+
 def test_the_jobs_function_takes_a_rest_event(send):
     assert "agent_chat" in streamed(send("jobs-list.json"))
 
@@ -93,6 +98,27 @@ def test_the_worker_runs_a_turn_from_a_batch_with_a_malformed_record(env, api, s
         turn = api.send_message(session)["turn_id"]
     assert json.loads(send("worker-turn.json", session, turn)) == NO_FAILURES
     assert api.session(session)["status"] == "COMPLETE"
+
+
+def test_the_worker_takes_a_turn_from_the_takeover_queue(env, api, send):
+    session = api.create_session(SCRIPTED)
+    with env.faults(lose_messages=True):
+        turn = api.send_message(session)["turn_id"]
+    assert json.loads(send("worker-takeover.json", session, turn)) == NO_FAILURES
+    assert api.session(session)["status"] == "COMPLETE"
+
+
+def test_the_watchdog_ends_a_dead_workers_cancelled_turn(env, api, model, send, cleanup):
+    cleanup.enter_context(env.changed("sweeper", reserved=0))
+    gate, session = model.hold(), api.create_session()
+    with env.faults(lose_messages=True):
+        path = f"/v1/sessions/{session}/messages/stream"
+        with api.stream("POST", path, json={"content": "Hello"}):
+            gate.wait_reached()
+        env.kill_worker()
+        api.cancel(session)
+    assert json.loads(send("watchdog-check.json", session, api.events(session)[0]["turn_id"])) == NO_FAILURES
+    assert api.settled(session)["status"] == "CANCELLED"
 
 
 def test_the_worker_purges_a_deleted_session(env, api, send):
@@ -119,7 +145,7 @@ def test_a_webhook_is_delivered_from_a_batch_with_a_malformed_record(env, api, m
         with env.faults(lose_messages=True):
             gate.release()
             api.finish(session)
-            until(lambda: not any(each["busy"] for each in env.function("worker")["processes"]), "the worker's return")
+            env.wait_idle("worker")
         (delivery,) = api.items(f"/v1/webhooks/{webhook}/deliveries")
         assert json.loads(send("webhooks-deliver.json", webhook, delivery["id"])) == NO_FAILURES
         assert [request.json()["data"]["session_id"] for request in receiver.requests] == [session]
