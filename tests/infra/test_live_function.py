@@ -167,6 +167,22 @@ def test_chat_sends_an_approval_while_live_is_throttled(env, api, model, tmp_pat
     assert "42" in model.requests[1].tool_results[0].content
 
 
+def test_a_turn_that_outlasts_its_stream_keeps_its_environment_to_itself(deploy, config, new_project, model):
+    own = deploy(config.but(limits={"stream_seconds": 2}))
+    api, gate = new_project(own), model.hold(text("Working. "))
+    session = api.create_session()
+    with send_live(api, session) as stream:
+        stream.drain()
+    assert stream.retry == 250
+    (first,) = own.busy("live")
+    refused(api.post(f"/v1/sessions/{session}/messages/stream", json=HELLO), 409, "session_running")
+    assert first in own.busy("live")
+    gate.release()
+    api.settled(session)
+    turn = Turn(api.events(session))
+    assert turn.answer == "Working. Done." and "turn.retrying" not in turn.types
+
+
 @pytest.mark.parametrize("streamed", [False, True], ids=["plain", "events"])
 @pytest.mark.parametrize(("door", "expected"), [("url", {"live": 1}), ("jobs_url", {"jobs": 1, "worker": 1})])
 def test_agent_chat_is_live_through_the_gateway_and_queued_on_the_function_url(env, api, door, expected, streamed):

@@ -58,7 +58,7 @@ class Control:
     async def _function(self, request: web.Request) -> web.Response:
         function = self._stack.runtime.named(request.match_info["name"])
         processes = [
-            {"pid": each.process.pid, "busy": each.invocation is not None}
+            {"pid": each.process.pid, "busy": bool(each.invocation or each.lingering_since)}
             for each in function.instances
             if each.process
         ]

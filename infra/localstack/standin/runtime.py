@@ -20,6 +20,8 @@ from standin.listen import listen
 
 MAX_PAYLOAD = 6 * 2**20
 IDLE_SECONDS = 120
+# How long an event waits for a process that has replied, but has not asked for the next one.
+LINGER_SECONDS = 0.25
 # How far a streamed reply may run ahead of its caller before the function's writes block.
 UNREAD_CHUNKS = 16
 
@@ -80,9 +82,17 @@ class Instance:
         self.invocation: Invocation | None = None
         self.assigned = asyncio.Event()
         self.warm = False
+        self.is_asking = False
         self.retired = False
+        self.lingering_since: float | None = None
+        """When its reply ended, if it has run on since without asking for the next event."""
         self._timer: asyncio.TimerHandle | None = None
         self.life = asyncio.create_task(self._live())
+
+    @property
+    def is_free(self) -> bool:
+        overdue = self.lingering_since is not None and time.monotonic() - self.lingering_since >= LINGER_SECONDS
+        return self.invocation is None and not overdue
 
     async def _live(self) -> None:
         function, runtime = self.function, self.function.runtime
@@ -133,9 +143,12 @@ class Instance:
         self.warm = True
         if self.invocation and self.invocation.began:
             self.finish(InvocationError(f"{self.function.name} asked for the next event before its reply had ended"))
+        self.rest()
         if not self.assigned.is_set():
             self.signal(signal.SIGSTOP)
+            self.is_asking = True
             await self.assigned.wait()
+            self.is_asking = False
         self.assigned.clear()
         assert self.invocation
         if not self.retired:
@@ -166,6 +179,11 @@ class Instance:
             memory_mb=self.function.memory,
             seconds=time.time() - (invocation.began or time.time()),
         )
+        self.lingering_since = time.monotonic()
+
+    def rest(self) -> None:
+        """Until this, a process that has replied still runs against its invocation's timeout."""
+        self.lingering_since = None
         self._kill_after(0 if self.retired else IDLE_SECONDS)
 
 
@@ -190,20 +208,30 @@ class Function:
         invocation = Invocation(json.dumps(event).encode())
         if len(invocation.event) > MAX_PAYLOAD:
             raise PayloadTooLarge(f"the event for {self.name} is over 6 MiB")
-        if sum(instance.invocation is not None for instance in self.instances) >= self.reserved:
+        if sum(not instance.is_free for instance in self.instances) >= self.reserved:
             raise InvocationError(f"{self.name} is at its reserved concurrency")
         self.invocations += 1
         self.assign(invocation)
         return invocation
 
     def assign(self, invocation: Invocation) -> None:
-        instance = next((each for each in self.instances if not each.invocation and not each.retired), None)
+        instance = next((each for each in self.instances if each.is_free and not each.retired), None)
         if instance is None:
             instance = Instance(self)
             self.instances.append(instance)
         instance.invocation = invocation
         instance.assigned.set()
         instance.signal(signal.SIGCONT)
+        if instance.warm and not instance.is_asking:
+            asyncio.get_running_loop().call_later(LINGER_SECONDS, self._reassign_untaken, instance, invocation)
+
+    def _reassign_untaken(self, instance: Instance, invocation: Invocation) -> None:
+        """Lambda gives an event only to a process that asks for one."""
+        if instance.invocation is invocation and invocation.began is None and not instance.retired:
+            instance.invocation = None
+            instance.assigned.clear()
+            instance.lingering_since = time.monotonic() - LINGER_SECONDS
+            self.assign(invocation)
 
     def break_reply(self, invocation: Invocation) -> None:
         if invocation.connection:
@@ -220,9 +248,9 @@ class Function:
     def recycle(self) -> None:
         """As after a deployment: running invocations finish, and every later one gets a new process."""
         for instance in self.instances:
-            if instance.invocation is None:
+            if instance.invocation is None and instance.lingering_since is None:
                 instance.kill()
-            elif instance.invocation.began:
+            elif instance.invocation is None or instance.invocation.began:
                 instance.retired = True
 
 
@@ -293,9 +321,10 @@ class Runtime:
                 await invocation.write(chunk)
             invocation.connection = None
             if instance.invocation is invocation:
+                instance.finish()
                 if instance.function.freezes_after_reply:
                     instance.signal(signal.SIGSTOP)
-                instance.finish()
+                    instance.rest()
         return web.Response(status=202)
 
     async def _error(self, request: web.Request) -> web.Response:
