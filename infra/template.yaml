@@ -898,7 +898,7 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem]
+                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
               - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}/index/ordered"}
               - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/sessions/*"}
@@ -926,6 +926,7 @@ Resources:
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
+              - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}/index/ordered"}
               - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/sessions/*"}
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
               - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt WebhookQueue.Arn}

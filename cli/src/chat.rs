@@ -1,7 +1,7 @@
 //! `myelin chat`: one message, or a conversation.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io::{IsTerminal, stdin},
     path::PathBuf,
 };
@@ -35,6 +35,10 @@ struct Chat {
     renderer: Renderer,
     lines: Lines<BufReader<Stdin>>,
     ctrl_c: Signal,
+    /// Whether a line that is typed during a turn steers it. From a pipe, each line is a turn of its own.
+    steers: bool,
+    /// The ids of the steers that have not shown up as events yet.
+    unseen: HashSet<String>,
 }
 
 pub async fn run(api: Api, args: args::Chat, out: Printer) -> Result<()> {
@@ -56,6 +60,8 @@ pub async fn run(api: Api, args: args::Chat, out: Printer) -> Result<()> {
         renderer: Renderer::new(out, false),
         lines,
         ctrl_c,
+        steers: args.message.is_none() && stdin().is_terminal(),
+        unseen: HashSet::new(),
     };
     let mut message = |content: &str| json!({"content": content, "files": std::mem::take(&mut files), "skills": args.skill});
     if let Some(content) = &args.message {
@@ -101,6 +107,22 @@ impl Chat {
             .map(drop)
     }
 
+    /// `None` is the end of the input.
+    async fn steer(&mut self, line: Option<String>) {
+        self.steers = line.is_some();
+        if let Some(content) = line.filter(|line| !line.trim().is_empty()) {
+            let message = json!({"content": content, "if_running": "steer"});
+            match self
+                .api
+                .post_once(&["sessions", &self.session, "messages"], &message)
+                .await
+            {
+                Ok(sent) => drop(self.unseen.insert(field(&sent, "id"))),
+                Err(error) => drop(report(&error.context("not sent"))),
+            }
+        }
+    }
+
     async fn turn(&mut self, message: &Value) -> Result<()> {
         let api = self.api.clone();
         let session = self.session.clone();
@@ -115,6 +137,7 @@ impl Chat {
         let mut calls = HashMap::new();
         let mut is_cancelling = false;
         loop {
+            let resumed_at = cursor.clone();
             let mut stream = std::pin::pin!(events::stream(
                 &api,
                 &session,
@@ -126,6 +149,10 @@ impl Chat {
             loop {
                 let next = tokio::select! {
                     next = stream.try_next() => next?,
+                    line = self.lines.next_line(), if self.steers => {
+                        self.steer(line.context("standard input must be UTF-8")?).await;
+                        continue;
+                    }
                     _ = self.ctrl_c.recv() => {
                         if std::mem::replace(&mut is_cancelling, true) {
                             return Err(fail(Code::Cancelled, "left without waiting for the turn to stop"));
@@ -137,11 +164,26 @@ impl Chat {
                 let Some((position, event)) = next else { break };
                 cursor = Some(position);
                 self.renderer.show(&event)?;
-                if event.kind.is_terminal() {
-                    return events::outcome(&event);
+                self.unseen.remove(&event.id.to_string());
+                for message in event.kind.withdrawn().unwrap_or_default() {
+                    if self.unseen.remove(&message.id.to_string()) {
+                        eprintln!("not sent: {}", safe(&message.content));
+                    }
                 }
-                waiting = self.note(event, &mut calls).await?;
+                if event.kind.is_terminal() {
+                    let outcome = events::outcome(&event);
+                    if self.unseen.is_empty() {
+                        return outcome;
+                    }
+                    outcome.as_ref().err().map(report);
+                }
+                self.note(event, &mut calls, &mut waiting).await?;
             }
+            // A steer that came as the turn ended, or began to wait, has set it going again.
+            if !self.unseen.is_empty() && cursor != resumed_at {
+                continue;
+            }
+            self.unseen.clear();
             let Some(pending) = waiting else {
                 bail!("the stream ended before the turn did; was the session deleted?")
             };
@@ -149,12 +191,14 @@ impl Chat {
         }
     }
 
-    /// Saves a delivered file, and remembers a call. Gives the calls that the turn now waits for, if it does.
+    /// Saves a delivered file, and remembers a call. Keeps `waiting` as the calls that the turn waits for.
     async fn note(
         &self,
         event: Event,
         calls: &mut HashMap<String, String>,
-    ) -> Result<Option<Vec<PendingCall>>> {
+        waiting: &mut Option<Vec<PendingCall>>,
+    ) -> Result<()> {
+        let unanswered = waiting.take();
         match event.kind {
             Kind::File { file } => {
                 let folder = transfer::folder_for(&self.output, &file.path)?;
@@ -168,10 +212,18 @@ impl Chat {
                 name,
                 input,
             } => drop(calls.insert(call_id, format!("{name} {input:#}"))),
-            Kind::Waiting { calls } => return Ok(Some(calls)),
+            Kind::Waiting { calls } => *waiting = Some(calls),
+            Kind::UserAnswer { call_id, .. } => {
+                *waiting = unanswered.map(|calls| {
+                    calls
+                        .into_iter()
+                        .filter(|call| call.call_id != call_id)
+                        .collect()
+                });
+            }
             _ => {}
         }
-        Ok(None)
+        Ok(())
     }
 
     /// The whole call is shown, never a shortened one. With nobody there to answer, the turn is cancelled.

@@ -30,11 +30,11 @@ const PIECES: [&str; 16] = [
 fn parse(api: Api, bytes: &[u8], size: usize) -> Option<Reply> {
     let chunks = futures::stream::iter(bytes.chunks(size).map(|chunk| Ok(Bytes::copy_from_slice(chunk))));
     let mut reply = Reply::default();
-    let mut streamed = 0;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(read_reply(api, &Model::scripted().profile, chunks, Duration::MAX, &mut reply, &mut |_, _, text| streamed += text.len())).ok()?;
     let length = |block: &Block| if let Block::Text { text } | Block::Thinking { text, .. } = block { text.len() } else { 0 };
-    assert_eq!(reply.blocks.iter().map(length).sum::<usize>(), streamed);
+    let mut streamed = std::collections::HashMap::new();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    runtime.block_on(read_reply(api, &Model::scripted().profile, chunks, Duration::MAX, &mut reply, &mut |position, block| drop(streamed.insert(position, length(block))))).ok()?;
+    assert_eq!(reply.blocks.iter().map(length).sum::<usize>(), streamed.values().sum::<usize>());
     Some(reply)
 }
 

@@ -7,7 +7,7 @@ use myelin_agent::{Shown, transcript};
 use myelin_domain::{
     content::{Block, Call},
     id::{SessionId, TurnId},
-    log::{Body, Cursor, Record},
+    log::{Body, Cursor, Prompt, Record},
     model::Model,
     providers::Api,
     session::merge_metadata,
@@ -68,6 +68,10 @@ pub fn assert_valid_prompt(messages: &[Message]) {
 fn any_record() -> impl Strategy<Value = Record> {
     let body = prop_oneof![
         Just(testing::prompt("p")),
+        Just(Body::Steer(Prompt {
+            content: "s".into(),
+            ..Prompt::default()
+        })),
         Just(testing::reply()),
         "[ a\n]{0,2}".prop_map(|text| testing::text(&text)),
         Just(testing::thinking("t")),
@@ -139,7 +143,7 @@ fn parse(api: Api, bytes: &[u8], sizes: &[usize]) -> Result<(Reply, String), Err
         (!rest.is_empty()).then(|| Ok(rest.split_to(rest.len().min(*sizes.next().unwrap()))))
     });
     let mut reply = Reply::default();
-    let mut streamed = String::new();
+    let mut streamed = BTreeMap::new();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .build()
@@ -150,9 +154,13 @@ fn parse(api: Api, bytes: &[u8], sizes: &[usize]) -> Result<(Reply, String), Err
         futures::stream::iter(chunks),
         Duration::from_secs(9),
         &mut reply,
-        &mut |_, _, text| streamed.push_str(text),
+        &mut |position, block| {
+            if block.call().is_none() {
+                streamed.insert(position, block.written().to_owned());
+            }
+        },
     ))?;
-    Ok((reply, streamed))
+    Ok((reply, streamed.into_values().collect()))
 }
 
 fn any_api() -> impl Strategy<Value = Api> {

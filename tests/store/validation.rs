@@ -145,7 +145,12 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
             .unwrap()
             .is_some()
     );
-    assert!(store.request_cancel(key, &state).await.unwrap());
+    assert!(
+        store
+            .request_cancel(key, &state, &state.pending)
+            .await
+            .unwrap()
+    );
     store.mark_watched(key, later).await.unwrap();
     assert_eq!(store.head(key, &state).await.unwrap().prev, state.tail);
 

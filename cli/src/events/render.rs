@@ -1,6 +1,9 @@
 //! Showing events. The agent's words go to standard output; in a chat all else goes to standard error.
 
-use std::io::{IsTerminal, Write, stderr, stdout};
+use std::{
+    collections::HashMap,
+    io::{IsTerminal, Write, stderr, stdout},
+};
 
 use anyhow::Result;
 use myelin_domain::{
@@ -24,6 +27,8 @@ pub struct Renderer {
     shown: usize,
     mid_text: bool,
     mid_thought: bool,
+    /// The unfinished last line of each command's output.
+    output: HashMap<String, String>,
 }
 
 /// How much of `text` is whole blocks: up to the last blank line outside a code fence.
@@ -54,6 +59,7 @@ impl Renderer {
             shown: 0,
             mid_text: false,
             mid_thought: false,
+            output: HashMap::new(),
         }
     }
 
@@ -76,6 +82,13 @@ impl Renderer {
         let line = match &event.kind {
             Kind::MessageDelta { delta, .. } => return self.say(delta),
             Kind::ThinkingDelta { delta, .. } => return self.think(delta),
+            Kind::ToolOutputDelta { call_id, delta } => {
+                return self
+                    .end_text()
+                    .and_then(|()| self.print_output(call_id, delta));
+            }
+            // These can come in the middle of a message.
+            Kind::Step { .. } | Kind::ToolCallDelta { .. } => return Ok(()),
             Kind::Thinking { content } => {
                 return if was_streamed {
                     Ok(())
@@ -88,7 +101,9 @@ impl Renderer {
                     .say(if was_streamed { "" } else { content })
                     .and_then(|()| self.end_text());
             }
-            Kind::UserMessage { content, .. } if self.is_transcript => {
+            Kind::UserMessage { content, .. } | Kind::UserSteer { content, .. }
+                if self.is_transcript =>
+            {
                 format!("> {}", safe(content))
             }
             Kind::ToolCall { name, input, .. } => format!(
@@ -137,6 +152,18 @@ impl Renderer {
         };
         self.end_text()?;
         self.aside(&format!("{line}\n"))
+    }
+
+    /// Whole lines only, so that those of commands that run together are not mixed up.
+    fn print_output(&mut self, call_id: &str, delta: &str) -> Result<()> {
+        let unfinished = self.output.entry(call_id.to_owned()).or_default();
+        unfinished.push_str(delta);
+        let whole: String = unfinished
+            .drain(..unfinished.rfind('\n').map_or(0, |end| end + 1))
+            .collect();
+        whole
+            .lines()
+            .try_for_each(|line| self.aside(&format!("  │ {}\n", safe(line))))
     }
 
     fn aside(&self, text: &str) -> Result<()> {

@@ -186,11 +186,12 @@ impl Frames {
                 self.summary.files.push(file.clone());
                 self.status(uuid, UpdateKind::File(file));
             }
-            kind @ UpdateKind::Retrying { .. } => self.status(uuid, kind),
+            kind @ (UpdateKind::Retrying(_) | UpdateKind::Steer(_)) => self.status(uuid, kind),
             UpdateKind::End {
                 outcome,
                 usage,
                 output,
+                ..
             } => {
                 self.summary.output = output;
                 let voided = std::mem::take(&mut self.patches);
@@ -206,6 +207,8 @@ impl Frames {
                 return Some(result);
             }
             UpdateKind::Message(_)
+            | UpdateKind::Answered(_)
+            | UpdateKind::ToolDelta(_)
             | UpdateKind::Started
             | UpdateKind::Compacted
             | UpdateKind::Wait(_) => {}

@@ -180,7 +180,9 @@ impl Jobs<'_> {
             if session.state.turn.is_none() {
                 return Ok(not_running());
             }
-            self.service.cancel(session.key, session.state).await?;
+            self.service
+                .cancel(self.principal, session.key, session.state)
+                .await?;
             self.done()
         };
         self.on_session(not_running(), cancel).await

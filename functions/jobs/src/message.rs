@@ -128,7 +128,9 @@ impl Messages {
                 });
                 return None;
             }
-            UpdateKind::Message(prompt) => (None, Content::Prompt(prompt.content.clone())),
+            UpdateKind::Message(prompt) | UpdateKind::Steer(prompt) => {
+                (None, Content::Prompt(prompt.content.clone()))
+            }
             UpdateKind::BlockEnd {
                 block,
                 text,
@@ -187,7 +189,9 @@ impl Messages {
             | UpdateKind::File(_)
             | UpdateKind::Compacted
             | UpdateKind::Warning { .. }
-            | UpdateKind::Retrying { .. }
+            | UpdateKind::Retrying(_)
+            | UpdateKind::Answered(_)
+            | UpdateKind::ToolDelta(_)
             | UpdateKind::Wait(_)
             | UpdateKind::End { .. } => return None,
         };

@@ -2,12 +2,19 @@
 
 use std::sync::Arc;
 
-use axum::{extract::FromRequestParts, http::request::Parts, response::Response};
-use myelin_domain::{id::SessionKey, turn::Answer};
+use axum::{
+    extract::FromRequestParts,
+    http::request::Parts,
+    response::{IntoResponse, Response},
+};
+use myelin_domain::{
+    id::{EventId, SessionKey},
+    turn::Answer,
+};
 use myelin_http::{
     ApiError, App, Caller, Deadline, IdempotencyKey, Live, Path, Result, Routes, Valid, op,
 };
-use myelin_service::{Follow, Principal, Run, Service, StreamPermit};
+use myelin_service::{Accepted, Follow, Principal, Run, Service, StreamPermit};
 use myelin_sessions::{ApprovalIn, MessageIn, Sender, ToolResultIn};
 use tokio::time::Instant;
 use utoipa_axum::routes;
@@ -47,13 +54,14 @@ impl Reply {
     async fn starting_at(
         self,
         service: &Arc<Service>,
-        seq: u64,
+        (seq, from_message): (u64, Option<EventId>),
         run: Option<Run>,
     ) -> Result<Response> {
         let follow = Follow {
             key: self.key,
             seq,
             after: None,
+            from_message,
             permit: Some(self.permit),
             deadline: self.deadline,
             run,
@@ -66,7 +74,8 @@ impl Reply {
 /// Send a message and stream its turn
 ///
 /// The quickest way to a reply. The stream starts at the `user.message`. If it breaks, or closes with `retry: 250`,
-/// resume it at `/events/stream` with the last frame's `id`.
+/// resume it at `/events/stream` with the last frame's `id`. If the message is left pending, the header
+/// `Myelin-Pending-Message` has its id, and the stream is silent until it is taken up or given back.
 #[utoipa::path(
     post, path = "/v1/sessions/{session_id}/messages/stream", tag = "sessions", request_body = MessageIn,
     params(
@@ -83,17 +92,24 @@ async fn stream_message(
     Deadline(deadline): Deadline,
     Valid(body): Valid<MessageIn>,
 ) -> Result<Response> {
-    let standing = standing?;
+    let (standing, message) = body.into_message(&caller, standing, idempotency)?;
     let reply = Reply {
         key: standing.key,
         permit: permit?,
         deadline,
     };
-    let message = body.into_message(&caller, standing.key, idempotency);
+
     let sent = service
         .send(&caller, standing, &message, here.as_ref())
         .await?;
-    reply.starting_at(&service, sent.entry.seq, sent.run).await
+    let pending_id = match &sent.accepted {
+        Accepted::Pending(pending, _) => Some([("myelin-pending-message", pending.id.to_string())]),
+        Accepted::Begun(_) => None,
+    };
+    let stream = reply
+        .starting_at(&service, sent.accepted.place(), sent.run)
+        .await?;
+    Ok((pending_id, stream).into_response())
 }
 
 async fn stream_answer(
@@ -113,13 +129,13 @@ async fn stream_answer(
         .answer(caller, key, &call_id, &answer, here.as_ref())
         .await?;
     reply
-        .starting_at(&service, answered.wait_seq + 1, answered.run)
+        .starting_at(&service, (answered.seq, None), answered.run)
         .await
 }
 
 /// Give a tool's result and stream the rest of the turn
 ///
-/// The stream starts after the `turn.waiting`, and closes at once if other answers are still missing.
+/// The stream starts at the `user.answer`, and closes after it if other answers are still missing.
 #[utoipa::path(
     post, path = "/v1/sessions/{session_id}/tool_results/stream", tag = "sessions", request_body = ToolResultIn,
     params(("session_id" = String, Path)),
@@ -147,7 +163,7 @@ async fn stream_tool_result(
 
 /// Approve or deny a call and stream the rest of the turn
 ///
-/// The stream starts after the `turn.waiting`, and closes at once if other answers are still missing.
+/// The stream starts at the `user.answer`, and closes after it if other answers are still missing.
 #[utoipa::path(
     post, path = "/v1/sessions/{session_id}/approvals/stream", tag = "sessions", request_body = ApprovalIn,
     params(("session_id" = String, Path)),

@@ -26,8 +26,9 @@ async fn main() -> anyhow::Result<()> {
     myelin_http::run_streaming_until_done(router, turns).await
 }
 
-/// Lambda may freeze an environment once its reply has ended. So the body stays open, for as long
-/// as a stream may, until the turn's snapshot and queue messages are out.
+/// Lambda may freeze an environment once its reply has ended. So the body stays open until the
+/// turn's snapshot and queue messages are out, or for a tenth longer than a stream may last. By
+/// default that is longer than any invocation.
 async fn hold_open(
     State((service, turns)): State<(Arc<Service>, TaskTracker)>,
     response: Response,
@@ -36,7 +37,7 @@ async fn hold_open(
         return response;
     }
     let limits = service.config().await.unwrap_or_default().limits.clone();
-    let until = Instant::now() + seconds(limits.stream_seconds);
+    let until = Instant::now() + seconds(limits.stream_seconds).mul_f64(1.1);
     let done = async move { timeout_at(until, turns.wait()).await }.map(|_| stream::empty());
     response.map(|body| Body::from_stream(body.into_data_stream().chain(done.flatten_stream())))
 }

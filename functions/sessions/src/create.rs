@@ -58,6 +58,10 @@ impl SessionIn {
         let mut request = json!(self.settings);
         if let Value::Object(fields) = &mut request {
             fields.retain(|name, value| !value.is_null() || name == "instruction");
+            let tools = fields.get_mut("tools").and_then(Value::as_array_mut);
+            for tool in tools.into_iter().flatten().filter_map(Value::as_object_mut) {
+                tool.retain(|name, value| name != "sub_agents" || *value == true);
+            }
             fields.shift_insert(4, "metadata".to_owned(), json!(self.labels.metadata));
         }
         request

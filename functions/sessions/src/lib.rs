@@ -4,6 +4,7 @@ mod answers;
 mod create;
 mod events;
 mod messages;
+mod pending;
 mod sessions;
 mod tokens;
 mod view;
@@ -24,6 +25,8 @@ pub fn routes() -> Routes {
         ))
         .routes(routes!(messages::send_message))
         .routes(routes!(messages::cancel_turn))
+        .routes(routes!(pending::list_pending_messages))
+        .routes(routes!(pending::take_back_message))
         .routes(routes!(events::list_events))
         .routes(routes!(create::fork_session))
         .routes(routes!(answers::post_tool_result))

@@ -6,18 +6,21 @@ use axum::{
     Json,
     extract::FromRequestParts,
     http::{StatusCode, request::Parts},
+    response::{IntoResponse, Response},
 };
 use garde::Validate;
 use myelin_domain::{
-    event::Event,
-    id::SessionKey,
+    event::{Event, PendingMessage},
+    id::TurnId,
     limits::{MESSAGE_FILES, MESSAGE_SKILLS, TEXT_CHARS},
-    output_schema, rules,
+    output_schema,
+    pending::IfRunning,
+    rules,
     session::Status,
     turn::Budget,
 };
 use myelin_http::{ApiError, App, Caller, IdempotencyKey, Path, Result, Valid, op};
-use myelin_service::{Error, Message, Principal, Service, Standing};
+use myelin_service::{Accepted, Error, Message, Principal, Service, Standing};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -26,10 +29,11 @@ use crate::view::SessionOut;
 #[derive(Serialize, Deserialize, Validate, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MessageIn {
-    /// White space around it is removed.
-    #[garde(custom(rules::text(TEXT_CHARS)))]
-    #[schema(min_length = 1, max_length = 100_000)]
-    content: String,
+    /// White space around it is removed. Required unless `replaces` is given.
+    #[serde(default, deserialize_with = "rules::given")]
+    #[garde(inner(custom(rules::text(TEXT_CHARS))))]
+    #[schema(nullable = false, min_length = 1, max_length = 100_000)]
+    content: Option<String>,
     /// They go into `/workspace/inputs/`. Images and PDFs are also shown to a model that takes them.
     #[serde(default)]
     #[garde(custom(rules::distinct(MESSAGE_FILES)))]
@@ -52,18 +56,31 @@ pub struct MessageIn {
     #[garde(inner(custom(output_schema::is_usable)))]
     #[schema(value_type = Option<Object>)]
     output_schema: Option<serde_json::Value>,
+    /// What to do if a turn is open. The default is `reject`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(skip)]
+    if_running: Option<IfRunning>,
+    /// Leaves this turn and all later ones out of the model's view. Without `content`, its message is sent again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(skip)]
+    replaces: Option<TurnId>,
 }
 
 impl MessageIn {
     pub fn into_message(
         self,
         caller: &Principal,
-        key: SessionKey,
+        standing: myelin_service::Result<Standing>,
         idempotency: IdempotencyKey,
-    ) -> Message {
-        Message {
-            idempotency: idempotency.of(caller, "send", &(key.session, &self)),
-            content: self.content.trim().to_owned(),
+    ) -> Result<(Standing, Message)> {
+        let names_more = !self.files.is_empty() || !self.skills.is_empty();
+        if self.content.is_none() && (self.replaces.is_none() || names_more) {
+            return Err(Error::invalid("content", "is required").into());
+        }
+        let standing = standing?;
+        let message = Message {
+            idempotency: idempotency.of(caller, "send", &(standing.key.session, &self)),
+            content: self.content.map(|content| content.trim().to_owned()),
             files: self.files,
             skills: self.skills,
             budget: Budget {
@@ -71,7 +88,11 @@ impl MessageIn {
                 max_tokens: self.max_tokens,
             },
             output_schema: self.output_schema,
-        }
+            replaces: self.replaces,
+            if_running: self.if_running.unwrap_or_default(),
+            outlasts_cancel: false,
+        };
+        Ok((standing, message))
     }
 }
 
@@ -113,26 +134,41 @@ impl FromRequestParts<Arc<Service>> for Sender {
         ("session_id" = String, Path),
         ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Makes a retry safe for 24 hours"),
     ),
-    responses((status = 201, body = Event, description = "The `user.message` event")),
+    responses(
+        (status = 201, body = Event, description = "The `user.message` event"),
+        (status = 202, body = PendingMessage, description = "A turn is open, and the message is pending"),
+    ),
 )]
 pub(crate) async fn send_message(
     service: App,
     Sender { caller, standing }: Sender,
     idempotency: IdempotencyKey,
     Valid(body): Valid<MessageIn>,
-) -> Result<(StatusCode, Json<Event>)> {
-    let standing = standing?;
-    let message = body.into_message(&caller, standing.key, idempotency);
-    let sent = service.send(&caller, standing, &message, None).await?;
-    let (_, event) = Event::whole_in(&sent.entry)
-        .next()
-        .ok_or(Error::SessionNotFound)?;
-    Ok((StatusCode::CREATED, Json(event)))
+) -> Result<Response> {
+    let (standing, message) = body.into_message(&caller, standing, idempotency)?;
+    Ok(
+        match service
+            .send(&caller, standing, &message, None)
+            .await?
+            .accepted
+        {
+            Accepted::Begun(entry) => {
+                let (_, event) = Event::whole_in(&entry)
+                    .next()
+                    .ok_or(Error::SessionNotFound)?;
+                (StatusCode::CREATED, Json(event)).into_response()
+            }
+            Accepted::Pending(pending, _) => {
+                (StatusCode::ACCEPTED, Json(PendingMessage::from(*pending))).into_response()
+            }
+        },
+    )
 }
 
 /// Cancel the running turn
 ///
-/// A queued or waiting turn ends at once. One that is executing stays `RUNNING` until its `turn.cancelled`. Safe to repeat.
+/// A queued or waiting turn ends at once. One that is executing stays `RUNNING` until its `turn.cancelled`,
+/// which gives the pending messages back. Safe to repeat.
 #[utoipa::path(
     post, path = "/v1/sessions/{session_id}/cancel", tag = "sessions", params(("session_id" = String, Path)),
     responses((status = 200, body = SessionOut, description = "The session")),
@@ -144,7 +180,7 @@ pub(crate) async fn cancel_turn(
 ) -> Result<Json<SessionOut>> {
     let mut session = service.session(caller.session(&id)?).await?;
     if session.state.status == Status::Running {
-        session.state = service.cancel(session.key, session.state).await?;
+        session.state = service.cancel(&caller, session.key, session.state).await?;
     }
     Ok(Json(SessionOut::load(&service, &caller, session).await?))
 }

@@ -5,6 +5,7 @@ use myelin_domain::{
     session::{Metadata, Status},
     settings::Settings,
     time::Time,
+    turn::WaitingCall,
 };
 use myelin_service::{Principal, Result, Service, Session};
 use serde::Serialize;
@@ -26,6 +27,8 @@ pub(crate) struct SessionOut {
     /// The session that this one is a fork of. It may have been deleted since.
     #[schema(required)]
     forked_from: Option<SessionId>,
+    /// The calls that the turn waits for a client to answer.
+    pending_calls: Vec<WaitingCall>,
     created_at: Time,
     updated_at: Time,
 }
@@ -38,6 +41,7 @@ impl SessionOut {
             settings,
             title: session.title().map(str::to_owned),
             forked_from: session.state.forked_from,
+            pending_calls: Vec::new(),
             created_at: session.state.created_at,
             updated_at: session.updated_at(),
             metadata: session.labels.metadata,
@@ -46,7 +50,11 @@ impl SessionOut {
 
     pub async fn load(service: &Service, reader: &Principal, session: Session) -> Result<Self> {
         let settings = service.settings(&session).await?;
-        let mut shown = Self::new(session, settings);
+        let pending_calls = service.waiting_calls(session.key, &session.state).await?;
+        let mut shown = Self {
+            pending_calls,
+            ..Self::new(session, settings)
+        };
         if reader.token.is_some() {
             shown.settings.instruction = None;
             shown.settings.output_schema = None;

@@ -17,7 +17,7 @@ pub fn routes() -> Routes {
 
 /// Stream a session's events
 ///
-/// Without a cursor the stream starts at the latest turn's message. It closes after the next terminal event, when no
+/// Without a cursor the stream starts at the latest turn's message. It closes after a terminal event with no `next_turn_id`, when no
 /// turn is queued or executing, and before the function's deadline; resume it with the last frame's `id`.
 #[utoipa::path(
     get, path = "/v1/sessions/{session_id}/events/stream", tag = "events",
@@ -63,6 +63,7 @@ async fn stream_events(
         key,
         seq,
         after,
+        from_message: None,
         permit: Some(permit?),
         deadline,
         run: None,

@@ -39,7 +39,10 @@ pub async fn handle(service: &Service, message: QueueMessage) -> Result<()> {
 /// The receiver's status, or why there is none.
 async fn post(due: &DueDelivery, guard: &Guard, at: Time) -> Result<u16, String> {
     let delivery = due.delivery();
-    let data = json!({"session_id": delivery.session, "event": due.event});
+    let mut data = json!({"session_id": delivery.session, "event": due.event});
+    if let Some(calls) = &due.pending_calls {
+        data["pending_calls"] = json!(calls);
+    }
     let body =
         json!({"type": delivery.event_type, "timestamp": due.event.created_at, "data": data})
             .to_string();

@@ -1,6 +1,6 @@
 //! The worker as the agent's loop sees it.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use myelin_agent::{
@@ -11,11 +11,12 @@ use myelin_domain::{
     config::seconds,
     content::{Media, MediaKind},
     fold::Fold,
-    id::EventId,
     limits::MIB,
-    log::{Channel, Record},
+    log::Record,
+    logged::Logged,
+    model::Model,
     resource::FileRef,
-    turn::Answer,
+    turn::{Answer, Needs},
 };
 use myelin_sandbox::Sandbox;
 use myelin_service::LeaseLost;
@@ -40,20 +41,28 @@ impl Host for Turn<'_> {
         self.store_staged().await
     }
 
-    fn delta(&self, of: EventId, channel: Channel, text: &str) {
-        self.deltas.push(of, channel, text);
+    async fn flush_and_take_steers(&mut self, model: &Model) -> Result<(), Halt> {
+        let lease = self.lease;
+        // The claim has just read the state, and a steer that came during a later step must not be missed.
+        if std::mem::take(&mut self.progress.is_just_claimed) && self.progress.steps == 1 {
+            self.store_staged().await?;
+        } else {
+            let (stored, read) = tokio::join!(self.store_staged(), lease.check());
+            stored?;
+            read.or_log("a steer may have to wait for the next step");
+        }
+        let steers = lease.take_steers().await.map_err(|LeaseLost| Halt::Lost)?;
+        if steers.is_empty() {
+            return Ok(());
+        }
+        let skills = self.fold.turn.skills.clone();
+        steers.iter().for_each(|record| self.fold.apply(record));
+        Box::pin(self.prepare_message(model, self.fold.turn.skills != skills)).await?;
+        self.store_staged().await
     }
 
-    async fn flush_deltas(&self) -> Result<(), Halt> {
-        self.deltas.flush().await.map_err(|LeaseLost| Halt::Lost)
-    }
-
-    fn take_unsent(&self) -> HashMap<EventId, usize> {
-        self.deltas.take_unsent()
-    }
-
-    async fn answer(&self, call_id: &str) -> Result<Option<Answer>, Halt> {
-        self.lease.answer(call_id).await.map_err(lost)
+    async fn answer(&self, call_id: &str, kind: Needs) -> Result<Option<Answer>, Halt> {
+        self.lease.answer(call_id, kind).await.map_err(lost)
     }
 
     async fn put_media(&self, mime_type: &str, bytes: Vec<u8>) -> Result<Media, Halt> {
@@ -92,22 +101,24 @@ impl Host for Turn<'_> {
         self.open_workspace().await
     }
 
-    fn sandbox_lost(&mut self) {
-        self.workspace = None;
-        self.warn_of_rollback();
+    /// Another call may have found that out first, and started a new one.
+    fn sandbox_lost(&mut self, sandbox: &Arc<dyn Sandbox>) {
+        if self.holds(sandbox) {
+            self.workspace = None;
+            self.warn_of_rollback();
+        }
     }
 
-    async fn checkpoint(&mut self) -> Result<(), Halt> {
+    async fn checkpoint(&mut self, sandbox: &Arc<dyn Sandbox>) -> Result<(), Halt> {
+        if !self.holds(sandbox) {
+            self.warn_of_rollback();
+        }
         self.save_if_due().await
-    }
-
-    fn has_had_whole_invocation(&self) -> bool {
-        self.progress.steps == 1 && !self.interrupt.shutdown.is_cancelled()
     }
 
     /// An invocation's first step always runs, so that a turn cannot be handed on for ever without
     /// progress.
-    fn begin_step(&mut self, step: StepKind) -> Result<(), Halt> {
+    fn begin_step(&mut self, step: StepKind) -> Result<bool, Halt> {
         let progress = &mut self.progress;
         progress.steps += 1;
         let (longest, has_run_long) = match step {
@@ -135,7 +146,7 @@ impl Host for Turn<'_> {
         if has_run_long || (progress.steps > 1 && might_not_fit) {
             Err(Halt::HandOff)
         } else {
-            Ok(())
+            Ok(progress.steps == 1)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Keeping the lease, and watching the state for a cancel request and for readers.
+//! Keeping the lease, and watching the state for a request to stop, for pending messages and for readers.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub(crate) async fn keep(lease: &Lease, deltas: &Deltas<'_>, interrupt: &Interru
         match state {
             Ok(Some(state)) => {
                 deltas.watched_until(state.watched_until);
-                if state.cancel_requested {
+                if state.must_stop() {
                     interrupt.cancel.cancel();
                 }
             }

@@ -8,6 +8,7 @@ mod host;
 mod inputs;
 mod keeper;
 pub mod lambda;
+mod prepare;
 mod run;
 mod transfer;
 mod turn;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use myelin_agent::{Agent, Completion, Halt, Interrupt, Shown, Toolbox, mcp::Mcp};
+use myelin_agent::{Agent, Completion, Halt, Interrupt, Rations, SharedDesk, Toolbox, mcp::Mcp};
 use myelin_domain::{
     config::seconds,
     logged::Logged,
@@ -19,6 +19,7 @@ use crate::{
     Worker,
     deltas::Deltas,
     keeper,
+    prepare::NO_TOOLS,
     turn::{Progress, Turn, lost},
 };
 
@@ -28,9 +29,6 @@ const HAND_OFF_TIME: Duration = Duration::from_secs(120);
 
 /// How long a cancelled turn may take to reach the outputs that an earlier invocation left.
 const OPENING_AFTER_CANCEL: Duration = Duration::from_secs(8);
-
-const NO_TOOLS: &str =
-    "This model takes no tools, so it cannot open attachments, use skills or call anything.";
 
 fn failed(kind: FailureKind, message: impl Into<String>) -> Halt {
     Halt::Failed(Failure::new(kind, message))
@@ -55,7 +53,7 @@ impl Worker {
         let deltas = Deltas::new(&lease);
         let mut turn = Turn {
             lease: &lease,
-            deltas: &deltas,
+
             interrupt: interrupt.clone(),
             config: &config,
             launcher: self.launcher.as_deref().filter(|_| config.sandbox.enabled),
@@ -68,6 +66,7 @@ impl Worker {
                 began: Instant::now(),
                 steps: 0,
                 model_calls: 0,
+                is_just_claimed: true,
             },
         };
         let mut mcp = Mcp::default();
@@ -77,7 +76,9 @@ impl Worker {
         let work = async {
             let context = context.await.map_err(lost)?;
             turn.fold = context.fold;
-            let mut ending = self.think(&mut turn, &context.settings, &mut mcp).await;
+            let mut ending = self
+                .think(&mut turn, &deltas, &context.settings, &mut mcp)
+                .await;
             Box::pin(catch_up(&mut turn, &mut ending)).await?;
             Box::pin(put_away(&mut turn, &ending)).await?;
             let _releasing = releasing.lock().await;
@@ -113,6 +114,7 @@ impl Worker {
     async fn think(
         &self,
         turn: &mut Turn<'_>,
+        deltas: &Deltas<'_>,
         settings: &Settings,
         mcp: &mut Mcp,
     ) -> Result<Completion, Halt> {
@@ -123,6 +125,7 @@ impl Worker {
             .model(&settings.model_id)
             .ok_or_else(|| failed(FailureKind::UnknownModel, retired))?;
         let api_key = self.api_key(model).await?;
+        turn.launcher.take_if(|_| !settings.uses_sandbox());
         let inventory = match turn.launcher {
             Some(launcher) => interrupt.or(launcher.inventory()).await?.ok(),
             None => None,
@@ -139,17 +142,15 @@ impl Worker {
             turn.warn(WarningCode::ToolLeftOut, problem);
         }
         turn.warn_of_rollback();
-        if turn.new_attachments().next().is_some() {
-            Box::pin(turn.examine_attachments(model)).await?;
-        }
-        if model.takes_tools() {
-            prepare_workspace(turn).await?;
-        } else if needs_tools(turn, settings) {
+        if !model.takes_tools() && (!settings.tools.is_empty() || !settings.mcp_servers.is_empty())
+        {
             turn.warn(WarningCode::ToolLeftOut, NO_TOOLS.to_owned());
         }
-        let mut agent = Agent {
+        Box::pin(turn.prepare_message(model, !turn.fold.turn.skills.is_empty())).await?;
+        let agent = Agent {
             cache_key: turn.lease.key.session.to_string(),
-            host: turn,
+            desk: SharedDesk::new(turn),
+            outlet: deltas,
             interrupt,
             config,
             settings,
@@ -161,7 +162,7 @@ impl Worker {
             ),
             tools,
             inventory,
-            shown: Shown::default(),
+            rations: Rations::default(),
         };
         agent.run().await
     }
@@ -203,30 +204,6 @@ impl Worker {
             turn.warn(WarningCode::McpUnavailable, problem);
         }
         Ok(mcp)
-    }
-}
-
-fn needs_tools(turn: &Turn, settings: &Settings) -> bool {
-    turn.new_attachments()
-        .any(|attachment| attachment.media().is_none())
-        || !turn.fold.turn.skills.is_empty()
-        || !settings.tools.is_empty()
-        || !settings.mcp_servers.is_empty()
-}
-
-/// A sandbox takes seconds to start, so it does so now only if the first request depends on it.
-async fn prepare_workspace(turn: &mut Turn<'_>) -> Result<(), Halt> {
-    if !turn.fold.turn.skills.is_empty() {
-        return turn.open_workspace().await.map(drop);
-    }
-    if turn.launcher.is_none() || turn.fold.unsaved_inputs.is_empty() || turn.foretell_input_names()
-    {
-        return Ok(());
-    }
-    if turn.fold.turn.has_attachments {
-        turn.open_workspace().await.map(drop)
-    } else {
-        turn.try_to_open_workspace().await
     }
 }
 

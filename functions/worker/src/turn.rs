@@ -6,18 +6,16 @@ use myelin_agent::{Halt, Interrupt};
 use myelin_domain::{
     config::Config,
     fold::Fold,
-    log::{Body, Record},
+    log::{Body, Record, Retry},
     turn::{RetryReason, WarningCode},
 };
 use myelin_sandbox::{Launcher, Sandbox, Scan};
 use myelin_service::{Lease, LeaseLost, StateChange, telemetry::metrics};
 use tokio::time::Instant;
 
-use crate::deltas::Deltas;
-
 pub(crate) struct Turn<'a> {
     pub lease: &'a Lease,
-    pub deltas: &'a Deltas<'a>,
+
     pub interrupt: Interrupt,
     pub config: &'a Config,
     pub launcher: Option<&'a dyn Launcher>,
@@ -45,6 +43,8 @@ pub(crate) struct Progress {
     pub began: Instant,
     pub steps: u32,
     pub model_calls: u32,
+    /// Whether the model has not been asked since the claim.
+    pub is_just_claimed: bool,
 }
 
 /// The store has failed this worker. Its lease runs out, and another takes the turn over.
@@ -57,15 +57,22 @@ impl Turn<'_> {
     pub fn add_record(&mut self, record: Record) {
         if matches!(
             record.body,
-            Body::Retrying {
+            Body::Retrying(Retry {
                 reason: RetryReason::ModelError,
                 ..
-            }
+            })
         ) {
             metrics(&[("ModelRetries", 1)]);
         }
         self.fold.apply(&record);
         self.staged.push(record);
+    }
+
+    /// Whether it is the sandbox that is open now.
+    pub fn holds(&self, sandbox: &Arc<dyn Sandbox>) -> bool {
+        self.workspace
+            .as_ref()
+            .is_some_and(|workspace| Arc::ptr_eq(&workspace.sandbox, sandbox))
     }
 
     pub fn add(&mut self, body: Body) {

@@ -1,14 +1,47 @@
 //! The processes that commands have started. Orphans come to the guest, so none can slip out of its tree.
 
-use std::{fs, io, time::Duration};
+use std::{
+    fs, io,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use rustix::process::{Pid, Signal, WaitOptions};
 
 pub(crate) struct Process {
-    pub pid: i32,
+    pid: i32,
     parent: i32,
+    group: i32,
     is_zombie: bool,
     pub resident_bytes: u64,
+}
+
+/// A command that is running.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Owner {
+    pub shell: i32,
+    /// Its shell's limit on file locks. Linux does not enforce that limit, and every descendant
+    /// inherits it, even one that leaves its parent, its group and its environment behind.
+    pub tag: u64,
+}
+
+static RUNNING: Mutex<Vec<Owner>> = Mutex::new(Vec::new());
+
+pub(crate) fn running() -> MutexGuard<'static, Vec<Owner>> {
+    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Process {
+    /// The running command that started it. `None` if it is left over from an earlier one.
+    pub fn owner(&self) -> Option<Owner> {
+        let limits = fs::read_to_string(format!("/proc/{}/limits", self.pid)).unwrap_or_default();
+        let locks = limits
+            .lines()
+            .find_map(|line| line.strip_prefix("Max file locks"));
+        let tag = locks.and_then(|values| values.split_whitespace().nth(1)?.parse().ok());
+        let is_owner = |owner: &&Owner| owner.shell == self.group || Some(owner.tag) == tag;
+        running().iter().find(is_owner).copied()
+    }
 }
 
 /// Adopts orphans, and closes this process's memory and descriptors to the commands, which run as the same user.
@@ -32,22 +65,19 @@ fn read(pid: i32) -> Option<Process> {
     Some(Process {
         pid,
         parent,
+        group: fields.get(2)?.parse().ok()?,
         is_zombie: fields[0] == "Z" && threads == "1",
         resident_bytes,
     })
 }
 
-/// The guest's descendants, without those in `spared` and theirs.
-pub(crate) fn descendants(spared: &[i32]) -> Vec<Process> {
+pub(crate) fn descendants() -> Vec<Process> {
     let pids = fs::read_dir("/proc")
         .into_iter()
         .flatten()
         .flatten()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let mut others: Vec<_> = pids
-        .filter(|pid| !spared.contains(pid))
-        .filter_map(read)
-        .collect();
+    let mut others: Vec<_> = pids.filter_map(read).collect();
     let mut found = Vec::new();
     let mut parents = vec![std::process::id() as i32];
     while let Some(parent) = parents.pop() {
@@ -59,23 +89,28 @@ pub(crate) fn descendants(spared: &[i32]) -> Vec<Process> {
     found
 }
 
-/// Collects the orphans that have ended. The shell is left to whoever waits for it.
-pub(crate) fn reap(processes: &[Process], shell: Option<u32>) {
+/// Collects the orphans that have ended. Shells are left to whoever waits for them.
+pub(crate) fn reap(processes: &[Process]) {
+    let shells: Vec<_> = running().iter().map(|owner| owner.shell).collect();
     let ended = processes
         .iter()
-        .filter(|process| process.is_zombie && Some(process.pid as u32) != shell);
+        .filter(|process| process.is_zombie && !shells.contains(&process.pid));
     for pid in ended.filter_map(|process| Pid::from_raw(process.pid)) {
         // This fails for a process that has a parent of its own to collect it.
         rustix::process::waitpid(Some(pid), WaitOptions::NOHANG).ok();
     }
 }
 
+pub(crate) async fn kill_all() {
+    kill(|_| true).await;
+}
+
 /// Goes round until none is left, since a process can fork between being listed and being killed.
-pub(crate) async fn kill_all(spared: &[i32]) {
+pub(crate) async fn kill(goes: impl Fn(&Process) -> bool) {
     for _ in 0..500 {
-        let alive: Vec<_> = descendants(spared)
+        let alive: Vec<_> = descendants()
             .into_iter()
-            .filter(|process| !process.is_zombie)
+            .filter(|process| !process.is_zombie && goes(process))
             .collect();
         if alive.is_empty() {
             return;

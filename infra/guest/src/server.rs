@@ -15,8 +15,8 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post, put},
 };
-use futures::{StreamExt, TryStreamExt};
-use myelin_protocol::{EPOCH_HEADER, HOOKS, INPUTS, Run, SECRET_HEADER, Scan};
+use futures::{FutureExt, StreamExt, TryStreamExt, channel::mpsc, stream};
+use myelin_protocol::{EPOCH_HEADER, HOOKS, INPUTS, Report, Run, SECRET_HEADER, Scan};
 use serde::Deserialize;
 use tokio_util::{
     io::{ReaderStream, StreamReader, SyncIoBridge},
@@ -33,7 +33,6 @@ struct Guest {
     /// The newest epoch seen, and what ends its requests when a newer one comes.
     epoch: Mutex<(u64, CancellationToken)>,
     mark: Mutex<String>,
-    one_command: tokio::sync::Mutex<()>,
 }
 
 type Shared = State<Arc<Guest>>;
@@ -69,7 +68,7 @@ pub(crate) fn router(secret: Option<String>) -> Router {
     Router::new()
         .route("/ping", get(async || ()))
         .route("/run", post(run_command))
-        .route("/kill", post(async || processes::kill_all(&[]).await))
+        .route("/kill", post(async || processes::kill_all().await))
         .route("/file", get(read_file).put(write_file))
         .route("/input", put(place_input))
         .route("/tree", get(pack).put(unpack))
@@ -134,7 +133,7 @@ async fn fence(State(guest): Shared, request: Request, next: Next) -> Response {
         (current.1.clone(), is_new)
     };
     if is_new {
-        processes::kill_all(&[]).await;
+        processes::kill_all().await;
     }
     superseded
         .run_until_cancelled(next.run(request))
@@ -142,25 +141,31 @@ async fn fence(State(guest): Shared, request: Request, next: Next) -> Response {
         .unwrap_or_else(|| StatusCode::CONFLICT.into_response())
 }
 
-/// Spaces go out ahead of the JSON while the command runs, so that no proxy takes the connection for dead.
+/// Empty lines go out while the command is silent, so that no proxy takes the connection for dead.
 async fn run_command(State(guest): Shared, Json(command): Json<Run>) -> Body {
     let superseded = lock(&guest.epoch).1.clone();
-    let running = Box::pin(async move {
-        let _alone = guest.one_command.lock().await;
+    let (sender, reports) = mpsc::unbounded();
+    let running = async move {
         if superseded.is_cancelled() {
-            return Err(io::ErrorKind::Interrupted.into());
+            return;
         }
-        Ok(serde_json::to_vec(&run::run(command).await)?)
+        // This fails only once the client has gone, and the command is then dropped too.
+        let report = |report| drop(sender.unbounded_send(report));
+        report(Report::Ended(
+            run::run(command, |text| report(Report::Printed(text))).await,
+        ));
+    };
+    let lines = stream::unfold(reports, async |mut reports| {
+        let line = match tokio::time::timeout(Duration::from_secs(15), reports.next()).await {
+            Ok(report) => serde_json::to_string(&report?),
+            Err(_) => Ok(String::new()),
+        };
+        Some((line.map(|line| line + "\n"), reports))
     });
-    Body::from_stream(futures::stream::unfold(Some(running), async |running| {
-        let mut running = running?;
-        Some(
-            match tokio::time::timeout(Duration::from_secs(15), &mut running).await {
-                Ok(reply) => (reply, None),
-                Err(_) => (io::Result::Ok(b" ".to_vec()), Some(running)),
-            },
-        )
-    }))
+    Body::from_stream(stream::select(
+        running.map(|()| stream::empty()).flatten_stream(),
+        lines,
+    ))
 }
 
 /// Reads the body to its end whatever `work` does with it: an earlier answer would reach the client as a broken connection.
@@ -211,7 +216,7 @@ async fn pack() -> Body {
     let (near, far) = tokio::io::duplex(CHUNK_BYTES);
     let sink = SyncIoBridge::new(near);
     let packing = tokio::task::spawn_blocking(move || tree::pack(sink));
-    let ending = futures::stream::once(async {
+    let ending = stream::once(async {
         packing
             .await
             .map_err(io::Error::other)?

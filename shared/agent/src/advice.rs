@@ -6,7 +6,11 @@ use myelin_domain::{
     turn::{Failure, FailureKind, WarningCode},
 };
 
-use crate::{Agent, Halt, agent::Level, shown};
+use crate::{
+    Agent, Halt,
+    desk::{Desk, Level},
+    shown,
+};
 
 const REPEATS_BEFORE_ADVICE: usize = 3;
 const REPEATS_BEFORE_FAILURE: usize = 8;
@@ -16,9 +20,9 @@ const LAST_STEP: &str = "This is your last step for this message. Make no more c
     you have, and say what is left undone.";
 
 impl Agent<'_> {
-    pub(crate) fn advise(&mut self, level: Level) -> Result<(), Halt> {
-        match self.conversation(level).repeated_failures() {
-            REPEATS_BEFORE_ADVICE => self.tell_once(level, REPEATING),
+    pub(crate) fn advise(&self, desk: &mut Desk, level: Level) -> Result<(), Halt> {
+        match desk.conversation(level).repeated_failures() {
+            REPEATS_BEFORE_ADVICE => desk.tell_once(level, REPEATING),
             count @ REPEATS_BEFORE_FAILURE.. => {
                 let message =
                     format!("The model made the same failing call {count} times in a row.");
@@ -29,21 +33,23 @@ impl Agent<'_> {
             }
             _ => {}
         }
-        if self.steps_left(level) == 1 {
-            self.tell_once(level, LAST_STEP);
+        if self.steps_left(desk, level) == 1 {
+            desk.tell_once(level, LAST_STEP);
         }
-        let lost = shown::crowded_out(self.conversation(level), self.model);
+        let lost = shown::crowded_out(desk.conversation(level), self.model);
         if lost > 0 {
             let message = format!(
                 "More images and PDFs came at once than one request holds, so the first {lost} are not shown to the model."
             );
-            if !self.has_been_told(level, &message) {
-                self.stage(level, Body::warning(WarningCode::InputNotShown, message));
+            if !desk.has_been_told(level, &message) {
+                desk.stage(level, Body::warning(WarningCode::InputNotShown, message));
             }
         }
         Ok(())
     }
+}
 
+impl Desk<'_> {
     /// A step can be begun by more than one worker.
     fn has_been_told(&self, level: Level, text: &str) -> bool {
         let is_this_message = |item: &&Item| !matches!(item.said, Said::Request(_));

@@ -4,21 +4,23 @@ use std::time::Duration;
 
 use myelin_domain::{
     config::Config,
-    fold::Conversation,
-    log::{Body, Record},
     model::Model,
     settings::Settings,
     turn::{Failure, FailureKind, StopReason},
 };
 use myelin_llm::{CallOptions, Error, Provider};
 
-use crate::{Halt, Host, Interrupt, Shown, Toolbox};
+use crate::{
+    Halt, Interrupt, Outlet, Rations, SharedDesk, Toolbox,
+    desk::{Desk, Level},
+};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
 pub struct Agent<'a> {
-    pub host: &'a mut dyn Host,
+    pub desk: SharedDesk<'a>,
+    pub outlet: &'a dyn Outlet,
     pub interrupt: &'a Interrupt,
     pub config: &'a Config,
     pub settings: &'a Settings,
@@ -29,49 +31,32 @@ pub struct Agent<'a> {
     /// What the sandbox has installed; `None` where there is no sandbox.
     pub inventory: Option<String>,
     pub cache_key: String,
-    pub shown: Shown,
-}
-
-/// Which conversation is meant: the session's own, or a sub-agent's.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Level<'a> {
-    /// The `task` call that began it.
-    pub parent: Option<&'a str>,
-    pub depth: u32,
+    pub rations: Rations,
 }
 
 impl Agent<'_> {
-    pub(crate) fn conversation(&self, level: Level) -> &Conversation {
-        let conversation = self.host.fold().conversation_under(level.parent);
-        conversation.expect("a sub-agent's conversation lasts from its call's start to its result")
-    }
-
-    pub(crate) fn stage(&mut self, level: Level, body: Body) {
-        self.host.stage(Record::under(level.parent, body));
-    }
-
     /// A sub-agent leaves a step for each agent above it, so that they can still answer.
-    pub(crate) fn steps_left(&self, level: Level) -> u32 {
-        let turn = &self.host.fold().turn;
+    pub(crate) fn steps_left(&self, desk: &Desk, level: Level) -> u32 {
+        let turn = &desk.host.fold().turn;
         let max_steps = turn
             .budget
             .max_steps
             .unwrap_or(u32::MAX)
             .min(self.config.limits.max_steps);
-        max_steps.saturating_sub(turn.steps + level.depth)
+        max_steps.saturating_sub(desk.spent(level).0 + level.depth)
     }
 
     /// How many tokens the turn may still spend, if it has a limit. Sub-agents' steps and tokens
     /// count too.
-    pub(crate) fn allowance(&self, level: Level) -> Result<Option<u64>, Halt> {
-        let turn = &self.host.fold().turn;
-        if self.steps_left(level) == 0 {
+    pub(crate) fn allowance(&self, desk: &Desk, level: Level) -> Result<Option<u64>, Halt> {
+        let turn = &desk.host.fold().turn;
+        if self.steps_left(desk, level) == 0 {
             return Err(Halt::Limit(StopReason::MaxSteps));
         }
         match turn
             .budget
             .max_tokens
-            .map(|limit| limit.saturating_sub(turn.usage.total()))
+            .map(|limit| limit.saturating_sub(desk.spent(level).1))
         {
             Some(0) => Err(Halt::Limit(StopReason::MaxTokens)),
             left => Ok(left),

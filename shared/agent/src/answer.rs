@@ -7,7 +7,10 @@ use myelin_domain::{
 };
 use serde_json::Value;
 
-use crate::{Agent, Halt, agent::Level};
+use crate::{
+    Agent, Halt,
+    desk::{Desk, Level},
+};
 
 const REPAIRS: u32 = 2;
 const NO_ANSWER: &str = "The model finished without giving an answer.";
@@ -21,20 +24,33 @@ pub struct Completion {
 
 impl Agent<'_> {
     /// Takes the turn on from its last stored step. It may leave records staged.
-    pub async fn run(&mut self) -> Result<Completion, Halt> {
+    pub async fn run(&self) -> Result<Completion, Halt> {
+        let ending = self.work().await;
+        let mut desk = self.desk.take().await;
+        let held = std::mem::take(&mut desk.held);
+        if let Err(Halt::Waiting { calls, .. }) = ending {
+            return Err(Halt::Waiting { reply: held, calls });
+        }
+        held.into_iter().for_each(|record| desk.host.stage(record));
+        ending
+    }
+
+    async fn work(&self) -> Result<Completion, Halt> {
         let level = Level::default();
+        self.read_answers().await?;
         loop {
             let (stop, text) = self.converse(level).await?;
+            let desk = &mut *self.desk.take().await;
             let is_whole = stop == StopReason::EndTurn;
-            let Some(schema) = self.output_schema(level).filter(|_| is_whole).cloned() else {
+            let Some(schema) = self.output_schema(desk, level).filter(|_| is_whole) else {
                 if is_whole
                     && text.is_empty()
-                    && !self
+                    && !desk
                         .host
                         .fold()
                         .has_warned(WarningCode::NoAnswer, NO_ANSWER)
                 {
-                    self.stage(level, Body::warning(WarningCode::NoAnswer, NO_ANSWER));
+                    desk.stage(level, Body::warning(WarningCode::NoAnswer, NO_ANSWER));
                 }
                 return Ok(Completion { stop, output: None });
             };
@@ -48,21 +64,22 @@ impl Agent<'_> {
                         output: Some(output),
                     });
                 }
-                Err(fault) => self.ask_for_repair(&fault)?,
+                Err(fault) => self.ask_for_repair(desk, &fault)?,
             }
         }
     }
 
     /// A sub-agent answers its parent, in words.
-    pub(crate) fn output_schema(&self, level: Level) -> Option<&Value> {
-        let own = self.host.fold().turn.output_schema.as_ref();
+    pub(crate) fn output_schema(&self, desk: &Desk, level: Level) -> Option<Value> {
+        let own = desk.host.fold().turn.output_schema.as_ref();
         own.or(self.settings.output_schema.as_ref())
             .filter(|_| level.parent.is_none())
+            .cloned()
     }
 
-    fn ask_for_repair(&mut self, fault: &str) -> Result<(), Halt> {
+    fn ask_for_repair(&self, desk: &mut Desk, fault: &str) -> Result<(), Halt> {
         let level = Level::default();
-        if self.host.fold().turn.repairs >= REPAIRS {
+        if desk.host.fold().turn.repairs >= REPAIRS {
             let message = format!(
                 "After {REPAIRS} repairs the answer still does not match the output_schema: {fault}."
             );
@@ -71,12 +88,12 @@ impl Agent<'_> {
                 message,
             )));
         }
-        self.allowance(level)?;
+        self.allowance(desk, level)?;
         let text = format!(
             "Your answer was not accepted: {}. Answer again, with only one JSON value that matches the schema.",
             myelin_domain::text::quote(fault)
         );
-        self.stage(level, Body::Repair { text });
+        desk.stage(level, Body::Repair { text });
         Ok(())
     }
 }

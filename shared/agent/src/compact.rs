@@ -196,7 +196,7 @@ impl Agent<'_> {
                 .interrupt
                 .or(self
                     .provider
-                    .call(request, &self.options, &mut reply, &mut |_, _, _| {}))
+                    .call(request, &self.options, &mut reply, &mut |_, _| {}))
                 .await?
             {
                 Ok(()) => {

@@ -7,9 +7,11 @@ use myelin_domain::{
     content::Media,
     fold::Fold,
     id::EventId,
-    log::{Channel, Record},
+    log::{Record, ToolDelta},
+    model::Model,
+    projection::BlockRef,
     resource::FileRef,
-    turn::Answer,
+    turn::{Answer, Needs},
 };
 use myelin_sandbox::Sandbox;
 
@@ -24,14 +26,10 @@ pub trait Host: Send + Sync {
     /// Stores what is staged, as one entry.
     async fn flush(&mut self) -> Result<(), Halt>;
 
-    /// Passes a fragment to readers. Never waits for the store.
-    fn delta(&self, of: EventId, channel: Channel, text: &str);
-    /// Writes the fragments that are not written yet.
-    async fn flush_deltas(&self) -> Result<(), Halt>;
-    /// Takes them back instead, and says how many bytes they were for each event.
-    fn take_unsent(&self) -> HashMap<EventId, usize>;
+    /// The same, and then takes the steers that are pending into the fold, with their files and skills.
+    async fn flush_and_take_steers(&mut self, model: &Model) -> Result<(), Halt>;
 
-    async fn answer(&self, call_id: &str) -> Result<Option<Answer>, Halt>;
+    async fn answer(&self, call_id: &str, kind: Needs) -> Result<Option<Answer>, Halt>;
     async fn put_media(&self, mime_type: &str, bytes: Vec<u8>) -> Result<Media, Halt>;
     async fn media(&self, media: &Media) -> Result<Option<Vec<u8>>, Halt>;
 
@@ -41,14 +39,26 @@ pub trait Host: Send + Sync {
     /// The session's sandbox with its workspace in place, started on first use.
     async fn sandbox(&mut self) -> Result<Arc<dyn Sandbox>, Halt>;
     /// Says that the sandbox has gone, so that the next use starts another.
-    fn sandbox_lost(&mut self);
-    /// Saves the workspace together with what is staged, if that is due.
-    async fn checkpoint(&mut self) -> Result<(), Halt>;
+    fn sandbox_lost(&mut self, sandbox: &Arc<dyn Sandbox>);
+    /// After a call has changed this sandbox: saves the workspace together with what is staged, if that is due.
+    async fn checkpoint(&mut self, sandbox: &Arc<dyn Sandbox>) -> Result<(), Halt>;
 
-    /// Whether a step that the deadline has just cut would fare no better in the next invocation.
-    fn has_had_whole_invocation(&self) -> bool;
-    /// Counts a step, or gives `Halt::HandOff` if another invocation should take it.
-    fn begin_step(&mut self, step: StepKind) -> Result<(), Halt>;
+    /// Counts a step, or gives `Halt::HandOff` if another invocation should take it. True for the
+    /// invocation's first, which would fare no better in the next if the deadline cuts it.
+    fn begin_step(&mut self, step: StepKind) -> Result<bool, Halt>;
+}
+
+/// Where fragments go. Only `flush` waits for the store.
+#[async_trait]
+pub trait Outlet: Sync {
+    fn text(&self, block: BlockRef, text: &str);
+    fn tool(&self, parent: Option<&str>, delta: ToolDelta);
+    /// Writes the fragments that are not written yet.
+    async fn flush(&self) -> Result<(), Halt>;
+    /// Takes one call's back instead, and says how many bytes they were.
+    fn take_unsent_of(&self, call_id: &str) -> usize;
+    /// Takes all back, and says how many bytes of text they were for each event.
+    fn take_unsent(&self) -> HashMap<EventId, usize>;
 }
 
 #[derive(Clone, Copy)]

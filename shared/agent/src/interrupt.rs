@@ -13,8 +13,8 @@ pub enum Halt {
     Cancelled,
     /// The turn goes on in another invocation.
     HandOff,
-    /// A client may answer a call as soon as it sees it, so the `reply` that made the calls is not
-    /// staged: it must be stored together with the wait.
+    /// A client may answer a call as soon as it sees it, so the records of each `reply` that made such calls
+    /// are not staged: they must be stored together with the wait.
     Waiting {
         reply: Vec<Record>,
         calls: Vec<PendingCall>,
@@ -23,6 +23,32 @@ pub enum Halt {
     Failed(Failure),
     /// This worker can write no more: it lost its lease, or the store.
     Lost,
+}
+
+impl Halt {
+    /// How a step halts when two of its calls have.
+    pub(crate) fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Waiting { reply, mut calls }, Self::Waiting { calls: more, .. }) => {
+                calls.extend(more);
+                Self::Waiting { reply, calls }
+            }
+            (one, other) if one.gravity() >= other.gravity() => one,
+            (_, other) => other,
+        }
+    }
+
+    /// A wait outranks a hand-off, since whoever resumes the turn takes up both.
+    fn gravity(&self) -> u8 {
+        match self {
+            Self::HandOff => 0,
+            Self::Waiting { .. } => 1,
+            Self::Limit(_) => 2,
+            Self::Failed(_) => 3,
+            Self::Cancelled => 4,
+            Self::Lost => 5,
+        }
+    }
 }
 
 /// What can stop a step from outside.

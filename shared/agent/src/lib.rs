@@ -6,6 +6,7 @@ mod agent;
 mod answer;
 mod calls;
 mod compact;
+mod desk;
 mod host;
 
 mod interrupt;
@@ -14,10 +15,13 @@ pub mod media;
 mod notes;
 mod output;
 mod prompt;
+mod rations;
 mod reply;
 mod results;
 mod sample;
 mod shown;
+mod streamed;
+mod sub_agents;
 #[cfg(test)]
 mod testing;
 mod tokens;
@@ -25,11 +29,14 @@ mod tool_schema;
 mod toolbox;
 pub mod transcript;
 mod turn;
+mod waits;
 mod workspace;
 
 pub use agent::Agent;
 pub use answer::Completion;
-pub use host::{Host, StepKind};
+pub use desk::SharedDesk;
+pub use host::{Host, Outlet, StepKind};
 pub use interrupt::{Halt, Interrupt};
+pub use rations::Rations;
 pub use shown::Shown;
 pub use toolbox::Toolbox;

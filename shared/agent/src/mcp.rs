@@ -52,6 +52,8 @@ pub(crate) struct Tool {
     server_name: String,
     /// The name that its server knows it by.
     original: String,
+    /// As its server declares it.
+    pub is_read_only: bool,
 }
 
 impl Tool {
@@ -245,6 +247,7 @@ impl Mcp {
                     connection: self.connections.len(),
                     server_name,
                     original: original.to_owned(),
+                    is_read_only: tool["annotations"]["readOnlyHint"] == true,
                 });
             }
         }

@@ -1,14 +1,21 @@
 //! What a tool gives back.
 
+use std::time::Duration;
+
 use myelin_domain::{content::CallOutcome, resource::FileRef};
 
-use crate::media::Prepared;
+use crate::{media::Prepared, rations::Bulk};
 
 /// A failure is an output too: the model reads it and decides what to do.
 pub(crate) struct Output {
     pub text: String,
     pub outcome: CallOutcome,
     pub enclosures: Vec<Enclosure>,
+    /// Whether the text is to be stored as it is, however long.
+    pub is_final: bool,
+    pub duration: Option<Duration>,
+    /// Held until a large output has been put away.
+    pub bulk: Option<Bulk>,
 }
 
 /// What a result has besides text.
@@ -26,6 +33,16 @@ impl Output {
             text: text.into(),
             outcome,
             enclosures: Vec::new(),
+            is_final: false,
+            duration: None,
+            bulk: None,
+        }
+    }
+
+    pub fn whole(self) -> Self {
+        Self {
+            is_final: true,
+            ..self
         }
     }
 
@@ -36,4 +53,8 @@ impl Output {
     pub fn error(text: impl Into<String>) -> Self {
         Self::new(CallOutcome::Failed, text)
     }
+}
+
+pub(crate) fn whole_output_is_in(path: &str) -> String {
+    format!("\n[The whole output is in {path}]")
 }

@@ -6,12 +6,13 @@ use myelin_domain::{
     log::Preview,
     resource::Skill,
     text::quote,
+    tools::Effect,
 };
 use myelin_sandbox::protocol::{INPUTS, SKILLS};
 
 use serde_json::Value;
 
-use crate::{Agent, agent::Level, notes};
+use crate::{Agent, desk::Level, notes};
 
 impl Agent<'_> {
     pub(crate) fn system_prompt(&self, level: Level) -> String {
@@ -21,6 +22,15 @@ impl Agent<'_> {
             notes::EXPLANATION
         )];
         paragraphs.push(match &self.inventory {
+            Some(_)
+                if !self
+                    .settings
+                    .built_in()
+                    .any(|tool| tool.effect == Effect::ChangesWorkspace) =>
+            {
+                "You have no shell. You can read the user's files, which are in /workspace/inputs/."
+                    .to_owned()
+            }
             Some(inventory) => sandbox(inventory, self.config.sandbox.network),
             None => "You have no shell and no files here.".to_owned(),
         });

@@ -1,68 +1,62 @@
 //! The records that a model's reply becomes.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use myelin_domain::{
     content::{Block, Call},
-    fold::Fold,
-    id::EventId,
     json_depth,
     limits::JSON_DEPTH,
     log::{Body, Record, Reply},
-    text::{is_name_char, is_plain_name},
     turn::StopReason,
 };
 
-use crate::{Agent, Halt, agent::Level};
+use crate::{
+    Agent, Halt,
+    desk::{Desk, Level},
+    streamed::{Streamed, usable_name},
+};
 
 /// Gateways to Gemini put its whole signature in the id.
 const PROVIDER_ID_BYTES: usize = 64 * 1024;
 
-#[derive(Default)]
-pub(crate) struct Streamed {
-    pub reply: myelin_llm::Reply,
-    /// The ids that its blocks' deltas went out under, by position.
-    pub ids: Vec<EventId>,
-    /// Whether a block went on after a later one had begun.
-    pub is_interleaved: bool,
-}
-
 impl Agent<'_> {
-    /// A reply with calls for the client is not staged, and comes back in `Halt::Waiting`.
+    /// A reply with calls for the client is only held at the desk, and gives `Halt::Waiting`.
     pub(crate) async fn stage_reply(
-        &mut self,
+        &self,
+        desk: &mut Desk<'_>,
         level: Level<'_>,
-        streamed: Streamed,
+        reply: myelin_llm::Reply,
+        mut streamed: Streamed,
     ) -> Result<(), Halt> {
-        let Streamed {
-            reply,
-            mut ids,
-            is_interleaved,
-        } = streamed;
+        desk.end_asking(level);
         let stop = reply.stop;
-        ids.resize_with(reply.blocks.len(), EventId::random);
-        let mut blocks: Vec<_> = ids.into_iter().zip(reply.blocks).collect();
+        let mut blocks: Vec<_> = reply.blocks.into_iter().enumerate().collect();
         if matches!(stop, None | Some(StopReason::Refusal)) {
             blocks.retain(|(_, block)| block.call().is_none());
         }
         blocks.retain(|(_, block)| !matches!(block, Block::Opaque { item } if is_too_deep(item)));
-        let mut call_ids = HashSet::new();
-        for (id, block) in &mut blocks {
+        if level.parent.is_some() {
+            // Only now, since other sub-agents may have made calls meanwhile.
+            streamed.taken_call_ids = desk.call_ids();
+        }
+        let mut calls = Vec::new();
+        for (position, block) in &mut blocks {
             if let Block::Call(call) = block {
-                call.extra_content.take_if(|extra| is_too_deep(extra));
-                repair(call, *id, self.host.fold(), &mut call_ids);
+                repair(call, streamed.call_id(*position, call));
+                streamed.block(*position).bytes -= self.outlet.take_unsent_of(&call.id);
+                calls.extend(self.tools.pending(call, level.depth));
             }
         }
-        let calls = self
-            .tools
-            .pending(blocks.iter().filter_map(|(_, block)| block.call()));
-        // The workspace is saved before a wait, and the reply's last words must not wait for that.
-        // And readers' cursors count text in the order that it came, which whole blocks would not keep.
-        if !calls.is_empty() || is_interleaved {
-            self.host.flush_deltas().await?;
+        let mut unsent = HashMap::new();
+        if level.parent.is_none() {
+            // The workspace is saved before a wait, and the reply's last words must not wait for that.
+            // And readers' cursors count text in the order that it came, which whole blocks would not keep.
+            if !calls.is_empty() || streamed.is_interleaved {
+                self.outlet.flush().await?;
+            }
+            unsent = self.outlet.take_unsent();
         }
 
-        let unsent = self.host.take_unsent();
         let partial = matches!(
             stop,
             None | Some(StopReason::MaxOutputTokens | StopReason::MaxTokens)
@@ -74,15 +68,13 @@ impl Agent<'_> {
             omitted_refused: false,
             paused: reply.paused,
             dropped_thinking: reply.dropped_thinking,
+            timing: streamed.timing,
         };
         let mut records = vec![Record::under(level.parent, Body::Reply(opening))];
-        for (id, block) in blocks {
-            let length = match &block {
-                Block::Text { text } | Block::Thinking { text, .. } => text.len(),
-                Block::Call(_) | Block::Opaque { .. } => 0,
-            };
-            let streamed = length - unsent.get(&id).unwrap_or(&0);
+        for (position, block) in blocks {
+            let passed = streamed.block(position);
             let hidden = matches!(block, Block::Thinking { .. }) && !self.settings.thinking_enabled;
+            let streamed = passed.bytes - unsent.get(&passed.id).unwrap_or(&0);
             let body = Body::Block {
                 block,
                 streamed,
@@ -90,19 +82,20 @@ impl Agent<'_> {
                 hidden,
             };
             records.push(Record {
-                id,
+                id: passed.id,
                 ..Record::under(level.parent, body)
             });
         }
         if !calls.is_empty() {
+            desk.held.extend(records);
             return Err(Halt::Waiting {
-                reply: records,
+                reply: Vec::new(),
                 calls,
             });
         }
         records
             .into_iter()
-            .for_each(|record| self.host.stage(record));
+            .for_each(|record| desk.host.stage(record));
         Ok(())
     }
 }
@@ -112,25 +105,13 @@ fn is_too_deep(extra: &serde_json::Value) -> bool {
     json_depth(extra) > JSON_DEPTH
 }
 
-/// A missing or repeated id, or a name that no provider accepts, would spoil every later request.
-fn repair(call: &mut Call, event: EventId, fold: &Fold, ids_in_reply: &mut HashSet<String>) {
-    if !is_plain_name(&call.id)
-        || fold.is_call_id_taken(&call.id)
-        || !ids_in_reply.insert(call.id.clone())
-    {
-        let given = std::mem::replace(
-            &mut call.id,
-            format!("call_{}", &event.0.simple().to_string()[..24]),
-        );
+fn repair(call: &mut Call, id: String) {
+    call.extra_content.take_if(|extra| is_too_deep(extra));
+    call.name = usable_name(&call.name);
+    if id != call.id {
+        let given = std::mem::replace(&mut call.id, id);
         let is_usable =
             given.len() <= PROVIDER_ID_BYTES && given.chars().all(|c| c.is_ascii_graphic());
         call.provider_id = Some(if is_usable { given } else { String::new() });
-    }
-    if !is_plain_name(&call.name) {
-        let cleaned = call
-            .name
-            .chars()
-            .map(|c| if is_name_char(c) { c } else { '_' });
-        call.name = "invalid_".chars().chain(cleaned).take(64).collect();
     }
 }

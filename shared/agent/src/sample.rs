@@ -1,19 +1,26 @@
 //! Getting one reply from the model: with retries, a summary when the prompt is too long, and
 //! without what the provider will not take.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use myelin_domain::{
+    content::Block,
     fold::Conversation,
-    id::EventId,
-    log::{Body, Channel, Withheld},
+    log::{Body, Retry, Withheld},
     providers::TypedAnswers,
     turn::{Failure, FailureKind, RetryReason, StopReason, Usage, WarningCode},
 };
-use myelin_llm::{Error, Request};
+use myelin_llm::{Error, Reply, Request};
+use serde_json::Value;
 
 use crate::{
-    Agent, Halt, StepKind, agent::Level, compact::IfRefused, reply::Streamed, tokens, transcript,
+    Agent, Halt, Shown, StepKind,
+    compact::IfRefused,
+    desk::{Desk, Level},
+    rations::BULKY_BYTES,
+    shown,
+    streamed::Streamed,
+    tokens, transcript,
 };
 
 /// Summaries in one step, before the turn fails as too long.
@@ -27,15 +34,17 @@ const REPLY_TOO_LONG: &str =
 
 /// What came of one try at the prompt as it stands.
 enum Attempt {
-    Replied(Streamed),
+    Replied(Reply, Streamed),
     /// The prompt was too long, and these records shorten it.
     Summarised(Vec<Body>),
-    Interrupted(Streamed, Halt),
+    Interrupted(Reply, Streamed, Halt),
     Failed(Error),
 }
 
 #[derive(Default)]
 struct Tries {
+    /// Whether this step has had the whole invocation to itself.
+    is_first_step: bool,
     failed: u32,
     compactions: u32,
     /// Whether readers have been shown text that was neither stored nor declared void.
@@ -45,23 +54,48 @@ struct Tries {
     refused_summary: IfRefused,
 }
 
+/// What a request is built from, copied so that the desk is free while it runs.
+struct Sitting {
+    conversation: Conversation,
+    output_schema: Option<Value>,
+    is_repair: bool,
+    allowance: Option<u64>,
+    call_ids: HashSet<String>,
+}
+
 impl Agent<'_> {
     /// Leaves the reply staged, so that it is stored together with whatever follows from it.
-    ///
+    pub(crate) async fn sample(&self, level: Level<'_>, shown: &mut Shown) -> Result<(), Halt> {
+        let _slot = self.interrupt.or(self.rations.slot()).await?;
+        let mut tries = Tries::default();
+        {
+            let desk = &mut *self.desk.take().await;
+            self.interrupt.check().await?;
+            self.allowance(desk, level)?;
+            self.advise(desk, level)?;
+            tries.is_first_step = desk.host.begin_step(StepKind::ModelCall)?;
+            desk.begin_asking(level);
+        }
+        let sampled = self.ask_around_refusals(level, shown, &mut tries).await;
+        self.desk.take().await.end_asking(level);
+        sampled
+    }
+
     /// A refusal does not say what was wrong, and is often about a key or a setting. So content is
     /// left out only once a request without it has succeeded just after one with it failed.
-    pub(crate) async fn sample(&mut self, level: Level<'_>) -> Result<(), Halt> {
-        self.interrupt.check().await?;
-        self.allowance(level)?;
-        self.advise(level)?;
-        self.host.begin_step(StepKind::ModelCall)?;
-        let mut tries = Tries::default();
-        let failure = match self.ask(level, None, &mut tries).await {
+    async fn ask_around_refusals(
+        &self,
+        level: Level<'_>,
+        shown: &mut Shown,
+        tries: &mut Tries,
+    ) -> Result<(), Halt> {
+        let failure = match self.ask(level, None, shown, tries).await {
             Err(Halt::Failed(failure)) => failure,
             done => return done,
         };
-        for withheld in omissions_after(&failure, self.conversation(level)) {
-            match self.ask(level, Some(withheld), &mut tries).await {
+        let omissions = omissions_after(&failure, self.desk.take().await.conversation(level));
+        for withheld in omissions {
+            match self.ask(level, Some(withheld), shown, tries).await {
                 Err(Halt::Failed(again)) if again.kind == failure.kind => {}
                 done => return done,
             }
@@ -70,47 +104,54 @@ impl Agent<'_> {
         // shorten the prompt, every later one would.
         if failure.kind == FailureKind::ModelRejected
             && tries.has_overflowed
-            && self.conversation(level).was_refused_before()
+            && self
+                .desk
+                .take()
+                .await
+                .conversation(level)
+                .was_refused_before()
         {
             tries.refused_summary = IfRefused::KeepExcerpt;
-            return self.ask(level, None, &mut tries).await;
+            return self.ask(level, None, shown, tries).await;
         }
         Err(Halt::Failed(failure))
     }
 
     /// Asks until there is a reply or no try is left. `withheld` is recorded once a request succeeds.
     async fn ask(
-        &mut self,
+        &self,
         level: Level<'_>,
         mut withheld: Option<Withheld>,
+        shown: &mut Shown,
         tries: &mut Tries,
     ) -> Result<(), Halt> {
-        if tries.has_loose_deltas {
-            self.void_deltas(level, RetryReason::ModelError, tries);
-        }
         loop {
-            self.interrupt.check().await?;
-            self.host.flush().await?;
-            match self.attempt(level, withheld.as_ref(), tries).await? {
-                Attempt::Replied(streamed) => {
-                    self.record_withheld(level, withheld);
-                    return self.stage_reply(level, streamed).await;
+            let sitting = self.sit(level, withheld.as_ref(), tries).await?;
+            let attempt = self.attempt(level, sitting, shown, tries).await?;
+            let mut desk = self.desk.take().await;
+            match attempt {
+                Attempt::Replied(reply, streamed) => {
+                    record_withheld(&mut desk, level, withheld);
+                    return self.stage_reply(&mut desk, level, reply, streamed).await;
                 }
                 Attempt::Summarised(records) => {
-                    if tries.has_loose_deltas {
-                        self.void_deltas(level, RetryReason::ModelError, tries);
-                    }
-                    self.record_withheld(level, withheld.take());
-                    records.into_iter().for_each(|body| self.stage(level, body));
+                    self.void_loose_deltas(&mut desk, level, tries);
+                    record_withheld(&mut desk, level, withheld.take());
+                    records.into_iter().for_each(|body| desk.stage(level, body));
                     tries.compactions += 1;
                     tries.has_overflowed = false;
                 }
-                Attempt::Interrupted(_, Halt::HandOff) if !self.host.has_had_whole_invocation() => {
-                    self.void_deltas(level, RetryReason::WorkerLost, tries);
+                Attempt::Interrupted(_, _, Halt::HandOff)
+                    if !tries.is_first_step || self.interrupt.shutdown.is_cancelled() =>
+                {
+                    desk.stage(
+                        level,
+                        Body::Retrying(self.retry(level, RetryReason::WorkerLost, tries)),
+                    );
                     return Err(Halt::HandOff);
                 }
-                Attempt::Interrupted(streamed, halt) => {
-                    self.stage_reply(level, streamed).await?;
+                Attempt::Interrupted(reply, streamed, halt) => {
+                    self.stage_reply(&mut desk, level, reply, streamed).await?;
                     return Err(match halt {
                         Halt::HandOff => {
                             Halt::Failed(Failure::new(FailureKind::TurnTooLong, REPLY_TOO_LONG))
@@ -119,51 +160,95 @@ impl Agent<'_> {
                     });
                 }
                 Attempt::Failed(error) => {
+                    let provider_status = match &error {
+                        Error::Retry(failure, _) | Error::Fatal(failure) => failure.provider_status,
+                        Error::Overflow => None,
+                    };
                     let pause = self.pause_before_retry(error, tries.failed + 1)?;
-                    self.void_deltas(level, RetryReason::ModelError, tries);
-                    self.host.flush().await?;
+                    let retry = Retry {
+                        provider_status,
+                        retry_in_ms: Some(pause.as_millis() as u64),
+                        ..self.retry(level, RetryReason::ModelError, tries)
+                    };
+                    desk.stage(level, Body::Retrying(retry));
+                    desk.host.flush().await?;
+                    drop(desk);
                     self.interrupt.or(tokio::time::sleep(pause)).await?;
                 }
             }
         }
     }
 
-    async fn attempt(
-        &mut self,
+    /// Stores all that comes before a request. A steer joins here, unless this request is to show
+    /// whether leaving something out helps.
+    async fn sit(
+        &self,
         level: Level<'_>,
         withheld: Option<&Withheld>,
         tries: &mut Tries,
-    ) -> Result<Attempt, Halt> {
-        let allowance = self.allowance(level)?;
-        let mut shown = std::mem::take(&mut self.shown);
-        let mut conversation = Cow::Borrowed(self.conversation(level));
-        if let Some(withheld) = withheld {
-            conversation.to_mut().withhold(withheld);
+    ) -> Result<Sitting, Halt> {
+        let desk = &mut *self.desk.take().await;
+        self.void_loose_deltas(desk, level, tries);
+        self.interrupt.check().await?;
+        if level.parent.is_none() && withheld.is_none() {
+            desk.host.flush_and_take_steers(self.model).await?;
+        } else {
+            desk.host.flush().await?;
         }
+        let mut conversation = desk.conversation(level).clone();
+        if let Some(withheld) = withheld {
+            conversation.withhold(withheld);
+        }
+        let output_schema = self.output_schema(desk, level);
+        Ok(Sitting {
+            conversation,
+            is_repair: output_schema.is_some() && desk.host.fold().turn.repairs > 0,
+            output_schema,
+            allowance: self.allowance(desk, level)?,
+            call_ids: desk.call_ids(),
+        })
+    }
+
+    async fn attempt(
+        &self,
+        level: Level<'_>,
+        sitting: Sitting,
+        shown: &mut Shown,
+        tries: &mut Tries,
+    ) -> Result<Attempt, Halt> {
+        let conversation = &sitting.conversation;
+        let mut bulk = None;
+        if level.parent.is_some() && shown::bytes(conversation, self.model) > BULKY_BYTES {
+            bulk = Some(self.interrupt.or(self.rations.bulk()).await?);
+        }
+        let desk = self.desk.take().await;
         self.interrupt
-            .or(shown.load(&*self.host, &conversation, self.model))
+            .or(shown.load(&*desk.host, conversation, self.model))
             .await??;
-        let output_schema = self.output_schema(level);
-        let is_repair = output_schema.is_some() && self.host.fold().turn.repairs > 0;
+        drop(desk);
         let tools = match self.model.profile.typed_answers {
-            TypedAnswers::WithoutTools if is_repair => Cow::default(),
+            TypedAnswers::WithoutTools if sitting.is_repair => Cow::default(),
             _ => self.tools.specs(level.depth),
         };
         let request = Request {
             model: self.model,
             system: &self.system_prompt(level),
-            messages: &transcript::messages(&conversation, &shown, self.tools.has_sandbox),
+            messages: &transcript::messages(conversation, shown, self.tools.has_sandbox),
             tools: &tools,
             effort: self.settings.reasoning_effort,
-            output_schema,
+            output_schema: sitting.output_schema.as_ref(),
             thinking: self.settings.thinking_enabled,
-            max_output_tokens: allowance
+            max_output_tokens: (sitting.allowance)
                 .filter(|&left| left < self.model.output_reserve().into())
                 .map(|left| left as u32),
             cache_key: &self.cache_key,
         };
-        let attempt = self.request_or_summarise(level, request, tries).await;
-        self.shown = shown;
+        let attempt = self
+            .request_or_summarise(level, request, &sitting, tries)
+            .await;
+        if bulk.is_some() {
+            *shown = Shown::default();
+        }
         attempt
     }
 
@@ -171,18 +256,28 @@ impl Agent<'_> {
         &self,
         level: Level<'_>,
         request: Request<'_>,
+        sitting: &Sitting,
         tries: &mut Tries,
     ) -> Result<Attempt, Halt> {
         let messages = request.messages;
-        let reported = self.conversation(level).prompt_tokens();
-        if tries.compactions == 0 && tokens::is_nearly_full(request, reported) {
+        if tries.compactions == 0
+            && tokens::is_nearly_full(request, sitting.conversation.prompt_tokens())
+        {
             match self.summarise(messages, 0, tries.refused_summary).await {
                 // The prompt itself may still pass.
                 Err(Halt::Failed(failure)) if failure.kind == FailureKind::ModelRejected => {}
                 summary => return summary.map(Attempt::Summarised),
             }
         }
-        match self.request(level, request, tries).await {
+        match self
+            .request(
+                level,
+                request,
+                Streamed::new(sitting.call_ids.clone()),
+                tries,
+            )
+            .await
+        {
             Attempt::Failed(Error::Overflow)
                 if tries.compactions < COMPACTIONS
                     && messages.len() > 1
@@ -197,29 +292,31 @@ impl Agent<'_> {
         }
     }
 
-    /// One call, with its text passed to readers as it comes.
-    async fn request(&self, level: Level<'_>, request: Request<'_>, tries: &mut Tries) -> Attempt {
-        let mut streamed = Streamed::default();
-        let Streamed {
-            reply,
-            ids,
-            is_interleaved,
-        } = &mut streamed;
-        let mut sink = |position: usize, channel, text: &str| {
-            *is_interleaved |= position + 1 < ids.len();
-            if ids.len() <= position {
-                ids.resize_with(position + 1, EventId::random);
-            }
-            if level.parent.is_none() && (request.thinking || channel == Channel::Message) {
-                self.host.delta(ids[position], channel, text);
-                tries.has_loose_deltas = true;
+    /// One call, with what it writes passed to readers as it comes.
+    async fn request(
+        &self,
+        level: Level<'_>,
+        request: Request<'_>,
+        mut streamed: Streamed,
+        tries: &mut Tries,
+    ) -> Attempt {
+        let mut reply = Reply::default();
+        let mut sink = |position: usize, block: &Block| {
+            streamed.note_token();
+            let is_hidden = matches!(block, Block::Thinking { .. }) && !request.thinking;
+            if level.parent.is_none() && !is_hidden {
+                streamed.pass_on(position, block, self.outlet);
             }
         };
-        match self
+        let called = self
             .interrupt
-            .or(self.provider.call(request, &self.options, reply, &mut sink))
-            .await
-        {
+            .or(self
+                .provider
+                .call(request, &self.options, &mut reply, &mut sink))
+            .await;
+        streamed.finish();
+        tries.has_loose_deltas |= streamed.has_passed_any();
+        match called {
             Ok(Ok(())) => {
                 if reply.stop == Some(StopReason::MaxOutputTokens)
                     && request.max_output_tokens.is_some()
@@ -227,50 +324,59 @@ impl Agent<'_> {
                     reply.stop = Some(StopReason::MaxTokens);
                 }
                 if reply.usage == Usage::default() {
-                    reply.usage = tokens::estimate_usage(request, reply);
+                    reply.usage = tokens::estimate_usage(request, &reply);
                 }
-                Attempt::Replied(streamed)
+                Attempt::Replied(reply, streamed)
             }
             Ok(Err(error)) => {
-                self.host.take_unsent();
+                self.drop_unsent(level);
                 Attempt::Failed(error)
             }
             Err(halt) => {
                 // Providers report usage last, so a reply that is cut short would otherwise be free.
                 if !reply.blocks.is_empty() {
-                    reply.usage = tokens::estimate_usage(request, reply);
+                    reply.usage = tokens::estimate_usage(request, &reply);
                 }
                 reply.stop = None;
-                Attempt::Interrupted(streamed, halt)
+                Attempt::Interrupted(reply, streamed, halt)
             }
         }
     }
 
-    fn void_deltas(&mut self, level: Level, reason: RetryReason, tries: &mut Tries) {
-        self.host.take_unsent();
-        tries.has_loose_deltas = false;
-        tries.failed += 1;
-        self.stage(
-            level,
-            Body::Retrying {
-                reason,
-                attempt: tries.failed + 1,
-            },
-        );
-    }
-
-    fn record_withheld(&mut self, level: Level, withheld: Option<Withheld>) {
-        if let Some(withheld) = withheld {
-            let warning =
-                if self.conversation(level).without_new_files().as_ref() == Some(&withheld) {
-                    Body::warning(WarningCode::InputNotShown, FILES_WITHHELD)
-                } else {
-                    Body::warning(WarningCode::TextWithheld, WITHHELD)
-                };
-            self.stage(level, Body::Withheld(withheld));
-            self.stage(level, warning);
+    /// A sub-agent streams nothing, and what is unsent meanwhile is its siblings' output.
+    fn drop_unsent(&self, level: Level) {
+        if level.parent.is_none() {
+            self.outlet.take_unsent();
         }
     }
+
+    /// Counts a failed try. The record must be staged, since it is what voids that try's deltas.
+    fn retry(&self, level: Level, reason: RetryReason, tries: &mut Tries) -> Retry {
+        self.drop_unsent(level);
+        tries.has_loose_deltas = false;
+        tries.failed += 1;
+        Retry::at_once(reason, tries.failed + 1)
+    }
+
+    fn void_loose_deltas(&self, desk: &mut Desk, level: Level, tries: &mut Tries) {
+        if tries.has_loose_deltas {
+            desk.stage(
+                level,
+                Body::Retrying(self.retry(level, RetryReason::ModelError, tries)),
+            );
+        }
+    }
+}
+
+fn record_withheld(desk: &mut Desk, level: Level, withheld: Option<Withheld>) {
+    let Some(withheld) = withheld else { return };
+    let warning = if desk.conversation(level).without_new_files().as_ref() == Some(&withheld) {
+        Body::warning(WarningCode::InputNotShown, FILES_WITHHELD)
+    } else {
+        Body::warning(WarningCode::TextWithheld, WITHHELD)
+    };
+    desk.stage(level, Body::Withheld(withheld));
+    desk.stage(level, warning);
 }
 
 /// What is worth leaving out after this failure, in the order to try.

@@ -94,6 +94,11 @@ pub(crate) fn crowded_out(conversation: &Conversation, model: &Model) -> usize {
     }
 }
 
+/// How much a request holds of them, as base64.
+pub(crate) fn bytes(conversation: &Conversation, model: &Model) -> usize {
+    window(conversation, model).bytes
+}
+
 impl Shown {
     /// `occurrence` counts the conversation's media from its start.
     pub(crate) fn get<'a>(&'a self, occurrence: usize, media: &'a Media) -> Option<Inline<'a>> {

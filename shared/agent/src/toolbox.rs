@@ -7,7 +7,7 @@ use myelin_domain::{
     model::Model,
     settings::Settings,
     text::clip,
-    tools::{BUILT_IN, BuiltIn, Effect, Invocation, ToolSpec},
+    tools::{ClientTool, Invocation, ToolSpec, changes_workspace, is_task},
     turn::{Needs, PendingCall},
 };
 use serde_json::{Map, Value};
@@ -43,22 +43,27 @@ impl<'a> Toolbox<'a> {
         model: &Model,
         has_sandbox: bool,
     ) -> (Self, Vec<String>) {
-        let built_in = BUILT_IN
-            .iter()
+        let built_in = settings
+            .built_in()
             .filter(|tool| has_sandbox || !tool.needs_sandbox());
         let mut specs: Vec<_> = built_in.map(|tool| tool.spec.clone()).collect();
         let mut problems = Vec::new();
-        for spec in settings.tools.iter().chain(mcp.specs()) {
+        for spec in settings
+            .tools
+            .iter()
+            .map(ClientTool::spec)
+            .chain(mcp.specs().cloned())
+        {
             let is_sent_as_it_is =
                 !model.profile.plain_schemas && spec.input_schema["type"] == "object";
             if is_sent_as_it_is {
-                specs.push(spec.clone());
+                specs.push(spec);
                 continue;
             }
             match tool_schema::adapt(&spec.input_schema) {
                 Ok(input_schema) => specs.push(ToolSpec {
                     input_schema,
-                    ..spec.clone()
+                    ..spec
                 }),
                 Err(why) => {
                     problems.push(format!("The tool {} is left out, since {why}.", spec.name))
@@ -87,26 +92,45 @@ impl<'a> Toolbox<'a> {
     }
 
     pub(crate) fn specs(&self, depth: u32) -> Cow<'_, [ToolSpec]> {
-        if depth + 1 < LEVELS {
+        if depth == 0 {
             return Cow::Borrowed(&self.specs);
         }
-        let delegates = |spec: &ToolSpec| {
-            BuiltIn::named(&spec.name).is_some_and(|tool| tool.effect == Effect::Delegates)
+        let is_offered = |spec: &&ToolSpec| {
+            let is_too_deep = depth + 1 >= LEVELS && is_task(&spec.name);
+            !is_too_deep && !self.is_kept_from(depth, &spec.name)
         };
-        self.specs
-            .iter()
-            .filter(|spec| !delegates(spec))
-            .cloned()
-            .collect()
+        self.specs.iter().filter(is_offered).cloned().collect()
+    }
+
+    /// Whether it is a client's tool that a conversation at this depth may not call.
+    fn is_kept_from(&self, depth: u32, name: &str) -> bool {
+        depth > 0
+            && self
+                .settings
+                .tools
+                .iter()
+                .any(|tool| tool.name == name && !tool.sub_agents)
+    }
+
+    /// Whether it may run beside its neighbours. A sub-agent may, and its own calls keep their order.
+    pub(crate) fn can_overlap(&self, call: &Call) -> bool {
+        match self.mcp.find(&call.name) {
+            Some(tool) => tool.is_read_only,
+            None => !changes_workspace(&call.name),
+        }
     }
 
     /// The error is what to tell the model instead.
-    pub(crate) fn resolve(&self, call: &Call) -> Result<Resolved<'a>, String> {
+    pub(crate) fn resolve(&self, call: &Call, depth: u32) -> Result<Resolved<'a>, String> {
         let did_not_run = |problem: &str| format!("The call did not run: {problem}.");
         let input = call.input().map_err(|error| {
             did_not_run(&format!("its arguments are not a JSON object ({error})"))
         })?;
-        if let Some(tool) = BuiltIn::named(&call.name) {
+        if let Some(tool) = self
+            .settings
+            .built_in()
+            .find(|tool| tool.spec.name == call.name)
+        {
             if tool.needs_sandbox() && !self.has_sandbox {
                 return Err(did_not_run("this deployment has no sandbox"));
             }
@@ -115,7 +139,7 @@ impl<'a> Toolbox<'a> {
                 .map(Resolved::BuiltIn)
                 .map_err(|problem| did_not_run(&problem));
         }
-        if self.settings.has_client_tool(&call.name) {
+        if self.settings.has_client_tool(&call.name) && !self.is_kept_from(depth, &call.name) {
             return Ok(Resolved::Client);
         }
         let tool = self
@@ -125,25 +149,22 @@ impl<'a> Toolbox<'a> {
         Ok(Resolved::Mcp(tool, input))
     }
 
-    /// Those of the calls that need something from the client. That is the same at every depth.
-    pub(crate) fn pending<'c>(&self, calls: impl Iterator<Item = &'c Call>) -> Vec<PendingCall> {
-        calls
-            .filter_map(|call| {
-                Some(PendingCall {
-                    call_id: call.id.clone(),
-                    needs: self.needs(call)?,
-                })
-            })
-            .collect()
-    }
-
-    fn needs(&self, call: &Call) -> Option<Needs> {
+    /// What a new call needs from the client first, if anything.
+    pub(crate) fn pending(&self, call: &Call, depth: u32) -> Option<PendingCall> {
         let rules = &self.settings.require_approval;
-        let needs_approval = match self.resolve(call).ok()? {
-            Resolved::Client => return Some(Needs::Result),
-            Resolved::BuiltIn(_) => rules.contains(&call.name),
-            Resolved::Mcp(tool, _) => rules.iter().any(|rule| self.mcp.is_covered(tool, rule)),
+        let needs = match self.resolve(call, depth).ok()? {
+            Resolved::BuiltIn(_) | Resolved::Client if rules.contains(&call.name) => {
+                Needs::Approval
+            }
+            Resolved::Mcp(tool, _) if rules.iter().any(|rule| self.mcp.is_covered(tool, rule)) => {
+                Needs::Approval
+            }
+            Resolved::Client => Needs::Result,
+            Resolved::BuiltIn(_) | Resolved::Mcp(..) => return None,
         };
-        needs_approval.then_some(Needs::Approval)
+        Some(PendingCall {
+            call_id: call.id.clone(),
+            needs,
+        })
     }
 }

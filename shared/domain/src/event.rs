@@ -5,10 +5,12 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
+    content::CallOutcome,
     id::{EventId, SkillId, TurnId},
-    log::{Channel, Cursor, Entry},
+    log::{Channel, Cursor, Entry, Pending, Prompt, Sequel, ToolDelta, ToolPart},
+    pending::IfRunning,
     projection::{Update, UpdateKind, whole_updates},
-    resource::{FileRef, OutputFile},
+    resource::{FileRef, OutputFile, Skill},
     time::Time,
     turn::{Failure, Outcome, PendingCall, RetryReason, StopReason, Usage, WarningCode},
 };
@@ -18,7 +20,7 @@ pub struct Event {
     pub id: EventId,
     pub turn_id: TurnId,
     pub created_at: Time,
-    /// Set on a sub-agent's calls, results and warnings.
+    /// Set on a sub-agent's steps, calls, output, results and warnings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_call_id: Option<String>,
     #[serde(flatten)]
@@ -29,6 +31,42 @@ pub struct Event {
 pub struct SkillRef {
     pub id: SkillId,
     pub name: String,
+}
+
+fn skills_of(prompt: &Prompt) -> Vec<SkillRef> {
+    let named = |skill: &Skill| SkillRef {
+        id: skill.id,
+        name: skill.name.clone(),
+    };
+    prompt.skills.iter().map(named).collect()
+}
+
+/// A message that was sent during a turn, and has not been taken up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PendingMessage {
+    /// Its event will have the same.
+    pub id: EventId,
+    pub if_running: IfRunning,
+    pub content: String,
+    pub files: Vec<FileRef>,
+    pub skills: Vec<SkillRef>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<TurnId>,
+    pub created_at: Time,
+}
+
+impl From<Pending> for PendingMessage {
+    fn from(Pending { id, mode, prompt }: Pending) -> Self {
+        Self {
+            id,
+            if_running: mode,
+            skills: skills_of(&prompt),
+            content: prompt.content,
+            files: prompt.files,
+            replaces: prompt.replaces.map(|replaced| replaced.turn),
+            created_at: prompt.sent_at.unwrap_or_default(),
+        }
+    }
 }
 
 macro_rules! kinds {
@@ -50,18 +88,51 @@ macro_rules! kinds {
 }
 
 kinds! {
-    "user.message" => UserMessage { content: String, files: Vec<FileRef>, skills: Vec<SkillRef> },
+    "user.message" => UserMessage {
+        content: String,
+        files: Vec<FileRef>,
+        skills: Vec<SkillRef>,
+        /// The model no longer sees this turn, nor any between it and this message.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        replaces: Option<TurnId>,
+    },
+    "user.steer" => UserSteer { content: String, files: Vec<FileRef>, skills: Vec<SkillRef> },
+    "user.answer" => UserAnswer {
+        call_id: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        approve: Option<bool>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
     "turn.started" => Started {},
+    "agent.step" => Step { model_id: String, usage: Usage, duration_ms: u64, first_token_ms: Option<u64> },
     "agent.thinking.delta" => ThinkingDelta { event_id: EventId, delta: String },
     "agent.message.delta" => MessageDelta { event_id: EventId, delta: String },
     "agent.thinking" => Thinking { content: String },
     "agent.message" => Message { content: String, partial: bool },
+    "agent.tool_call.delta" => ToolCallDelta { call_id: String, name: String, delta: String },
+    "agent.tool_output.delta" => ToolOutputDelta { call_id: String, delta: String },
     "agent.tool_call" => ToolCall { call_id: String, name: String, input: Value },
-    "agent.tool_result" => ToolResult { call_id: String, content: String, is_error: bool },
+    "agent.tool_result" => ToolResult {
+        call_id: String,
+        content: String,
+        is_error: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        duration_ms: Option<u64>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        denied: bool,
+    },
     "agent.file" => File { file: OutputFile },
     "context.compacted" => Compacted {},
     "turn.warning" => Warning { code: WarningCode, message: String },
-    "turn.retrying" => Retrying { reason: RetryReason, attempt: u32 },
+    "turn.retrying" => Retrying {
+        reason: RetryReason,
+        attempt: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        provider_status: Option<u16>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        retry_in_ms: Option<u64>,
+    },
     "turn.waiting" => Waiting { calls: Vec<PendingCall> },
     "turn.completed" => Completed {
         usage: Usage,
@@ -69,17 +140,47 @@ kinds! {
         /// The answer, validated against the `output_schema`.
         #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "crate::even_null")]
         output: Option<Value>,
+        /// The turn that a pending message began at once.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        next_turn_id: Option<TurnId>,
+        /// Pending messages that a cancel took back.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        withdrawn: Vec<PendingMessage>,
     },
-    "turn.cancelled" => Cancelled { usage: Option<Usage> },
-    "turn.failed" => Failed { usage: Usage, error: Failure },
+    "turn.cancelled" => Cancelled {
+        usage: Option<Usage>,
+        /// The turn that a pending message began at once.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        next_turn_id: Option<TurnId>,
+        /// Pending messages that a cancel took back.
+        #[serde(default)]
+        withdrawn: Vec<PendingMessage>,
+    },
+    "turn.failed" => Failed {
+        usage: Usage,
+        error: Failure,
+        /// The turn that a pending message began at once.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        next_turn_id: Option<TurnId>,
+        /// Pending messages that a cancel took back.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        withdrawn: Vec<PendingMessage>,
+    },
 }
 
 impl Kind {
+    /// On a terminal event, the pending messages that it gives back.
+    pub fn withdrawn(&self) -> Option<&[PendingMessage]> {
+        match self {
+            Kind::Completed { withdrawn, .. }
+            | Kind::Cancelled { withdrawn, .. }
+            | Kind::Failed { withdrawn, .. } => Some(withdrawn),
+            _ => None,
+        }
+    }
+
     pub fn is_terminal(&self) -> bool {
-        matches!(
-            self,
-            Kind::Completed { .. } | Kind::Cancelled { .. } | Kind::Failed { .. }
-        )
+        self.withdrawn().is_some()
     }
 }
 
@@ -150,17 +251,40 @@ impl Event {
 impl Kind {
     pub fn of(update: UpdateKind) -> Option<Self> {
         Some(match update {
-            UpdateKind::Message(prompt) => {
-                let skills = prompt.skills.into_iter().map(|skill| SkillRef {
-                    id: skill.id,
-                    name: skill.name,
-                });
-                Kind::UserMessage {
-                    content: prompt.content,
-                    files: prompt.files,
-                    skills: skills.collect(),
-                }
-            }
+            UpdateKind::Message(prompt) => Kind::UserMessage {
+                skills: skills_of(&prompt),
+                content: prompt.content,
+                files: prompt.files,
+                replaces: prompt.replaces.map(|replaced| replaced.turn),
+            },
+            UpdateKind::Steer(prompt) => Kind::UserSteer {
+                skills: skills_of(&prompt),
+                content: prompt.content,
+                files: prompt.files,
+            },
+            UpdateKind::Answered(answered) => Kind::UserAnswer {
+                call_id: answered.call_id,
+                approve: answered.approve,
+                reason: answered.reason,
+            },
+            UpdateKind::Step(reply) => Kind::Step {
+                model_id: reply.model,
+                usage: reply.usage,
+                duration_ms: reply.timing?.duration_ms,
+                first_token_ms: reply.timing?.first_token_ms,
+            },
+            UpdateKind::ToolDelta(ToolDelta {
+                call_id,
+                part,
+                text: delta,
+            }) => match part {
+                ToolPart::Arguments { name } => Kind::ToolCallDelta {
+                    call_id,
+                    name,
+                    delta,
+                },
+                ToolPart::Output => Kind::ToolOutputDelta { call_id, delta },
+            },
             UpdateKind::Started => Kind::Started {},
             UpdateKind::Delta { block, text } => match block.channel {
                 Channel::Thinking => Kind::ThinkingDelta {
@@ -185,41 +309,64 @@ impl Kind {
                 },
             },
             UpdateKind::Call(call) => Kind::ToolCall {
-                input: call
-                    .input()
-                    .map_or(Value::String(call.arguments), Value::Object),
+                input: call.shown_input(),
                 call_id: call.id,
                 name: call.name,
             },
             UpdateKind::Result(result) => Kind::ToolResult {
                 content: result.text(),
                 is_error: result.is_error(),
+                duration_ms: result.duration_ms,
+                denied: result.outcome == CallOutcome::Denied,
                 call_id: result.call_id,
             },
             UpdateKind::File(file) => Kind::File { file },
             UpdateKind::Compacted => Kind::Compacted {},
             UpdateKind::Warning { code, message } => Kind::Warning { code, message },
-            UpdateKind::Retrying { reason, attempt } => Kind::Retrying { reason, attempt },
+            UpdateKind::Retrying(retry) => Kind::Retrying {
+                reason: retry.reason,
+                attempt: retry.attempt,
+                provider_status: retry.provider_status,
+                retry_in_ms: retry.retry_in_ms,
+            },
             UpdateKind::Wait(calls) => Kind::Waiting { calls },
             UpdateKind::End {
                 outcome,
                 usage,
                 output,
-            } => match outcome {
-                Outcome::Completed(stop_reason) => Kind::Completed {
-                    usage: usage.unwrap_or_default(),
-                    stop_reason,
-                    output,
-                },
-                Outcome::Cancelled => Kind::Cancelled { usage },
-                Outcome::Failed(error) => Kind::Failed {
-                    usage: usage.unwrap_or_default(),
-                    error,
-                },
-            },
-            UpdateKind::Step(_) | UpdateKind::BlockStart(_) | UpdateKind::BlockVoid(_) => {
-                return None;
-            }
+                sequel,
+            } => Kind::ending(outcome, usage, output, sequel),
+            UpdateKind::BlockStart(_) | UpdateKind::BlockVoid(_) => return None,
         })
+    }
+
+    fn ending(
+        outcome: Outcome,
+        usage: Option<Usage>,
+        output: Option<Value>,
+        sequel: Sequel,
+    ) -> Self {
+        let next_turn_id = sequel.next_turn;
+        let withdrawn = sequel.withdrawn.into_iter().map(Into::into).collect();
+        match outcome {
+            Outcome::Completed(stop_reason) => Kind::Completed {
+                usage: usage.unwrap_or_default(),
+                stop_reason,
+                output,
+                next_turn_id,
+                withdrawn,
+            },
+            Outcome::Cancelled => Kind::Cancelled {
+                usage,
+                next_turn_id,
+                withdrawn,
+            },
+            Outcome::Failed(error) => Kind::Failed {
+                usage: usage.unwrap_or_default(),
+                error,
+                next_turn_id,
+                withdrawn,
+            },
+        }
     }
 }

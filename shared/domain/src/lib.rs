@@ -11,6 +11,7 @@ pub mod log;
 pub mod logged;
 pub mod model;
 pub mod output_schema;
+pub mod pending;
 pub mod projection;
 pub mod providers;
 pub mod reader;

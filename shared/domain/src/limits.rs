@@ -25,6 +25,11 @@ pub const SESSION_MCP_SERVERS: usize = 10;
 pub const SESSION_TOOLS: usize = 64;
 pub const MESSAGE_FILES: usize = 20;
 pub const MESSAGE_SKILLS: usize = 10;
+pub const PENDING_MESSAGES: usize = 20;
+/// A session's pending messages together, as JSON. One event may have to give them all back.
+pub const PENDING_BYTES: usize = MIB;
+/// Model requests and tool calls that one turn has under way.
+pub const CALLS_AT_ONCE: usize = 8;
 pub const PROJECT_WEBHOOKS: usize = 10;
 
 pub const MULTIPART_BYTES: usize = 4 * MIB;

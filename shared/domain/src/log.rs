@@ -2,14 +2,18 @@
 //!
 //! Two places give records their meaning: `fold` for the engine, and `projection` for clients.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+mod cursor;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::cursor::Cursor;
 use crate::{
     content::{Block, Media, MediaKind, ToolResult},
     id::{EventId, FileId, TurnId},
+    pending::IfRunning,
     resource::{FileRef, Skill},
     time::Time,
     turn::{Budget, Outcome, PendingCall, RetryReason, StopReason, Usage, WarningCode},
@@ -33,7 +37,7 @@ impl Entry {
         !matches!(
             self.records.first(),
             Some(Record {
-                body: Body::Delta { .. },
+                body: Body::Delta { .. } | Body::ToolDelta(_),
                 ..
             })
         )
@@ -60,14 +64,16 @@ impl Entry {
         )
     }
 
+    /// If the turn ends here, what follows it.
+    pub fn sequel(&self) -> Option<&Sequel> {
+        match &self.records.last()?.body {
+            Body::End { sequel, .. } => Some(sequel),
+            _ => None,
+        }
+    }
+
     pub fn ends_turn(&self) -> bool {
-        matches!(
-            self.records.last(),
-            Some(Record {
-                body: Body::End { .. },
-                ..
-            })
-        )
+        self.sequel().is_some()
     }
 }
 
@@ -140,7 +146,7 @@ pub enum Channel {
     Message,
 }
 
-/// The user's message that opens a turn.
+/// The user's message.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prompt {
     pub content: String,
@@ -151,6 +157,93 @@ pub struct Prompt {
     pub sent_at: Option<Time>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_token: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Replaced>,
+}
+
+/// The turn from which on the model sees nothing, up to the message that says this.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replaced {
+    pub turn: TurnId,
+    /// The message that opened it.
+    pub message: EventId,
+    /// Whether the workspace may have changed since then.
+    pub workspace_changed: bool,
+}
+
+/// A message that waits beside the log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    /// Its event will have the same.
+    pub id: EventId,
+    pub mode: IfRunning,
+    pub prompt: Prompt,
+}
+
+/// What a turn's end does with the messages that are pending.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sequel {
+    /// The turn that one of them begins, in the same transaction.
+    pub next_turn: Option<TurnId>,
+    pub withdrawn: Vec<Pending>,
+}
+
+impl Sequel {
+    pub fn is_none(&self) -> bool {
+        self.next_turn.is_none() && self.withdrawn.is_empty()
+    }
+}
+
+/// A piece of a call's arguments as the model writes them, or of what its command prints.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolDelta {
+    pub call_id: String,
+    pub part: ToolPart,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolPart {
+    Arguments { name: String },
+    Output,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    pub duration_ms: u64,
+    pub first_token_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retry {
+    pub reason: RetryReason,
+    pub attempt: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_status: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_in_ms: Option<u64>,
+}
+
+impl Retry {
+    pub fn at_once(reason: RetryReason, attempt: u32) -> Self {
+        Self {
+            reason,
+            attempt,
+            provider_status: None,
+            retry_in_ms: None,
+        }
+    }
+}
+
+/// That a client has answered a call. A result's content comes with the call's own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answered {
+    pub call_id: String,
+    pub approve: Option<bool>,
+    pub reason: Option<String>,
 }
 
 /// Opens a model's reply. Its blocks follow in the same entry.
@@ -170,6 +263,9 @@ pub struct Reply {
     /// The provider refused the signatures of earlier thinking, so that is sent no more.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dropped_thinking: bool,
+    /// Replies that were stored without it show as no step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timing: Option<Timing>,
 }
 
 /// What a model can be shown of an attachment.
@@ -207,23 +303,25 @@ pub struct OutputsUpdate {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
+    /// It opens a turn.
     Prompt(Prompt),
+    /// It joins one.
+    Steer(Prompt),
+    Answered(Answered),
     Started,
     /// Means nothing. It gives an entry to a change of state that has no other record, such as a
     /// hand-off.
     Resumed,
-    Retrying {
-        reason: RetryReason,
-        attempt: u32,
-    },
+    Retrying(Retry),
     Delta {
         of: EventId,
         channel: Channel,
         text: String,
     },
+    ToolDelta(ToolDelta),
     Reply(Reply),
     /// `streamed` bytes of its text went out as deltas. Readers get the rest as one last delta,
-    /// which saves a write.
+    /// which saves a write. A call of which none went out has no deltas at all.
     Block {
         block: Block,
         streamed: usize,
@@ -289,6 +387,8 @@ pub enum Body {
             deserialize_with = "crate::even_null"
         )]
         output: Option<Value>,
+        #[serde(default, skip_serializing_if = "Sequel::is_none")]
+        sequel: Sequel,
     },
 }
 
@@ -312,46 +412,6 @@ impl Body {
             stamps,
             owed,
             lapses: false,
-        })
-    }
-}
-
-/// The position of one event: its entry, and its place among that entry's events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cursor {
-    pub seq: u64,
-    pub index: u32,
-    /// Set for a reader who was shown text before it was stored: how many bytes it has of the text
-    /// that begins with this entry. The entry may not exist yet.
-    pub text_seen: usize,
-}
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "c{:x}-{:x}", self.seq, self.index)?;
-        if self.text_seen > 0 {
-            write!(f, "-{:x}", self.text_seen)?;
-        }
-        Ok(())
-    }
-}
-
-impl FromStr for Cursor {
-    type Err = ();
-    fn from_str(text: &str) -> Result<Self, ()> {
-        let (seq, index) = text
-            .strip_prefix('c')
-            .and_then(|rest| rest.split_once('-'))
-            .ok_or(())?;
-        let (index, text_seen) = index.split_once('-').unwrap_or((index, "0"));
-        let seq = u64::from_str_radix(seq, 16)
-            .ok()
-            .filter(|seq| (1..1 << 40).contains(seq))
-            .ok_or(())?;
-        Ok(Self {
-            seq,
-            index: u32::from_str_radix(index, 16).map_err(drop)?,
-            text_seen: u32::from_str_radix(text_seen, 16).map_err(drop)? as usize,
         })
     }
 }

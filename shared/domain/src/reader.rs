@@ -45,7 +45,7 @@ impl Reader {
                     self.ahead = self.ahead.saturating_sub(seen);
                     !text.is_empty()
                 }
-                kind if kind.is_fragment() && text_seen > 0 => true,
+                kind if kind.is_streamed_text() && text_seen > 0 => true,
                 _ => self.is_after_cursor(update.cursor),
             };
             if self.ahead > 0 {
@@ -100,7 +100,7 @@ mod tests {
         content::Block,
         event::{Event, Kind},
         id::TurnId,
-        log::{Body, Channel, Head, Record},
+        log::{Body, Channel, Head, Record, Retry},
         projection::BlockRef,
         testing,
         turn::RetryReason,
@@ -259,10 +259,10 @@ mod tests {
         live.say(lost, "one ");
         live.say(lost, "two ");
         live.store(vec![delta(lost, "one ")]);
-        live.store(vec![Record::new(Body::Retrying {
-            reason: RetryReason::WorkerLost,
-            attempt: 2,
-        })]);
+        live.store(vec![Record::new(Body::Retrying(Retry::at_once(
+            RetryReason::WorkerLost,
+            2,
+        )))]);
         live.say(again, "uno ");
         live.store(vec![whole(again, "uno dos", 0)]);
         live.assert_resumes(

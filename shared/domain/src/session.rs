@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    id::{SessionId, TurnId},
+    id::{EventId, SessionId, TurnId},
     limits,
+    pending::{IfRunning, Tickets},
     time::Time,
-    turn::PendingCall,
+    turn::{Outcome, PendingCall},
 };
 
 pub type Metadata = BTreeMap<String, String>;
@@ -49,6 +50,16 @@ pub enum Status {
     Failed,
 }
 
+impl Status {
+    pub fn after(outcome: &Outcome) -> Self {
+        match outcome {
+            Outcome::Completed(_) => Self::Complete,
+            Outcome::Cancelled => Self::Cancelled,
+            Outcome::Failed(_) => Self::Failed,
+        }
+    }
+}
+
 /// The lock and all else that turns change. It is polled and heartbeated, so it holds none of the user's text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
@@ -79,13 +90,19 @@ pub struct State {
     pub sandbox: Option<String>,
     /// Set on a deleted session, and on a fork that is still being built. Nobody can see it, and it is purged then.
     pub purge_at: Option<Time>,
-    /// The three below change without a new version, and are stored beside the rest.
+    /// Where the latest turn starts in which a key sent a message or answered a call. No token may replace it.
+    #[serde(default)]
+    pub backend_turn: u64,
+    /// Those below change without a new version, and are stored beside the rest.
     #[serde(skip)]
     pub lease_until: Time,
     #[serde(skip)]
     pub cancel_requested: bool,
     #[serde(skip)]
     pub watched_until: Time,
+    /// Empty unless a turn is open.
+    #[serde(skip)]
+    pub pending: Tickets,
 }
 
 impl State {
@@ -106,9 +123,11 @@ impl State {
             workspace_seq: None,
             sandbox: None,
             purge_at: None,
+            backend_turn: 0,
             lease_until: Time(0),
             cancel_requested: false,
             watched_until: Time(0),
+            pending: Tickets::default(),
         }
     }
 
@@ -118,6 +137,11 @@ impl State {
             version: self.version + 1,
             ..self.clone()
         }
+    }
+
+    /// Whether a client wants the open turn to stop.
+    pub fn must_stop(&self) -> bool {
+        self.cancel_requested || self.pending.has(IfRunning::Interrupt)
     }
 
     /// Whether a turn is queued or executing: whether more entries will come without a client's doing.
@@ -141,6 +165,9 @@ pub struct OpenTurn {
     /// Whether it was last claimed by the request that streams it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_live: bool,
+    /// The pending message that began it, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub was_pending: Option<EventId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

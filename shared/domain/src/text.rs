@@ -1,21 +1,6 @@
 //! Cutting and cleaning text without splitting a character.
 
-pub use myelin_protocol::fit_file_name;
-
-/// At most about `max_bytes` of `text`: its head and its tail, around a line that says how much is missing.
-pub fn clip(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        return text.to_owned();
-    }
-    let head = text.floor_char_boundary(max_bytes / 2);
-    let tail = text.ceil_char_boundary(text.len() - max_bytes / 2);
-    format!(
-        "{}\n[… {} bytes left out …]\n{}",
-        &text[..head],
-        tail - head,
-        &text[tail..]
-    )
-}
+pub use myelin_protocol::{clip, fit_file_name};
 
 /// A message's start on one line, as it stands in for a title.
 pub fn preview(message: &str) -> String {

@@ -36,6 +36,16 @@ pub struct Budget {
     pub max_tokens: Option<u64>,
 }
 
+impl Budget {
+    pub fn limit_steps(&mut self, most: u32) {
+        self.max_steps = Some(self.max_steps.map_or(most, |own| own.min(most)));
+    }
+
+    pub fn limit_tokens(&mut self, most: u64) {
+        self.max_tokens = Some(self.max_tokens.map_or(most, |own| own.min(most)));
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
@@ -130,6 +140,15 @@ pub enum Needs {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct PendingCall {
     pub call_id: String,
+    pub needs: Needs,
+}
+
+/// A call that a turn waits on, with what a client needs to answer it.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct WaitingCall {
+    pub call_id: String,
+    pub name: String,
+    pub input: serde_json::Value,
     pub needs: Needs,
 }
 

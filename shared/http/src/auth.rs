@@ -61,6 +61,7 @@ pub mod op {
         CreateToken: Some(SessionsWrite), None;
         SendMessage: Some(SessionsWrite), Chat;
         Cancel: Some(SessionsWrite), Chat;
+        TakeBack: Some(SessionsWrite), Chat;
         PostResult: Some(SessionsWrite), Chat;
         Approve: Some(SessionsWrite), Approving;
         ReadFiles: Some(FilesRead), All;

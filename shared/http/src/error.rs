@@ -5,7 +5,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use myelin_domain::text::clip;
+use myelin_domain::{limits::PENDING_MESSAGES, text::clip};
 use myelin_service::{Error, StoreError};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -82,7 +82,7 @@ impl ApiError {
             Self::Service(Error::RateLimited(wait)) => {
                 Some((wait.as_secs_f64().ceil() as u64).clamp(1, 60))
             }
-            Self::Service(Error::TooManyStreams(_)) => Some(1),
+            Self::Service(Error::TooManyStreams(_) | Error::TooManyPending) => Some(1),
             _ => (status == 503).then_some(1),
         };
         let request_id = crate::request_id::REQUEST_ID
@@ -115,7 +115,9 @@ fn classify(error: &Error) -> (u16, String, Value) {
         Error::InsufficientScope(scope) => {
             (403, "insufficient_scope", json!({"required_scope": scope}))
         }
-        Error::ToolNotGranted | Error::SchemaNotGranted => (403, "insufficient_scope", json!({})),
+        Error::ToolNotGranted | Error::SchemaNotGranted | Error::MessageNotGranted => {
+            (403, "insufficient_scope", json!({}))
+        }
         Error::ProjectDisabled => (403, "project_disabled", json!({})),
         Error::SessionNotFound => (404, "session_not_found", json!({})),
         Error::SessionRunning => (409, "session_running", json!({})),
@@ -144,6 +146,11 @@ fn classify(error: &Error) -> (u16, String, Value) {
             json!({"max_running_turns": cap}),
         ),
         Error::TooManyStreams(cap) => (429, "too_many_streams", json!({"max_open_streams": cap})),
+        Error::TooManyPending => (
+            429,
+            "too_many_pending_messages",
+            json!({"max_pending_messages": PENDING_MESSAGES}),
+        ),
         Error::MonthlyTokenLimit(limit) => (
             429,
             "monthly_token_limit_exceeded",

@@ -52,7 +52,9 @@ async fn around(request: Request, next: Next) -> Response {
     );
     headers.insert(
         header::ACCESS_CONTROL_EXPOSE_HEADERS,
-        HeaderValue::from_static("retry-after, x-request-id, content-disposition"),
+        HeaderValue::from_static(
+            "retry-after, x-request-id, content-disposition, myelin-pending-message",
+        ),
     );
     headers.insert(
         header::X_CONTENT_TYPE_OPTIONS,

@@ -7,8 +7,8 @@ use myelin_domain::{
 };
 use serde_json::Value;
 
-/// Told of each fragment of text or thinking, with the position of its block.
-pub type Sink<'a> = dyn FnMut(usize, Channel, &str) + Send + 'a;
+/// Told of a block, and its position, whenever more of it has been written.
+pub type Sink<'a> = dyn FnMut(usize, &Block) + Send + 'a;
 
 /// Filled in as the stream arrives, so that a caller who stops waiting keeps what came.
 #[derive(Debug, Default, PartialEq)]
@@ -55,24 +55,18 @@ impl Reply {
 
     /// All that `extend` has added to a block.
     pub(crate) fn written(&self, position: usize) -> &str {
-        match &self.blocks[position] {
-            Block::Text { text } | Block::Thinking { text, .. } => text,
-            Block::Call(call) => &call.arguments,
-            Block::Opaque { .. } => "",
-        }
+        self.blocks[position].written()
     }
 
     pub(crate) fn extend(&mut self, position: usize, fragment: &str, sink: &mut Sink) {
         self.count(fragment.len());
-        let (channel, text) = match &mut self.blocks[position] {
-            Block::Text { text } => (Channel::Message, text),
-            Block::Thinking { text, .. } => (Channel::Thinking, text),
-            Block::Call(call) => return call.arguments.push_str(fragment),
+        match &mut self.blocks[position] {
+            Block::Text { text } | Block::Thinking { text, .. } => text.push_str(fragment),
+            Block::Call(call) => call.arguments.push_str(fragment),
             Block::Opaque { .. } => return,
-        };
+        }
         if !fragment.is_empty() {
-            text.push_str(fragment);
-            sink(position, channel, fragment);
+            sink(position, &self.blocks[position]);
         }
     }
 }

@@ -1,7 +1,8 @@
 //! `scripted`: a deterministic stand-in for a model, for trying Myelin and testing clients without spending tokens.
 //!
 //! Lines of the user's message direct it: `/bash COMMAND`, `/tool NAME {json}`, `/say TEXT` and
-//! `/sleep MILLISECONDS`.
+//! `/sleep MILLISECONDS`. Each call is a step of its own, unless it is written as `/also bash COMMAND`
+//! or `/also tool NAME {json}`, which joins the step before.
 
 use std::time::Duration;
 
@@ -33,7 +34,8 @@ END {
 }"#;
 
 struct Script {
-    calls: Vec<(String, String)>,
+    /// The name and arguments of each call, by step.
+    steps: Vec<Vec<(String, String)>>,
     pace: Duration,
     answer: Option<String>,
 }
@@ -42,24 +44,50 @@ fn bash(command: &str) -> (String, String) {
     ("bash".to_owned(), json!({ "command": command }).to_string())
 }
 
+fn call_of(line: &str) -> Option<(String, String)> {
+    match line.trim().split_once(' ')? {
+        ("/bash", command) => Some(bash(command)),
+        ("/tool", call) => {
+            let (name, arguments) = call.trim().split_once(' ').unwrap_or((call.trim(), "{}"));
+            Some((name.to_owned(), arguments.to_owned()))
+        }
+        _ => None,
+    }
+}
+
+impl Script {
+    /// The calls to make once so many have their results.
+    fn step_after(&self, mut results: usize) -> Option<&[(String, String)]> {
+        for step in &self.steps {
+            if results < step.len() {
+                return Some(step);
+            }
+            results -= step.len();
+        }
+        None
+    }
+}
+
 fn read_script(message: &str, note: &str) -> Script {
     let mut script = Script {
-        calls: Vec::new(),
+        steps: Vec::new(),
         pace: Duration::ZERO,
         answer: None,
     };
     for line in message.lines() {
         match line.trim().split_once(' ') {
-            Some(("/bash", command)) => script.calls.push(bash(command)),
-            Some(("/tool", call)) => {
-                let (name, arguments) = call.trim().split_once(' ').unwrap_or((call.trim(), "{}"));
-                script.calls.push((name.to_owned(), arguments.to_owned()));
-            }
+            Some(("/also", rest)) => match (
+                call_of(&format!("/{}", rest.trim())),
+                script.steps.last_mut(),
+            ) {
+                (Some(call), Some(step)) => step.push(call),
+                (call, _) => script.steps.extend(call.map(|call| vec![call])),
+            },
             Some(("/say", text)) => script.answer = Some(text.to_owned()),
             Some(("/sleep", pace)) => {
                 script.pace = Duration::from_millis(pace.trim().parse().unwrap_or(0).min(60_000))
             }
-            _ => {}
+            _ => script.steps.extend(call_of(line).map(|call| vec![call])),
         }
     }
     // The note on attachments has a line for each: a dash, then its path as a JSON string.
@@ -73,12 +101,12 @@ fn read_script(message: &str, note: &str) -> Script {
         path.starts_with("/workspace/inputs/") && path.to_lowercase().ends_with(".csv")
     };
     let csv = note.lines().filter_map(quoted_path).find(is_csv);
-    if let Some(path) = csv.filter(|_| script.calls.is_empty()) {
+    if let Some(path) = csv.filter(|_| script.steps.is_empty()) {
         let input = path.replace('\'', r"'\''");
         let deliver = "mv /tmp/summary.csv outputs/summary.csv && cat outputs/summary.csv";
-        script.calls.push(bash(&format!(
+        script.steps.push(vec![bash(&format!(
             "LC_ALL=C awk -F, '{TOTALS}' '{input}' > /tmp/summary.csv && {deliver}"
-        )));
+        ))]);
     }
     script
 }
@@ -133,13 +161,15 @@ pub(crate) async fn answer(
         )
         .await;
     }
-    written += match script.calls.get(results.len()) {
-        Some((name, arguments)) => {
-            let call = Call {
-                name: name.clone(),
-                ..Call::default()
-            };
-            say(Block::Call(call), arguments, Duration::ZERO).await
+    match script.step_after(results.len()) {
+        Some(step) => {
+            for (name, arguments) in step {
+                let call = Call {
+                    name: name.clone(),
+                    ..Call::default()
+                };
+                written += say(Block::Call(call), arguments, Duration::ZERO).await;
+            }
         }
         None => {
             let outputs: Vec<_> = results
@@ -155,16 +185,16 @@ pub(crate) async fn answer(
                 ),
             };
             let text = script.answer.unwrap_or(text);
-            say(
+            written += say(
                 Block::Text {
                     text: String::new(),
                 },
                 &text,
                 script.pace,
             )
-            .await
+            .await;
         }
-    };
+    }
     let tokens = |bytes: usize| bytes.div_ceil(4) as u64;
     reply.usage = Usage {
         input_tokens: tokens(read),

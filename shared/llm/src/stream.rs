@@ -71,6 +71,10 @@ pub async fn read_reply(
     let mut last_content = (Instant::now(), 0);
     loop {
         if reply.bytes() > last_content.1 {
+            if last_content.1 == 0 {
+                // Readers get the first words before whatever else has already arrived is parsed.
+                tokio::task::yield_now().await;
+            }
             last_content = (Instant::now(), reply.bytes());
         } else if last_content.0.elapsed() >= patience {
             return Err(Error::broken(format!(

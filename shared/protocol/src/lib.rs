@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Raise this when a worker needs something that older guests lack. MicroVMs that run one are
 /// then replaced.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const PORT: u16 = 8080;
 pub const WORKSPACE: &str = "/workspace";
 pub const INPUTS: &str = "/workspace/inputs";
@@ -17,6 +17,9 @@ pub const LISTED_INPUTS: usize = 256;
 /// A command that prints more than this is stopped.
 pub const OUTPUT_BYTES: usize = 16 << 20;
 
+/// This much of it is reported while it runs.
+pub const REPORTED_BYTES: usize = 64 << 10;
+
 /// A request from an older epoch than the guest has seen gets 409. A newer one first kills every process.
 pub const EPOCH_HEADER: &str = "x-myelin-epoch";
 pub const SECRET_HEADER: &str = "x-myelin-secret";
@@ -24,11 +27,27 @@ pub const SECRET_HEADER: &str = "x-myelin-secret";
 pub const HOOKS: &str = "/aws/lambda-microvms/runtime/v1";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Run {
-    pub command: String,
+pub struct Command {
+    pub script: String,
     pub timeout_seconds: u32,
+    /// A longer output is clipped to this, and saved whole at `overflow_path`.
+    pub output_bytes: usize,
+    pub overflow_path: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub command: Command,
     pub memory_mib: u32,
     pub processes: u32,
+}
+
+/// One line of the answer to a `Run`. Empty lines keep the connection alive.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Printed(String),
+    Ended(Ran),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,6 +55,8 @@ pub struct Ran {
     /// Standard output and error, as they were interleaved.
     pub output: String,
     pub ending: Ending,
+    /// Whether it was clipped, and the whole is at `overflow_path`.
+    pub has_overflowed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,4 +111,19 @@ pub fn input_names(name: &str) -> impl Iterator<Item = String> {
     std::iter::once(String::new())
         .chain(numbered)
         .map(move |suffix| fit_file_name(name, &suffix))
+}
+
+/// At most about `max_bytes` of `text`: its head and its tail, around a line that says how much is missing.
+pub fn clip(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    let head = text.floor_char_boundary(max_bytes / 2);
+    let tail = text.ceil_char_boundary(text.len() - max_bytes / 2);
+    format!(
+        "{}\n[… {} bytes left out …]\n{}",
+        &text[..head],
+        tail - head,
+        &text[tail..]
+    )
 }

@@ -5,10 +5,10 @@ use std::{io, time::Duration};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{config, limits::MIB, logged::Logged};
-use myelin_protocol::{EPOCH_HEADER, OUTPUT_BYTES, Run};
+use myelin_protocol::{EPOCH_HEADER, REPORTED_BYTES, Report, Run};
 use reqwest::{Body, Method, RequestBuilder, StatusCode, header::HeaderMap};
 
-use crate::{Chunks, Error, Ran, Result, Sandbox, Scan, collect};
+use crate::{Chunks, Command, Error, Printed, Ran, Result, Sandbox, Scan, collect};
 
 /// A MicroVM is suspended when no request has come for a while, even if a command is running.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -96,17 +96,48 @@ impl Guest {
     }
 }
 
+/// The guest is not trusted to keep to the limits on what it reports.
+async fn read_reports(mut chunks: Chunks, printed: &Printed<'_>) -> Result<Ran> {
+    let unreadable = || Error::Lost("the sandbox's answer cannot be read".into());
+    let mut unread = Vec::new();
+    // Each byte that is not UTF-8 is reported as three.
+    let mut allowance = 4 * REPORTED_BYTES;
+    while unread.len() < MIB {
+        unread.extend(
+            chunks
+                .try_next()
+                .await
+                .map_err(Error::lost)?
+                .ok_or_else(unreadable)?,
+        );
+        let Some(end) = unread.iter().rposition(|byte| *byte == b'\n') else {
+            continue;
+        };
+        for report in serde_json::Deserializer::from_slice(&unread[..end]).into_iter() {
+            match report.map_err(|_| unreadable())? {
+                Report::Ended(ran) => return Ok(ran),
+                Report::Printed(text) => {
+                    allowance = allowance.checked_sub(text.len()).ok_or_else(unreadable)?;
+                    printed(&text);
+                }
+            }
+        }
+        unread.drain(..=end);
+    }
+    Err(unreadable())
+}
+
 #[async_trait]
 impl Sandbox for Guest {
-    async fn run(&self, command: &str, timeout_seconds: u32) -> Result<Ran> {
+    async fn run(&self, command: Command, printed: &Printed<'_>) -> Result<Ran> {
+        let timeout_seconds = command.timeout_seconds;
         let config::Sandbox {
             memory_mib,
             processes,
             ..
         } = self.limits;
         let run = Run {
-            command: command.to_owned(),
-            timeout_seconds,
+            command,
             memory_mib,
             processes,
         };
@@ -123,7 +154,7 @@ impl Sandbox for Guest {
             }
         };
         tokio::select! {
-            ran = self.json(request, 2 * OUTPUT_BYTES + MIB) => ran,
+            ran = async { read_reports(self.send(request).await?, printed).await } => ran,
             never = keep_awake => never,
         }
     }

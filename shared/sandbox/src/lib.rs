@@ -17,7 +17,7 @@ use myelin_domain::{config, id::SessionKey};
 pub use bubblewrap::can_see;
 pub use local::Local;
 pub use microvm::{MicroVms, VmSettings};
-pub use myelin_protocol::{self as protocol, Ending, Ran, Scan};
+pub use myelin_protocol::{self as protocol, Command, Ending, Ran, Scan};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -38,6 +38,7 @@ impl Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+pub type Printed<'a> = dyn Fn(&str) + Sync + 'a;
 pub type Chunks = BoxStream<'static, io::Result<Bytes>>;
 
 pub fn chunks_of(bytes: impl Into<Bytes>) -> Chunks {
@@ -59,7 +60,8 @@ pub async fn collect(mut chunks: Chunks, limit: usize) -> Result<Option<Vec<u8>>
 /// One session's sandbox, as held by one worker. All that it returns is untrusted.
 #[async_trait]
 pub trait Sandbox: Send + Sync {
-    async fn run(&self, command: &str, timeout_seconds: u32) -> Result<Ran>;
+    /// Several can run at once. `printed` is told of the start of its output meanwhile.
+    async fn run(&self, command: Command, printed: &Printed<'_>) -> Result<Ran>;
     /// Kills every process that a command has started.
     async fn kill(&self) -> Result<()>;
     async fn read(&self, path: &str) -> Result<Chunks>;

@@ -161,7 +161,13 @@ impl Launcher for Local {
         let probe = async || {
             let ran = async {
                 let warm = self.start(1, &self.probe_limits).await?;
-                warm.guest.run(INVENTORY, 30).await
+                let command = crate::Command {
+                    script: INVENTORY.to_owned(),
+                    timeout_seconds: 30,
+                    output_bytes: 1 << 16,
+                    overflow_path: String::new(),
+                };
+                warm.guest.run(command, &|_| {}).await
             };
             ran.await
                 .map(|ran| ran.output.trim().to_owned())

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{
     id::SessionKey,
-    log::Head,
-    projection::{UpdateKind, whole_updates},
+    log::{self, Body, Record},
     resource::{File, FileRef},
     session::{OpenTurn, Phase, State},
     tenant::Scope,
@@ -16,22 +14,35 @@ use myelin_domain::{
 use myelin_store::{Commit, Slot};
 
 use crate::{
-    Error, Here, Principal, Result, Run, Service, claim::Transition, history::Order,
+    Error, Here, Principal, Result, Run, Service, calls::Search, claim::Transition,
     settle::wait_expired,
 };
 
+/// A call that is waited on is in one of the newest entries, and one whose answer is repeated not far off.
 const ENTRIES_SEARCHED: usize = 256;
 
 pub struct Answered {
     /// Whether it was the last answer missing.
     pub resumed: bool,
-    /// The entry at which the turn waited for it.
-    pub wait_seq: u64,
+    /// The entry of its event.
+    pub seq: u64,
     pub run: Option<Run>,
 }
 
 fn conflict(message: &str) -> Error {
     Error::Conflict("answer_conflict", message.to_owned())
+}
+
+fn record_of(call_id: &str, answer: &Answer) -> Record {
+    let (approve, reason) = match answer {
+        Answer::Approval { approve, reason } => (Some(*approve), reason.clone()),
+        Answer::Result { .. } => (None, None),
+    };
+    Record::new(Body::Answered(log::Answered {
+        call_id: call_id.to_owned(),
+        approve,
+        reason,
+    }))
 }
 
 impl Service {
@@ -77,8 +88,8 @@ impl Service {
         if answer.meets() == Needs::Result {
             self.require_tool_of_token(principal, key, call_id).await?;
         }
-        let project = &principal.project;
-        let mut slot = Slot::any(project.max_running_turns);
+        let cap = principal.project.max_running_turns;
+        let mut slot = Slot::any(cap);
         loop {
             let before = self.state(key).await?;
             let Some(
@@ -88,99 +99,66 @@ impl Service {
                 },
             ) = &before.turn
             else {
-                return self.repeated(key, &before, call_id, answer).await;
+                return self.repeated(key, &before, call_id, answer, None).await;
             };
             if *until <= self.now() {
                 self.try_to_end(key, &before, wait_expired()).await?;
                 continue;
             }
-            match calls
+            let needs = calls
                 .iter()
                 .find(|call| call.call_id == call_id)
-                .map(|call| call.needs)
-            {
-                None => return self.repeated(key, &before, call_id, answer).await,
-                Some(needs) if needs == answer.meets() => {}
-                Some(Needs::Result) => {
-                    return Err(conflict(
-                        "This call waits for a result: post to tool_results.",
-                    ));
-                }
-                Some(Needs::Approval) => {
-                    return Err(conflict(
-                        "This call waits for an approval: post to approvals.",
-                    ));
-                }
+                .map(|call| call.needs);
+            if needs != Some(answer.meets()) {
+                return self.repeated(key, &before, call_id, answer, needs).await;
             }
+            let mut transition = Transition::resuming(key, &before, turn, slot, self.now());
+            let seq = transition.entry.seq;
+            transition.entry.records.push(record_of(call_id, answer));
+            transition.after.tail = seq;
+            if principal.token.is_none() {
+                transition.after.backend_turn = before.latest_turn;
+            }
+            let item = self.store.prepare_answer(key, call_id, answer, seq).await?;
             let rest: Vec<_> = calls
                 .iter()
                 .filter(|call| call.call_id != call_id)
                 .cloned()
                 .collect();
-            let resumes = rest.is_empty();
-            let next = if resumes {
-                OpenTurn {
-                    phase: Phase::Queued,
-                    slot: Some(slot.shard),
-                    queued_at: self.now(),
-                    ..turn.clone()
-                }
+            let resumed = rest.is_empty();
+            let committed = if resumed {
+                self.start(transition, here, |change| change.keep(item).take_slot(slot))
+                    .await?
             } else {
-                OpenTurn {
+                let Transition {
+                    mut after, entry, ..
+                } = transition;
+                after.turn = Some(OpenTurn {
                     phase: Phase::Waiting {
                         calls: rest,
                         until: *until,
                     },
                     ..turn.clone()
-                }
-            };
-            let after = State {
-                turn: Some(next),
-                ..before.next()
-            };
-            let wait_seq = before.tail;
-            let item = self
-                .store
-                .answer_item(key, call_id, answer, wait_seq)
-                .await?;
-            let committed = if resumes {
-                let entry = Head::after_permanent(wait_seq).entry(
-                    before.epoch,
-                    turn.id,
-                    self.now(),
-                    Vec::new(),
-                );
-                let transition = Transition {
-                    key,
-                    before: &before,
-                    after,
-                    entry,
-                };
-                let config = self.config_with(&before.model_id).await?;
-                self.start(transition, config, here, |change| {
-                    change.record_answer(item).take_slot(slot)
-                })
-                .await?
-            } else {
-                let change = self.store.change(key, &before, &after).record_answer(item);
-                match change.commit().await? {
+                });
+                match self
+                    .store
+                    .change(key, &before, &after)
+                    .append(&entry)
+                    .keep(item)
+                    .commit()
+                    .await?
+                {
                     Commit::Done => Ok(None),
                     commit => Err(commit),
                 }
             };
             match committed {
-                Ok(run) => {
-                    return Ok(Answered {
-                        resumed: resumes,
-                        wait_seq,
-                        run,
-                    });
-                }
+                Ok(run) => return Ok(Answered { resumed, seq, run }),
                 Err(Commit::Done | Commit::Raced) => {}
                 Err(Commit::SlotTaken) => {
                     slot = self
                         .store
-                        .free_slot(key.project, project.max_running_turns)
+                        .free_slot(key.project, cap)
                         .await?
                         .unwrap_or(slot.regardless());
                 }
@@ -202,45 +180,51 @@ impl Service {
         if token.tools.is_empty() {
             return Err(Error::ToolNotGranted);
         }
-        // A call that is waited on is in the newest entry, and one whose answer is repeated not far off.
-        let entries = self.history(key, &state, 1..=u64::MAX, Order::NewestFirst, 8);
-        let mut entries = entries.take(ENTRIES_SEARCHED);
-        while let Some(stored) = entries.try_next().await? {
-            for update in whole_updates(&stored.entry) {
-                if let UpdateKind::Call(call) = update.kind
-                    && call.id == call_id
-                {
-                    return token
-                        .tools
-                        .contains(&call.name)
-                        .then_some(())
-                        .ok_or(Error::ToolNotGranted);
-                }
-            }
+        let search = Search {
+            from_seq: state.tail,
+            entries: ENTRIES_SEARCHED,
+        };
+        match self
+            .find_calls(key, &state, &[call_id], search)
+            .await?
+            .pop()
+        {
+            Some(call) if token.tools.contains(&call.name) => Ok(()),
+            Some(_) => Err(Error::ToolNotGranted),
+            None => Err(Error::missing("call", call_id)),
         }
-        Err(Error::missing("call", call_id))
     }
 
+    /// For an answer that nothing waits for. `needs` is what its call waits for instead.
     async fn repeated(
         &self,
         key: SessionKey,
         state: &State,
         call_id: &str,
         answer: &Answer,
+        needs: Option<Needs>,
     ) -> Result<Answered> {
-        let earlier = if is_plain_name(call_id) {
-            self.store.answer(key, call_id).await?
-        } else {
-            None
-        };
-        match earlier {
-            Some(earlier) if earlier.answer == *answer => Ok(Answered {
+        let mut earlier = None;
+        if is_plain_name(call_id) {
+            earlier = self.store.answer(key, call_id, answer.meets()).await?;
+            if earlier.is_none() && needs.is_none() && answer.meets() == Needs::Result {
+                earlier = self.store.answer(key, call_id, Needs::Approval).await?;
+            }
+        }
+        match (earlier, needs) {
+            (Some(earlier), _) if earlier.answer == *answer => Ok(Answered {
                 resumed: false,
-                wait_seq: earlier.wait_seq.unwrap_or(state.tail),
+                seq: earlier.seq.unwrap_or(state.tail + 1),
                 run: None,
             }),
-            Some(_) => Err(conflict("This call already has a different answer.")),
-            None => Err(Error::missing("call", call_id)),
+            (Some(_), _) => Err(conflict("This call already has a different answer.")),
+            (None, Some(Needs::Result)) => Err(conflict(
+                "This call waits for a result: post to tool_results.",
+            )),
+            (None, Some(Needs::Approval)) => Err(conflict(
+                "This call waits for an approval: post to approvals.",
+            )),
+            (None, None) => Err(Error::missing("call", call_id)),
         }
     }
 }

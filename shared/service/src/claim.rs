@@ -10,15 +10,17 @@ use myelin_domain::{
     config::Config,
     fold::Fold,
     id::{SessionKey, TurnKey},
-    log::{Body, Entry, Head, Record},
+    log::{Body, Entry, Head, Record, Retry},
     session::{OpenTurn, Phase, State},
     settings::Settings,
     time::Time,
     turn::{Failure, FailureKind, Outcome, RetryReason},
 };
-use myelin_store::{Change, Commit, Session};
+use myelin_store::{Change, Commit, Session, Slot};
 
-use crate::{Lease, Result, Service, settle::wait_expired, telemetry::metrics};
+use crate::{
+    Lease, Result, Service, folding::SNAPSHOT_AFTER_BYTES, settle::wait_expired, telemetry::metrics,
+};
 
 /// A turn that this worker now holds.
 pub struct Claim {
@@ -51,7 +53,7 @@ pub(crate) fn reason_to_end(state: &State, turn: &OpenTurn, config: &Config) -> 
     let limits = &config.limits;
     if matches!(turn.phase, Phase::Waiting { .. }) {
         Some(wait_expired())
-    } else if state.cancel_requested {
+    } else if state.must_stop() {
         Some(Outcome::Cancelled)
     } else if turn.phase == Phase::Executing && turn.lost_workers + 1 >= limits.worker_attempts {
         failed(
@@ -82,7 +84,32 @@ pub(crate) struct Transition<'a> {
     pub entry: Entry,
 }
 
-impl Transition<'_> {
+impl<'a> Transition<'a> {
+    /// Takes a waiting turn back to the queue. Its entry is empty.
+    pub fn resuming(
+        key: SessionKey,
+        before: &'a State,
+        turn: &OpenTurn,
+        slot: Slot,
+        now: Time,
+    ) -> Self {
+        let queued = OpenTurn {
+            phase: Phase::Queued,
+            slot: Some(slot.shard),
+            queued_at: now,
+            ..turn.clone()
+        };
+        Self {
+            key,
+            before,
+            after: State {
+                turn: Some(queued),
+                ..before.next()
+            },
+            entry: Head::after_permanent(before.tail).entry(before.epoch, turn.id, now, Vec::new()),
+        }
+    }
+
     /// Makes it also take the lease of the turn that is open afterwards. An entry of the new epoch
     /// takes the place of an old worker's next append, so from there on that worker can write nothing.
     pub fn claiming(mut self, config: &Config, is_live: bool) -> Self {
@@ -91,10 +118,10 @@ impl Transition<'_> {
         };
         let body = if turn.phase == Phase::Executing {
             turn.lost_workers += 1;
-            Body::Retrying {
-                reason: RetryReason::WorkerLost,
-                attempt: turn.lost_workers + 1,
-            }
+            Body::Retrying(Retry::at_once(
+                RetryReason::WorkerLost,
+                turn.lost_workers + 1,
+            ))
         } else if turn.started {
             Body::Resumed
         } else {
@@ -195,7 +222,8 @@ impl Service {
     ) -> Result<Result<Claim, Commit>> {
         // Held from before the commit, so that a cancel just after it is not missed.
         let signals = self.signals.open(key);
-        let change = rest(self.store.change(key, before, &after).append(&entry));
+        let change =
+            rest(self.store.change(key, before, &after).append(&entry)).unless_pending_changed();
         let loading = self
             .clone()
             .load_context(key, before.clone(), session, entry.clone())
@@ -238,8 +266,14 @@ impl Service {
             }
         };
         let earlier = self.load_fold(key, &before, claim.prev);
-        let (settings, (mut fold, earlier_bytes)) = tokio::try_join!(settings, earlier)?;
+        let (settings, (mut fold, mut earlier_bytes)) = tokio::try_join!(settings, earlier)?;
         claim.records.iter().for_each(|record| fold.apply(record));
+        if let Some(turn) = fold.conversation.lacks_before() {
+            fold.conversation
+                .follow_on(self.conversation_before(key, &before, turn).await?);
+            // So that a snapshot spares the next turn this.
+            earlier_bytes += SNAPSHOT_AFTER_BYTES;
+        }
         Ok(TurnContext {
             settings,
             fold,

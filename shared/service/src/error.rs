@@ -18,6 +18,10 @@ pub enum Error {
     ToolNotGranted,
     #[error("A token cannot give an output_schema. Set it on the session, or send with a key.")]
     SchemaNotGranted,
+    #[error(
+        "A token can replace or take back only what a token sent, and no turn up to the last that the backend took part in."
+    )]
+    MessageNotGranted,
     #[error("This project is disabled. The deployment's admin can enable it.")]
     ProjectDisabled,
     #[error("No such session in this project. It may have been deleted.")]
@@ -26,7 +30,7 @@ pub enum Error {
     #[error("No such {}: {}. It may have been deleted.", .0.replace('_', " "), .1.join(", "))]
     Missing(&'static str, Vec<String>),
     #[error(
-        "The session has a turn that has not ended. Wait for its terminal event, or cancel it."
+        "The session has a turn that has not ended. Wait for its terminal event, cancel it, or send with `if_running`."
     )]
     SessionRunning,
     /// An error type, and what conflicts.
@@ -62,6 +66,12 @@ pub enum Error {
         "The project may have {0} streams open, and one session's tokens a quarter of those. Close one, or try again shortly."
     )]
     TooManyStreams(u32),
+    #[error(
+        "A session holds at most {} pending messages, of {} bytes together. Take one back, or send again when one has begun.",
+        limits::PENDING_MESSAGES,
+        limits::PENDING_BYTES
+    )]
+    TooManyPending,
     #[error(
         "The project has used its {0} tokens for this month. The deployment's admin can raise the limit."
     )]

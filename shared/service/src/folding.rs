@@ -4,7 +4,13 @@ use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use myelin_domain::{fold::Fold, id::SessionKey, logged::Logged, session::State};
+use myelin_domain::{
+    fold::{Conversation, Fold},
+    id::{SessionKey, TurnId},
+    log::Body,
+    logged::Logged,
+    session::State,
+};
 use myelin_store::{StoredEntry, object_keys};
 
 use crate::{
@@ -66,6 +72,49 @@ impl Service {
             // The snapshot that the state names is still on its way, or was never written.
             fold_onto(snapshot.fold, after(snapshot.seq)).await
         }
+    }
+
+    /// What the model had seen before `turn`. It reads back only as far as the summary before that,
+    /// and passes over turns that had been replaced by then.
+    pub(crate) async fn conversation_before(
+        &self,
+        key: SessionKey,
+        state: &State,
+        turn: TurnId,
+    ) -> Result<Conversation> {
+        let before = |turn: TurnId| {
+            self.history(key, state, 1..=turn.first_seq() - 1, Order::NewestFirst, 64)
+        };
+        let mut entries = before(turn);
+        let mut newest_first = Vec::new();
+        let mut has_summary = false;
+        'entries: while let Some(stored) = entries.try_next().await? {
+            let own = stored
+                .entry
+                .records
+                .into_iter()
+                .filter(|record| record.parent.is_none());
+            for mut record in own.rev() {
+                has_summary |= matches!(record.body, Body::Compacted { .. });
+                let Body::Prompt(prompt) = &mut record.body else {
+                    newest_first.push(record);
+                    continue;
+                };
+                if let Some(replaced) = prompt.replaces.take() {
+                    entries = before(replaced.turn);
+                }
+                newest_first.push(record);
+                if has_summary {
+                    break 'entries;
+                }
+            }
+        }
+        let mut fold = Fold::default();
+        newest_first
+            .into_iter()
+            .rev()
+            .for_each(|record| fold.apply(&record));
+        Ok(fold.conversation)
     }
 
     /// The fold of the latest turn alone, up to entry `last`. That is enough to end it.

@@ -5,11 +5,11 @@
 use std::{future::pending, sync::Arc, time::Duration};
 
 use myelin_domain::{
-    id::SessionKey,
+    id::{EventId, SessionKey},
     limits::DAY,
     log::{Cursor, Entry},
     logged::Logged,
-    projection::{Deltas, Update},
+    projection::{Deltas, Update, UpdateKind},
     reader::Reader,
     session::State,
 };
@@ -31,6 +31,9 @@ const FIRST_PRESENCE: Duration = Duration::from_secs(1);
 const PRESENCE_INTERVAL: Duration = Duration::from_secs(25);
 const PRESENCE_LASTS: Duration = Duration::from_secs(30);
 
+/// Text that follows other text within this time waits for more, so that a burst is not a frame for each token.
+const TEXT_GAP: Duration = Duration::from_millis(1);
+
 /// Pages grow, since a reader of an old turn stops at that turn's end.
 const FIRST_PAGE: usize = 16;
 const LARGEST_PAGE: usize = 1024;
@@ -41,6 +44,8 @@ pub struct Follow {
     pub seq: u64,
     /// What the reader has already seen.
     pub after: Option<Cursor>,
+    /// Nothing is shown before this message, or before the end of a turn that gives it back.
+    pub from_message: Option<EventId>,
     /// With a permit, a reader that polls also asks the worker for fine deltas.
     pub permit: Option<StreamPermit>,
     pub deadline: Instant,
@@ -68,7 +73,7 @@ impl Batch {
 }
 
 pub enum Closed {
-    /// The last update is a turn's end.
+    /// A turn has ended, and no pending message has begun another.
     TurnEnded,
     /// No turn is queued or executing: nothing comes until a client sends or answers.
     Idle,
@@ -89,6 +94,8 @@ pub struct Follower {
     pace: Pace,
     page_size: usize,
     poll_at: Instant,
+    /// When text from memory may next be shown.
+    text_at: Instant,
     presence_at: Instant,
     has_shown_presence: bool,
 }
@@ -115,10 +122,20 @@ impl Service {
             pace: Pace::new(self.config().await?.delta_interval()),
             page_size: FIRST_PAGE,
             poll_at,
+            text_at: now,
             presence_at: now + FIRST_PRESENCE,
             has_shown_presence: false,
             follow,
         })
+    }
+}
+
+fn is_about(update: &Update, message: EventId) -> bool {
+    match &update.kind {
+        UpdateKind::End { sequel, .. } => {
+            sequel.withdrawn.iter().any(|pending| pending.id == message)
+        }
+        _ => update.id == message,
     }
 }
 
@@ -153,16 +170,22 @@ impl Follower {
     async fn read(&mut self, until: Instant) -> Result<Batch> {
         loop {
             self.show_presence().await;
+            let is_in_gap = Instant::now() < self.text_at;
             let batch = if self.poll_at <= Instant::now() {
                 self.poll().await?
             } else {
-                self.listen()
+                self.listen(is_in_gap)
             };
             if !batch.updates.is_empty() || batch.closed.is_some() || self.is_past(until) {
                 return Ok(batch);
             }
-            self.wait(until.min(self.poll_at).min(self.presence_at))
-                .await;
+            let wake_at = until.min(self.poll_at).min(self.presence_at);
+            self.wait(if is_in_gap {
+                wake_at.min(self.text_at)
+            } else {
+                wake_at
+            })
+            .await;
         }
     }
 
@@ -193,7 +216,7 @@ impl Follower {
     }
 
     /// What has come to this process's memory.
-    fn listen(&mut self) -> Batch {
+    fn listen(&mut self, is_in_gap: bool) -> Batch {
         let mut batch = Batch::default();
         let was_over = self
             .run_over
@@ -202,13 +225,15 @@ impl Follower {
         while let Some(listener) = &mut self.listener {
             let entries = match listener.feed.borrow_and_update().news(self.tail.next_seq) {
                 News::Entries(entries) => entries,
-                News::Text { last, unstored } => {
-                    batch
-                        .updates
-                        .extend(self.reader.unstored(last, unstored, self.service.now()));
+                News::Text { last, unstored } if !is_in_gap => {
+                    let updates = self.reader.unstored(last, unstored, self.service.now());
+                    if !updates.is_empty() && self.follow.from_message.is_none() {
+                        self.text_at = Instant::now() + TEXT_GAP;
+                        batch.updates.extend(updates);
+                    }
                     break;
                 }
-                News::None => break,
+                News::Text { .. } | News::None => break,
                 News::Missed => {
                     self.poll_at = Instant::now();
                     return batch;
@@ -247,9 +272,25 @@ impl Follower {
                 Deltas::Hidden
             };
             let updates = self.reader.stored(entry, deltas);
-            let shows_end = entry.ends_turn() && !updates.is_empty();
-            batch.updates.extend(updates);
-            if shows_end {
+            let is_last = entry
+                .sequel()
+                .is_some_and(|sequel| sequel.next_turn.is_none())
+                && !updates.is_empty();
+            for update in updates {
+                if self
+                    .follow
+                    .from_message
+                    .take_if(|id| is_about(&update, *id))
+                    .is_some()
+                {
+                    self.has_shown_presence = false;
+                    self.presence_at = self.presence_at.min(Instant::now() + FIRST_PRESENCE);
+                }
+                batch
+                    .updates
+                    .extend(self.follow.from_message.is_none().then_some(update));
+            }
+            if is_last {
                 batch.closed = Some(Closed::TurnEnded);
                 return;
             }
@@ -314,15 +355,13 @@ impl Follower {
         };
         let until = self.service.now() + PRESENCE_LASTS;
         let mark = async {
-            match self.listener {
-                Some(_) => Ok(()),
-                None => {
-                    self.service
-                        .store
-                        .mark_watched(self.follow.key, until)
-                        .await
-                }
+            if self.listener.is_some() || self.follow.from_message.is_some() {
+                return Ok(());
             }
+            self.service
+                .store
+                .mark_watched(self.follow.key, until)
+                .await
         };
         // Neither is worth ending a stream for: at worst the deltas get coarser.
         let (held, marked) = tokio::join!(permit.hold(until), mark);

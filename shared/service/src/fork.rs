@@ -110,12 +110,14 @@ impl Service {
         }
         let copied_from = self.copy_workspace(source.key, key).await?;
         let last_entries = copier.finish(&copied_from);
+        let latest_turn = last_entries
+            .last()
+            .map_or(0, |entry| entry.turn.first_seq());
         let state = State {
             purge_at: None,
             tail: last_entries.last().map_or(0, |entry| entry.seq),
-            latest_turn: last_entries
-                .last()
-                .map_or(0, |entry| entry.turn.first_seq()),
+            latest_turn,
+            backend_turn: latest_turn,
             workspace: copied_from.workspace,
             ..hidden.next()
         };
@@ -157,7 +159,9 @@ impl Service {
         let mut previews = Vec::new();
         for record in entries.iter_mut().flat_map(|entry| &mut entry.records) {
             match &mut record.body {
-                Body::Prompt(prompt) => files.extend(prompt.files.iter().map(|file| file.id)),
+                Body::Prompt(prompt) | Body::Steer(prompt) => {
+                    files.extend(prompt.files.iter().map(|file| file.id))
+                }
                 Body::File { file, .. } => files.extend([file.id]),
                 Body::ToolResult(result) => parts.extend(&mut result.content),
                 Body::InputExamined { preview, .. } => previews.push(preview),
@@ -165,7 +169,9 @@ impl Service {
                 | Body::InputsListed(_)
                 | Body::Repair { .. }
                 | Body::Resumed
-                | Body::Retrying { .. }
+                | Body::Answered(_)
+                | Body::Retrying(_)
+                | Body::ToolDelta(_)
                 | Body::Delta { .. }
                 | Body::Reply(_)
                 | Body::Block { .. }

@@ -1,19 +1,24 @@
 //! A worker's hold on a turn, and its only way to write: one entry at a time, in order, and none
 //! after the first that fails.
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+use std::{
+    fmt::Display,
+    sync::{Arc, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use myelin_domain::{
     fold::Fold,
     id::{SessionKey, TurnId},
-    log::{Body, Entry, Head, Record},
+    log::{Body, Entry, Head, Pending, Record},
+    pending::{IfRunning, Tickets},
     projection::BlockRef,
     resource::{Delivered, File, QueueMessage},
     session::{OpenTurn, Phase, State},
     time::Time,
-    turn::Answer,
+    turn::{Answer, Needs},
 };
-use myelin_store::{Appended, Commit};
+use myelin_store::{Appended, Change, Commit};
 use tokio::sync::{Mutex, Notify};
 
 use crate::{
@@ -21,6 +26,8 @@ use crate::{
 };
 
 const APPEND_ATTEMPTS: u32 = 3;
+/// How often a commit is tried again because clients have changed the pending messages meanwhile.
+const RACES: u32 = 100;
 
 /// This worker can write no more: another has the turn, or the store has failed it.
 #[derive(Debug)]
@@ -51,7 +58,7 @@ pub enum Release {
 
 struct Position {
     head: Head,
-    /// As last committed. Nobody else changes it while the lease is held.
+    /// As last committed. While the lease is held, others change only what has no version.
     state: State,
     /// The size of the permanent entries written under this lease.
     written_bytes: usize,
@@ -76,6 +83,8 @@ pub struct Lease {
     pub claimed_state: State,
     pub turn: TurnId,
     signals: Arc<Signals>,
+    /// As last read.
+    pending: std::sync::Mutex<Tickets>,
     /// Taken for the length of a write, and not put back if that fails: it may have landed anyway.
     position: Mutex<Option<Position>>,
 }
@@ -101,6 +110,7 @@ impl Lease {
             epoch: claim.epoch,
             claimed_at: claim.at,
             duration,
+            pending: state.pending.clone().into(),
             claimed_state: state,
             turn: claim.turn,
             position: Mutex::new(Some(position)),
@@ -136,23 +146,54 @@ impl Lease {
     /// Extends the lease, and gives the state. `None` if this worker no longer holds it.
     pub async fn renew(&self) -> Result<Option<State>> {
         let until = self.service.now() + self.duration;
-        Ok(self
-            .service
-            .store
-            .heartbeat(self.key, self.epoch, until)
-            .await?)
+        Ok(self.noting_pending(
+            self.service
+                .store
+                .heartbeat(self.key, self.epoch, until)
+                .await?,
+        ))
     }
 
     /// The same, without extending it.
     pub async fn check(&self) -> Result<Option<State>> {
         let state = self.service.store.state(self.key).await?;
-        Ok(state.filter(|state| state.epoch == self.epoch))
+        Ok(self.noting_pending(state.filter(|state| state.epoch == self.epoch)))
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Tickets> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn noting_pending(&self, state: Option<State>) -> Option<State> {
+        state.inspect(|state| self.pending().clone_from(&state.pending))
+    }
+
+    /// The state to commit over: as last committed, with the pending messages as last read.
+    fn current(&self, position: &Position) -> State {
+        State {
+            pending: self.pending().clone(),
+            ..position.state.clone()
+        }
+    }
+
+    /// After a commit that lost a race, the state if the lease is still held.
+    async fn reread(&self) -> Result<State, LeaseLost> {
+        self.check()
+            .await
+            .map_err(LeaseLost::over)?
+            .ok_or(LeaseLost)
+    }
+
+    pub fn has_listeners(&self) -> bool {
+        self.signals.feed.receiver_count() > 0
     }
 
     /// What the client said to a call that the turn waited on.
-    pub async fn answer(&self, call_id: &str) -> Result<Option<Answer>> {
-        let stored = self.service.store.answer(self.key, call_id).await?;
-        Ok(stored.map(|stored| stored.answer))
+    pub async fn answer(&self, call_id: &str, kind: Needs) -> Result<Option<Answer>> {
+        let stored = self.service.store.answer(self.key, call_id, kind).await?;
+        Ok(stored
+            .map(|stored| stored.answer)
+            .filter(|answer| answer.meets() == kind))
     }
 
     fn entry(&self, head: Head, records: Vec<Record>) -> Entry {
@@ -237,10 +278,77 @@ impl Lease {
         Ok(())
     }
 
+    /// Moves the steers that were pending at the last read into the log, and gives their records.
+    pub async fn take_steers(&self) -> Result<Vec<Record>, LeaseLost> {
+        if !self.pending().has(IfRunning::Steer) {
+            return Ok(Vec::new());
+        }
+        let mut held = self.position.lock().await;
+        let mut position = held.take().ok_or(LeaseLost)?;
+        for _ in 0..RACES {
+            let taken = self.try_to_take_steers(&mut position).await;
+            if let Some(records) = taken.map_err(LeaseLost::over)? {
+                *held = Some(position);
+                return Ok(records);
+            }
+            self.reread().await?;
+        }
+        Err(LeaseLost)
+    }
+
+    async fn try_to_take_steers(&self, position: &mut Position) -> Result<Option<Vec<Record>>> {
+        let before = self.current(position);
+        let steers = before
+            .pending
+            .standing()
+            .filter(|ticket| ticket.mode == IfRunning::Steer);
+        let ids: Vec<_> = steers.map(|ticket| ticket.id).collect();
+        if ids.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let Some(steers) = self.service.read_pending(self.key, &ids).await? else {
+            return Ok(None);
+        };
+        let mut after = State {
+            pending: before.pending.without(&ids),
+            ..before.next()
+        };
+        if steers.iter().any(|steer| !steer.prompt.by_token) {
+            after.backend_turn = after.latest_turn;
+        }
+        let record = |steer: Pending| Record {
+            id: steer.id,
+            ..Record::new(Body::Steer(steer.prompt))
+        };
+        let entry = self.entry(position.head, steers.into_iter().map(record).collect());
+        after.tail = entry.seq;
+        after.lease_until = entry.at + self.duration;
+        let change = self
+            .service
+            .store
+            .change(self.key, &before, &after)
+            .append(&entry);
+        if ids
+            .into_iter()
+            .fold(change, Change::remove_pending)
+            .commit()
+            .await?
+            != Commit::Done
+        {
+            return Ok(None);
+        }
+        self.pending().clone_from(&after.pending);
+        position.advance_past(&entry);
+        position.state = after;
+        let records = entry.records.clone();
+        self.service.signals.announce(self.key, entry);
+        Ok(Some(records))
+    }
+
     /// Stores the lease's last entry: `records`, which `fold` already includes, and one for the
     /// release itself. `read_bytes` is how much log the claim read.
     ///
-    /// False if nothing was written. A wait or a hand-off never commits over a cancel request, and
+    /// False if nothing was written. A wait or a hand-off never commits over a request to stop, and
     /// the turn must then be ended instead.
     pub async fn release(
         &self,
@@ -261,17 +369,10 @@ impl Lease {
         );
         let log_bytes = read_bytes + position.written_bytes + myelin_domain::to_json(&entry).len();
         let snapshot_seq = (log_bytes >= SNAPSHOT_AFTER_BYTES).then_some(entry.seq);
-        let before = &position.state;
-        let commit = match &release {
-            Release::Settle(settlement) => {
-                let settler = Settler::Holder { snapshot_seq };
-                self.service
-                    .settle(self.key, before, entry, settlement, settler)
-                    .await
-            }
-            Release::HandOff => self.hand_off(before, entry, snapshot_seq).await,
-        };
-        if commit.map_err(LeaseLost::over)? != Commit::Done {
+        if !self
+            .commit_release(&position, entry, &release, snapshot_seq)
+            .await?
+        {
             *held = Some(position);
             return Ok(false);
         }
@@ -285,6 +386,36 @@ impl Lease {
                 .await;
         }
         Ok(true)
+    }
+
+    async fn commit_release(
+        &self,
+        position: &Position,
+        entry: Entry,
+        release: &Release,
+        snapshot_seq: Option<u64>,
+    ) -> Result<bool, LeaseLost> {
+        let is_end = matches!(release, Release::Settle(Settlement::End { .. }));
+        let mut before = self.current(position);
+        for _ in 0..RACES {
+            if !is_end && before.must_stop() {
+                return Ok(false);
+            }
+            let commit = match release {
+                Release::Settle(settlement) => {
+                    let settler = Settler::Holder { snapshot_seq };
+                    self.service
+                        .settle(self.key, &before, entry.clone(), settlement, settler)
+                        .await
+                }
+                Release::HandOff => self.hand_off(&before, entry.clone(), snapshot_seq).await,
+            };
+            if commit.map_err(LeaseLost::over)? == Commit::Done {
+                return Ok(true);
+            }
+            before = self.reread().await?;
+        }
+        Err(LeaseLost)
     }
 
     async fn hand_off(

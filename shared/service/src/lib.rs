@@ -4,6 +4,8 @@
 mod answer;
 mod auth;
 mod cache;
+mod calls;
+mod cancel;
 mod claim;
 mod config;
 mod error;
@@ -17,13 +19,16 @@ pub mod lambda;
 mod lease;
 mod live;
 mod mcp_servers;
+mod message;
 mod open_streams;
 mod pace;
+mod pending;
 mod permits;
 mod principal;
 mod projects;
 mod resources;
 mod send;
+mod sequel;
 mod service;
 mod sessions;
 mod settle;
@@ -48,10 +53,11 @@ pub use history::{EventQuery, Order};
 pub use lease::{Lease, LeaseLost, Release, StateChange};
 pub use live::{Here, Run, Runner};
 
+pub use message::{Idempotency, Message};
 pub use myelin_store::{Deployment, Doc, DocCursor, Error as StoreError, ListCursor, Session};
 pub use permits::StreamPermit;
 pub use principal::Principal;
-pub use send::{Idempotency, Message, Sent, Standing};
+pub use send::{Accepted, Sent, Standing};
 pub use service::{Parts, Service};
 pub use settle::Settlement;
 

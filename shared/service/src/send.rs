@@ -3,29 +3,21 @@
 use std::sync::Arc;
 
 use myelin_domain::{
-    config::Config,
-    id::{ProjectId, SessionId, SessionKey, TurnId},
-    log::{Body, Entry, Head, Prompt, Record},
-    resource::{File, Skill},
-    session::{OpenTurn, Phase, State, Status},
-    tenant::{Project, Scope},
+    id::{EventId, SessionKey},
+    log::{Entry, Pending, Prompt},
+    pending::{IfRunning, Ticket},
+    session::{OpenTurn, Phase, State},
     text::preview,
-    time::Time,
-    turn::Budget,
+    to_json,
 };
 use myelin_store::{Change, Commit, Receipt, Slot};
 
-use crate::{Error, Here, Principal, Result, Run, Service, claim::Transition};
+use crate::{
+    Error, Here, Message, Principal, Result, Run, Service, claim::Transition, sequel::open_turn,
+};
 
-#[derive(Default)]
-pub struct Message {
-    pub content: String,
-    pub files: Vec<String>,
-    pub skills: Vec<String>,
-    pub budget: Budget,
-    pub output_schema: Option<serde_json::Value>,
-    pub idempotency: Option<Idempotency>,
-}
+const REPLACE_WHEN_IDLE: &str =
+    "A token can replace a turn only when none is open. Cancel it first.";
 
 /// What a send has to know first. A caller can read it while it does something else.
 pub struct Standing {
@@ -36,63 +28,40 @@ pub struct Standing {
 }
 
 pub struct Sent {
-    /// The turn's first entry, which begins with the message.
-    pub entry: Entry,
+    pub accepted: Accepted,
     pub run: Option<Run>,
 }
 
-pub struct Idempotency {
-    /// The operation and the client's key.
-    name: String,
-    request_hash: String,
+pub enum Accepted {
+    /// The turn's first entry, which begins with the message.
+    Begun(Entry),
+    /// With the first entry in which it can be taken up.
+    Pending(Box<Pending>, u64),
 }
 
-impl Idempotency {
-    /// A key holds within one project and operation; a token's, within its session, since visitors
-    /// choose theirs without knowing of each other.
-    pub fn new(principal: &Principal, operation: &str, key: &str, request_json: &str) -> Self {
-        let name = match &principal.token {
-            None => format!("{operation}\n{key}"),
-            Some(token) => format!("{operation}\n{}\n{key}", token.session),
-        };
-        Self {
-            name,
-            request_hash: myelin_domain::sha256_hex(request_json),
-        }
-    }
-
-    pub(crate) fn receipt(&self, session: SessionId, seq: u64, created_at: Time) -> Receipt {
-        Receipt {
-            name: self.name.clone(),
-            request_hash: self.request_hash.clone(),
-            session,
-            seq,
-            created_at,
+impl Accepted {
+    /// Where to read from, and the id of the event to look for.
+    pub fn place(&self) -> (u64, Option<EventId>) {
+        match self {
+            Self::Begun(entry) => (entry.seq, entry.records.first().map(|record| record.id)),
+            Self::Pending(pending, seq) => (*seq, Some(pending.id)),
         }
     }
 }
+
+/// One try at sending, on the session as it was read.
+struct Attempt<'a> {
+    principal: &'a Principal,
+    standing: &'a Standing,
+    message: &'a Message,
+    slot: Slot,
+    here: Option<&'a Here>,
+}
+
+/// The message as accepted, or why it did not commit.
+type Tried = Result<Result<Sent, Commit>>;
 
 impl Service {
-    pub(crate) async fn receipt(
-        &self,
-        project: ProjectId,
-        request: Option<&Idempotency>,
-    ) -> Result<Option<Receipt>> {
-        let Some(request) = request else {
-            return Ok(None);
-        };
-        match self
-            .store
-            .receipt(project, &request.name, self.now())
-            .await?
-        {
-            Some(receipt) if receipt.request_hash != request.request_hash => {
-                Err(Error::IdempotencyKeyReused)
-            }
-            receipt => Ok(receipt),
-        }
-    }
-
     pub async fn standing(&self, principal: &Principal, key: SessionKey) -> Result<Standing> {
         let (state, tokens_left) =
             tokio::try_join!(self.state(key), self.tokens_left(&principal.project))?;
@@ -103,7 +72,8 @@ impl Service {
         })
     }
 
-    /// Opens a turn. A repeat of an earlier request gives that one's, and runs nothing.
+    /// Opens a turn, or leaves the message pending. A repeat of an earlier request gives what that
+    /// one did, and runs nothing.
     pub async fn send(
         self: &Arc<Self>,
         principal: &Principal,
@@ -111,23 +81,18 @@ impl Service {
         message: &Message,
         here: Option<&Here>,
     ) -> Result<Sent> {
-        if message.output_schema.is_some() && principal.token.is_some() {
-            return Err(Error::SchemaNotGranted);
-        }
-        if !message.files.is_empty() {
-            principal.require(Scope::FilesRead)?;
-        }
-        if !message.skills.is_empty() {
-            principal.require(Scope::SkillsRead)?;
-        }
         let key = standing.key;
         let cap = principal.project.max_running_turns;
         let mut slot = Slot::any(cap);
         loop {
-            let refusal = match self
-                .try_send(principal, &standing, message, slot, here)
-                .await
-            {
+            let attempt = Attempt {
+                principal,
+                standing: &standing,
+                message,
+                slot,
+                here,
+            };
+            let refusal = match self.try_send(&attempt).await {
                 Ok(Ok(sent)) => return Ok(sent),
                 Ok(Err(commit)) => Ok(commit),
                 Err(error @ Error::Store(_)) => return Err(error),
@@ -138,9 +103,9 @@ impl Service {
                 .receipt(key.project, message.idempotency.as_ref())
                 .await?
             {
-                let entry = self.store.entry(key, receipt.seq).await?;
+                let accepted = self.accepted_before(&attempt, receipt).await?;
                 return Ok(Sent {
-                    entry: entry.ok_or(Error::SessionNotFound)?,
+                    accepted,
                     run: None,
                 });
             }
@@ -153,62 +118,75 @@ impl Service {
         }
     }
 
-    async fn try_send(
-        self: &Arc<Self>,
-        principal: &Principal,
-        standing: &Standing,
-        message: &Message,
-        slot: Slot,
-        here: Option<&Here>,
-    ) -> Result<Result<Sent, Commit>> {
+    async fn accepted_before(&self, attempt: &Attempt<'_>, receipt: Receipt) -> Result<Accepted> {
+        let Standing { key, state, .. } = attempt.standing;
+        let Some(id) = receipt.pending else {
+            let entry = self.store.entry(*key, receipt.seq).await?;
+            return entry.map(Accepted::Begun).ok_or(Error::SessionNotFound);
+        };
+        let prompt = Prompt {
+            sent_at: Some(receipt.created_at),
+            ..self
+                .resolve(attempt.principal, *key, state, attempt.message)
+                .await?
+        };
+        let pending = Pending {
+            id,
+            mode: attempt.message.if_running,
+            prompt,
+        };
+        Ok(Accepted::Pending(Box::new(pending), receipt.seq))
+    }
+
+    async fn try_send(self: &Arc<Self>, attempt: &Attempt<'_>) -> Tried {
+        let Attempt {
+            principal,
+            standing,
+            message,
+            ..
+        } = attempt;
+        let Standing {
+            key,
+            state,
+            tokens_left,
+        } = standing;
+        let config = self
+            .require_model(&principal.project, &state.model_id)
+            .await?;
+        let mut prompt = self.resolve(principal, *key, state, message).await?;
+        self.require_sandbox_for(&prompt, *key, &config).await?;
+        if state.turn.is_some() && message.if_running == IfRunning::Reject {
+            return Err(Error::SessionRunning);
+        }
+        if let (Some(0), Some(limit)) = (tokens_left, principal.project.monthly_token_limit) {
+            return Err(Error::MonthlyTokenLimit(limit));
+        }
+        prompt.sent_at = Some(self.now());
+        match &state.turn {
+            Some(turn) => self.leave_pending(attempt, turn, prompt).await,
+            None => self.begin(attempt, prompt).await,
+        }
+    }
+
+    async fn begin(self: &Arc<Self>, attempt: &Attempt<'_>, mut prompt: Prompt) -> Tried {
         let Standing {
             key,
             state: before,
             tokens_left,
-        } = standing;
-        let project = &principal.project;
-        let config = self.require_model(project, &before.model_id).await?;
-        let mut prompt = self.resolve(principal, message).await?;
-        self.require_sandbox_for(&prompt, project.id, &config, &before.model_id)
-            .await?;
-        if before.turn.is_some() {
-            return Err(Error::SessionRunning);
+        } = attempt.standing;
+        if let Some(left) = *tokens_left {
+            prompt.budget.limit_tokens(left);
         }
-        if let Some((left, limit)) = tokens_left.zip(project.monthly_token_limit) {
-            if left == 0 {
-                return Err(Error::MonthlyTokenLimit(limit));
-            }
-            prompt.budget.max_tokens = Some(prompt.budget.max_tokens.unwrap_or(left).min(left));
-        }
-
-        let head = Head::after_permanent(before.tail);
-        let now = self.now();
-        prompt.sent_at = Some(now);
-        let id = TurnId::starting_at(head.seq);
-        let turn = OpenTurn {
-            id,
-            phase: Phase::Queued,
-            slot: Some(slot.shard),
-            started: false,
-            queued_at: now,
-            lost_workers: 0,
-            handoffs: 0,
-            is_live: false,
-        };
-        let after = State {
-            status: Status::Running,
-            updated_at: now,
-            tail: head.seq,
-            latest_turn: head.seq,
-            turn: Some(turn),
-            ..before.next()
-        };
+        let now = prompt.sent_at.unwrap_or_default();
+        let title = (before.latest_turn == 0).then(|| preview(&prompt.content));
         let files: Vec<_> = prompt.files.iter().map(|file| file.id).collect();
-        let entry = head.entry(
-            after.epoch,
-            id,
+        let mut after = before.next();
+        let entry = open_turn(
+            &mut after,
+            EventId::random(),
+            prompt,
+            attempt.slot.shard,
             now,
-            vec![Record::new(Body::Prompt(prompt))],
         );
         let transition = Transition {
             key: *key,
@@ -216,99 +194,105 @@ impl Service {
             after,
             entry: entry.clone(),
         };
-        let started = self.start(transition, config, here, |mut change| {
-            if before.latest_turn == 0 {
-                change = change.set_first_prompt(&preview(&message.content));
+        let started = self.start(transition, attempt.here, |mut change| {
+            if let Some(title) = &title {
+                change = change.set_first_prompt(title);
             }
-            if let Some(idempotency) = &message.idempotency {
-                change = change.remember(&idempotency.receipt(key.session, head.seq, now));
+            if let Some(idempotency) = &attempt.message.idempotency {
+                change = change.remember(&idempotency.receipt(key.session, entry.seq, now));
             }
             files
                 .into_iter()
                 .fold(change, Change::attach)
-                .take_slot(slot)
+                .take_slot(attempt.slot)
         });
         Ok(started.await?.map(|run| {
-            tracing::info!(turn_id = %id, live = run.is_some(), "message accepted");
-            Sent { entry, run }
+            tracing::info!(turn_id = %entry.turn, live = run.is_some(), "message accepted");
+            Sent {
+                accepted: Accepted::Begun(entry),
+                run,
+            }
         }))
     }
 
-    async fn resolve(&self, principal: &Principal, message: &Message) -> Result<Prompt> {
-        let mut prompt = Prompt {
-            content: message.content.clone(),
-            budget: message.budget,
-            output_schema: message.output_schema.clone(),
-            ..Prompt::default()
-        };
-        if message.files.is_empty() && message.skills.is_empty() {
-            return Ok(prompt);
-        }
-        let (files, skills) = tokio::join!(
-            self.require_files(principal, &message.files),
-            self.require_all::<Skill>(principal.project.id, "skill", &message.skills)
-        );
-        prompt.files = files?.iter().map(File::to_ref).collect();
-        prompt.skills = skills?;
-        let named = |name: &str| {
-            prompt
-                .skills
-                .iter()
-                .filter(|skill| skill.name == name)
-                .count()
-        };
-        if let Some(skill) = prompt.skills.iter().find(|skill| named(&skill.name) > 1) {
+    async fn leave_pending(
+        self: &Arc<Self>,
+        attempt: &Attempt<'_>,
+        turn: &OpenTurn,
+        prompt: Prompt,
+    ) -> Tried {
+        let Standing {
+            key, state: before, ..
+        } = attempt.standing;
+        let mode = attempt.message.if_running;
+        if prompt.replaces.is_some() && mode == IfRunning::Steer {
             return Err(Error::invalid(
-                "skills",
-                format!("two of them are named {:?}; send only one", skill.name),
+                "replaces",
+                "cannot join a running turn; use interrupt or queue",
             ));
         }
-        Ok(prompt)
-    }
-
-    /// Only images and PDFs that the model takes can do without one.
-    async fn require_sandbox_for(
-        &self,
-        prompt: &Prompt,
-        project: ProjectId,
-        config: &Config,
-        model_id: &str,
-    ) -> Result<()> {
-        if prompt.files.is_empty() && prompt.skills.is_empty() {
-            return Ok(());
+        // The backend may yet take part in a turn that this would replace.
+        if prompt.replaces.is_some() && prompt.by_token {
+            return Err(Error::Conflict(
+                "session_running",
+                REPLACE_WHEN_IDLE.to_owned(),
+            ));
         }
-        let problem = match self.sandbox_problem.wait().await {
-            Some(problem) => problem.clone(),
-            None if config.sandbox.enabled => return Ok(()),
-            None => "it is turned off".to_owned(),
+        let pending = Pending {
+            id: EventId::random(),
+            mode,
+            prompt,
         };
-        let is_taken = |kind| {
-            config
-                .model(model_id)
-                .is_some_and(|model| model.takes(kind))
+        let ticket = Ticket {
+            id: pending.id,
+            mode,
+            bytes: to_json(&pending).len(),
+            by_token: pending.prompt.by_token,
+            outlasts_cancel: attempt.message.outlasts_cancel,
+            is_withdrawn: false,
         };
-        if prompt.skills.is_empty()
-            && self
-                .first_unshowable(project, &prompt.files, is_taken)
-                .await?
-                .is_none()
-        {
-            return Ok(());
+        let tickets = before.pending.with(ticket).ok_or(Error::TooManyPending)?;
+        let item = self.store.prepare_pending(*key, &pending).await?;
+        let seq = before.tail + 1;
+        let now = pending.prompt.sent_at.unwrap_or_default();
+        let receipt = attempt
+            .message
+            .idempotency
+            .as_ref()
+            .map(|idempotency| Receipt {
+                pending: Some(pending.id),
+                ..idempotency.receipt(key.session, seq, now)
+            });
+        let files = pending.prompt.files.iter().map(|file| file.id);
+        let ends_wait = mode != IfRunning::Queue && matches!(turn.phase, Phase::Waiting { .. });
+        let committed = if ends_wait {
+            let slot = attempt.slot.regardless();
+            let mut transition = Transition::resuming(*key, before, turn, slot, now);
+            transition.after.pending = tickets;
+            let here = attempt.here.filter(|_| mode == IfRunning::Steer);
+            self.start(transition, here, |change| {
+                let change = receipt.iter().fold(change.keep(item), Change::remember);
+                files.fold(change, Change::attach).take_slot(slot)
+            })
+            .await?
+        } else {
+            let change = self.store.change_pending(*key, before, &tickets).keep(item);
+            let change = receipt.iter().fold(change, Change::remember);
+            match files.fold(change, Change::attach).commit().await? {
+                Commit::Done => Ok(None),
+                commit => Err(commit),
+            }
+        };
+        if committed.is_ok() {
+            tracing::info!(turn_id = %turn.id, if_running = ?mode, "message left pending");
+            self.signals.wake_worker(*key);
+            if mode == IfRunning::Interrupt {
+                self.end_if_interrupted(*key).await;
+            }
         }
-        Err(Error::SandboxUnavailable(problem))
-    }
-
-    async fn tokens_left(&self, project: &Project) -> Result<Option<u64>> {
-        let Some(limit) = project.monthly_token_limit else {
-            return Ok(None);
-        };
-        let today = self.now().date();
-        let days = self
-            .store
-            .usage(project.id, today.first_of_month(), today.last_of_month())
-            .await?;
-        Ok(Some(limit.saturating_sub(
-            days.iter().map(|day| day.usage.total()).sum(),
-        )))
+        Ok(committed.map(|run| Sent {
+            accepted: Accepted::Pending(Box::new(pending), seq),
+            run,
+        }))
     }
 }

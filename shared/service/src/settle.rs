@@ -1,4 +1,4 @@
-//! Ending a turn, parking it, and cancelling it.
+//! Ending a turn, and parking it.
 
 use std::time::Duration;
 
@@ -7,14 +7,16 @@ use myelin_domain::{
     config::seconds,
     id::{DeliveryId, SessionKey},
     limits::PROJECT_WEBHOOKS,
-    log::{Body, Entry, Record},
+    log::{Body, Entry, Record, Sequel},
+    pending::{IfRunning, Tickets},
     resource::{Delivery, DeliveryStatus, QueueMessage, Webhook, WebhookEvent},
     session::{OpenTurn, Phase, State, Status},
+    time::Time,
     turn::{Failure, FailureKind, Outcome, PendingCall, Usage},
 };
-use myelin_store::Commit;
+use myelin_store::{Change, Commit};
 
-use crate::{Result, Service, telemetry};
+use crate::{Result, Service, sequel::Succession, telemetry};
 
 /// The two ways for a turn to stop running until a client acts.
 pub enum Settlement {
@@ -37,6 +39,7 @@ impl Settlement {
                 output: output.clone(),
                 outcome: outcome.clone(),
                 usage: *usage,
+                sequel: Sequel::default(),
             },
             Self::Wait(calls) => Body::Waiting {
                 calls: calls.clone(),
@@ -63,11 +66,12 @@ impl Settlement {
     }
 }
 
-pub(crate) enum Settler {
+pub(crate) enum Settler<'a> {
     /// The worker with the lease, which may be about to write a snapshot as of this entry.
     Holder { snapshot_seq: Option<u64> },
-    /// Anybody else. It yields to a worker that renews its lease meanwhile.
-    Other,
+    /// Anybody else. It yields to a worker that renews its lease meanwhile, and may have
+    /// withdrawn some of the pending messages.
+    Other { tickets: &'a Tickets },
 }
 
 pub(crate) fn wait_expired() -> Outcome {
@@ -78,14 +82,14 @@ pub(crate) fn wait_expired() -> Outcome {
 
 impl Service {
     /// Commits an entry whose last record is the settlement's, together with all that follows from
-    /// it: the status, the slot's release, the usage and the webhooks that are owed.
+    /// it: the status, the slot's release, the usage, the webhooks that are owed, and the next turn.
     pub(crate) async fn settle(
         &self,
         key: SessionKey,
         before: &State,
-        entry: Entry,
+        mut entry: Entry,
         settlement: &Settlement,
-        settler: Settler,
+        settler: Settler<'_>,
     ) -> Result<Commit> {
         let Some(turn) = &before.turn else {
             return Ok(Commit::Raced);
@@ -95,46 +99,56 @@ impl Service {
             tail: entry.seq,
             ..before.next()
         };
+        let tickets = match settler {
+            Settler::Holder { snapshot_seq } => {
+                after.snapshot_seq = snapshot_seq.unwrap_or(after.snapshot_seq);
+                &before.pending
+            }
+            Settler::Other { tickets } => tickets,
+        };
+        let mut succession = Succession::default();
         match settlement {
-            Settlement::End { outcome, .. } => {
-                after.status = match outcome {
-                    Outcome::Completed(_) => Status::Complete,
-                    Outcome::Cancelled => Status::Cancelled,
-                    Outcome::Failed(_) => Status::Failed,
-                };
+            Settlement::End { outcome, usage, .. } => {
+                after.status = Status::after(outcome);
                 after.updated_at = entry.at;
                 after.turn = None;
+                let found =
+                    self.succession(key, turn, tickets, usage.unwrap_or_default(), &mut after);
+                let Some(found) = found.await? else {
+                    return Ok(Commit::Raced);
+                };
+                succession = found;
             }
             Settlement::Wait(calls) => {
-                let until = entry.at + seconds(self.config().await?.limits.wait_seconds);
-                let phase = Phase::Waiting {
-                    calls: calls.clone(),
-                    until,
-                };
-                after.turn = Some(OpenTurn {
-                    phase,
-                    slot: None,
-                    ..turn.clone()
-                });
+                after.turn = Some(self.parked(turn, calls, tickets, entry.at).await?)
             }
         }
-        if let Settler::Holder {
-            snapshot_seq: Some(seq),
-        } = settler
+        if let Some(Body::End { sequel, .. }) =
+            entry.records.last_mut().map(|record| &mut record.body)
         {
-            after.snapshot_seq = seq;
+            *sequel = succession.sequel;
         }
 
         let mut change = self
             .store
             .change(key, before, &after)
             .append(&entry)
-            .release_slot();
+            .unless_pending_changed();
+        change = succession.next.iter().fold(change, Change::append);
+        change = succession
+            .taken
+            .into_iter()
+            .fold(change, Change::remove_pending);
+        change = match succession.slot {
+            Some(slot) => change.take_slot(slot),
+            None if after.is_active() => change,
+            None => change.release_slot(),
+        };
         change = match settlement {
             Settlement::End { usage, .. } => change.count_turn(entry.at, usage.unwrap_or_default()),
             Settlement::Wait(_) => change.unless_cancel_requested(),
         };
-        if let Settler::Other = settler {
+        if let Settler::Other { .. } = settler {
             change = change.unless_lease_renewed();
         }
         let (deliveries, ()) = tokio::try_join!(
@@ -151,6 +165,16 @@ impl Service {
             };
             messages.push((message, Duration::ZERO));
         }
+        if let Some(next) = after.turn.as_ref().filter(|_| after.is_active()) {
+            let next = key.turn(next.id);
+            messages.push((QueueMessage::Turn(next), Duration::ZERO));
+            if next.turn != turn.id {
+                messages.push((
+                    QueueMessage::Watchdog(next),
+                    self.config().await?.limits.lease(),
+                ));
+            }
+        }
 
         let commit = change.commit().await?;
         if commit == Commit::Done {
@@ -160,10 +184,38 @@ impl Service {
                 }
                 Settlement::Wait(_) => tracing::info!(turn_id = %turn.id, "turn waiting"),
             }
-            self.signals.announce(key, entry);
+            for entry in [entry].into_iter().chain(succession.next) {
+                self.signals.announce(key, entry);
+            }
             self.enqueue(&messages).await;
         }
         Ok(commit)
+    }
+
+    /// A steer that is pending ends the wait as it begins, just as it would a moment later.
+    async fn parked(
+        &self,
+        turn: &OpenTurn,
+        calls: &[PendingCall],
+        tickets: &Tickets,
+        now: Time,
+    ) -> Result<OpenTurn> {
+        if tickets.has(IfRunning::Steer) {
+            return Ok(OpenTurn {
+                phase: Phase::Queued,
+                queued_at: now,
+                ..turn.clone()
+            });
+        }
+        let until = now + seconds(self.config().await?.limits.wait_seconds);
+        Ok(OpenTurn {
+            phase: Phase::Waiting {
+                calls: calls.to_vec(),
+                until,
+            },
+            slot: None,
+            ..turn.clone()
+        })
     }
 
     /// One for each webhook that wants to hear of the entry's last record.
@@ -206,6 +258,16 @@ impl Service {
         state: &State,
         outcome: Outcome,
     ) -> Result<Commit> {
+        self.end_with(key, state, outcome, &state.pending).await
+    }
+
+    async fn end_with(
+        &self,
+        key: SessionKey,
+        state: &State,
+        outcome: Outcome,
+        tickets: &Tickets,
+    ) -> Result<Commit> {
         let Some(turn) = &state.turn else {
             return Ok(Commit::Raced);
         };
@@ -220,7 +282,7 @@ impl Service {
         let mut records = fold.loose_ends();
         records.push(Record::new(settlement.body()));
         let entry = head.entry(state.epoch + 1, turn.id, self.now(), records);
-        self.settle(key, state, entry, &settlement, Settler::Other)
+        self.settle(key, state, entry, &settlement, Settler::Other { tickets })
             .await
     }
 
@@ -231,25 +293,21 @@ impl Service {
         state: &State,
         outcome: Outcome,
     ) -> Result<()> {
-        if self.end_unheld(key, state, outcome).await? != Commit::Done {
+        self.try_to_end_with(key, state, outcome, &state.pending)
+            .await
+    }
+
+    /// `tickets` are the state's, with any that the caller withdraws.
+    pub(crate) async fn try_to_end_with(
+        &self,
+        key: SessionKey,
+        state: &State,
+        outcome: Outcome,
+        tickets: &Tickets,
+    ) -> Result<()> {
+        if self.end_with(key, state, outcome, tickets).await? != Commit::Done {
             tracing::debug!("the session changed before its turn could be ended");
         }
         Ok(())
-    }
-
-    /// Stops the turn that is open in `state`, and gives the state as the request left it.
-    pub async fn cancel(&self, key: SessionKey, mut state: State) -> Result<State> {
-        let target = state.turn.as_ref().map(|turn| turn.id);
-        // A turn that opens while we race with this one's end is not the one that the caller meant.
-        while let Some(turn) = state.turn.as_ref().filter(|turn| Some(turn.id) == target) {
-            if turn.phase != Phase::Executing || state.lease_until <= self.now() {
-                self.try_to_end(key, &state, Outcome::Cancelled).await?;
-            } else if state.cancel_requested || self.store.request_cancel(key, &state).await? {
-                self.signals.wake_worker(key);
-                break;
-            }
-            state = self.state(key).await?;
-        }
-        Ok(state)
     }
 }

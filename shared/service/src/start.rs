@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use myelin_domain::{config::Config, resource::QueueMessage};
+use myelin_domain::resource::QueueMessage;
 use myelin_store::{Change, Commit};
 
 use crate::{Here, Result, Run, Service, claim::Transition};
@@ -13,10 +13,10 @@ impl Service {
     pub(crate) async fn start(
         self: &Arc<Self>,
         transition: Transition<'_>,
-        config: Arc<Config>,
         here: Option<&Here>,
         rest: impl FnOnce(Change<'_>) -> Change<'_>,
     ) -> Result<Result<Option<Run>, Commit>> {
+        let config = self.config_with(&transition.after.model_id).await?;
         let key = transition.key.turn(transition.entry.turn);
         if let Some(here) = here.filter(|here| self.may_run(here, &config)) {
             let claiming = transition.claiming(&config, true);
@@ -31,7 +31,10 @@ impl Service {
         } = &transition;
         let mut change = rest(self.store.change(key.session, before, after));
         if !entry.records.is_empty() {
-            change = change.append(entry).touch();
+            change = change.append(entry);
+        }
+        if after.updated_at != before.updated_at {
+            change = change.touch();
         }
         let commit = change.commit().await?;
         if commit != Commit::Done {

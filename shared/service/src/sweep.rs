@@ -130,7 +130,7 @@ impl Service {
                     .await
             }
 
-            Phase::Executing if state.cancel_requested && state.lease_until <= now => {
+            Phase::Executing if state.must_stop() && state.lease_until <= now => {
                 self.try_to_end(key, state, Outcome::Cancelled).await?;
             }
             Phase::Executing if overdue(state.lease_until) => self.enqueue_now(watchdog).await,

@@ -129,6 +129,7 @@ mod tests {
             lost_workers: 0,
             handoffs: 0,
             is_live: false,
+            was_pending: None,
         });
         page
     }

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use myelin_domain::{
-    event::Event,
+    event::{Event, Kind},
     id::{DeliveryId, ProjectId, SessionKey, WebhookId},
     limits::PROJECT_WEBHOOKS,
     resource::{Attempt, Delivery, DeliveryStatus, QueueMessage, Webhook, WebhookEvent},
+    turn::WaitingCall,
 };
 use myelin_store::{Versioned, queue::MAX_DELAY};
 
@@ -21,6 +22,8 @@ pub struct DueDelivery {
     pub url: String,
     pub secret: String,
     pub event: Event,
+    /// Set if the event is a wait.
+    pub pending_calls: Option<Vec<WaitingCall>>,
     project: ProjectId,
     owed: Versioned<Delivery>,
 }
@@ -98,10 +101,8 @@ impl Service {
             store.state(key),
             store.entry(key, owed.doc.seq)
         )?;
-        let event = session
-            .and(entry)
-            .and_then(|entry| Event::whole_in(&entry).next_back());
-        let (Some(target), Some((_, event))) = (target, event) else {
+        let event = entry.and_then(|entry| Event::whole_in(&entry).next_back());
+        let (Some(target), Some(state), Some((_, event))) = (target, session, event) else {
             // The webhook or the session was deleted, and nothing of a deleted session may be sent.
             store.delete::<Delivery>((project, webhook), id).await?;
             return Ok(None);
@@ -110,10 +111,18 @@ impl Service {
             .vault
             .open(&secret_context(project, webhook), &target.secret)
             .await?;
+        let pending_calls = match &event.kind {
+            Kind::Waiting { calls } => Some(
+                self.describe_calls(key, &state, calls, owed.doc.seq)
+                    .await?,
+            ),
+            _ => None,
+        };
         Ok(Some(DueDelivery {
             url: target.url,
             secret,
             event,
+            pending_calls,
             project,
             owed,
         }))

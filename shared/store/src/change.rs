@@ -1,8 +1,9 @@
 //! One atomic change to a session's state, with all that must commit together with it.
 
 use myelin_domain::{
-    id::{FileId, SessionKey},
-    log::Entry,
+    id::{EventId, FileId, SessionKey},
+    log::{Entry, Pending},
+    pending::Tickets,
     session::{Phase, State},
     time::Time,
     turn::{Answer, Usage},
@@ -21,25 +22,31 @@ pub struct Change<'a> {
     before: &'a State,
     after: &'a State,
     state: Write,
-    entry: Option<&'a Entry>,
+    depends_on_pending: bool,
+    entries: Vec<&'a Entry>,
     others: Vec<Write>,
     slot: Option<Write>,
 }
 
-/// An answer that is ready to commit. A long one is already in the object store.
-pub struct AnswerItem(Item);
+/// An answer or a pending message that is ready to commit. A long one is already in the object store.
+pub struct Prepared(Item);
 
 impl Store {
-    /// `wait_seq` is the entry at which the turn waits for it.
-    pub async fn answer_item(
+    /// `seq` is the entry of its event.
+    pub async fn prepare_answer(
         &self,
         key: SessionKey,
         call_id: &str,
         answer: &Answer,
-        wait_seq: u64,
-    ) -> Result<AnswerItem> {
-        let item = Item::new(keys::answer(key, call_id)).with("wait_seq", number(wait_seq));
-        self.with_payload(key, item, answer).await.map(AnswerItem)
+        seq: u64,
+    ) -> Result<Prepared> {
+        let item = Item::new(keys::answer(key, call_id, answer.meets())).with("seq", number(seq));
+        self.with_payload(key, item, answer).await.map(Prepared)
+    }
+
+    pub async fn prepare_pending(&self, key: SessionKey, pending: &Pending) -> Result<Prepared> {
+        let item = Item::new(keys::pending(key, pending.id));
+        self.with_payload(key, item, pending).await.map(Prepared)
     }
 
     pub fn change<'a>(
@@ -48,16 +55,30 @@ impl Store {
         before: &'a State,
         after: &'a State,
     ) -> Change<'a> {
-        let state = state::write(key, after).if_version(before.version);
         Change {
             store: self,
             key,
             before,
             after,
-            state,
-            entry: None,
+            state: state::write_over(key, before, after),
+            depends_on_pending: before.pending != after.pending,
+            entries: Vec::new(),
             others: Vec::new(),
             slot: None,
+        }
+    }
+
+    /// A change of the pending messages alone, which does not disturb a worker.
+    pub fn change_pending<'a>(
+        &'a self,
+        key: SessionKey,
+        before: &'a State,
+        tickets: &Tickets,
+    ) -> Change<'a> {
+        Change {
+            state: state::write_tickets(key, tickets, ""),
+            depends_on_pending: true,
+            ..self.change(key, before, before)
         }
     }
 }
@@ -69,11 +90,21 @@ impl<'a> Change<'a> {
     }
 
     /// Also fails if the entry's place is taken, which is what fences a worker that lost its lease.
-    pub fn append(self, entry: &'a Entry) -> Self {
+    pub fn append(mut self, entry: &'a Entry) -> Self {
+        self.entries.push(entry);
+        self
+    }
+
+    pub fn unless_pending_changed(self) -> Self {
         Self {
-            entry: Some(entry),
+            depends_on_pending: true,
             ..self
         }
+    }
+
+    pub fn remove_pending(self, id: EventId) -> Self {
+        let write = Write::delete(keys::pending(self.key, id));
+        self.and(write)
     }
 
     pub fn unless_cancel_requested(self) -> Self {
@@ -131,8 +162,8 @@ impl<'a> Change<'a> {
         self.and(write)
     }
 
-    pub fn record_answer(self, answer: AnswerItem) -> Self {
-        self.and(Write::put(answer.0))
+    pub fn keep(self, prepared: Prepared) -> Self {
+        self.and(Write::put(prepared.0))
     }
 
     pub fn count_turn(self, at: Time, usage: Usage) -> Self {
@@ -145,8 +176,12 @@ impl<'a> Change<'a> {
     }
 
     pub async fn commit(self) -> Result<Commit> {
-        let mut writes = vec![self.state];
-        if let Some(entry) = self.entry {
+        let mut state = self.state.if_version(self.before.version);
+        if self.depends_on_pending {
+            state = state::if_tickets(state, &self.before.pending);
+        }
+        let mut writes = vec![state];
+        for (position, entry) in self.entries.into_iter().enumerate() {
             let item = self.store.entry_item(self.key, entry).await?;
             let was_executing = self
                 .before
@@ -154,7 +189,7 @@ impl<'a> Change<'a> {
                 .as_ref()
                 .is_some_and(|turn| turn.phase == Phase::Executing);
             // This entry is what stops the worker that held the turn, so the purge must know to leave it for last.
-            let is_fence = was_executing && entry.epoch > self.before.epoch;
+            let is_fence = was_executing && position == 0 && entry.epoch > self.before.epoch;
             writes.push(
                 Write::put(if is_fence {
                     item.with("is_fence", number(1))

@@ -18,9 +18,15 @@ use serde_json::{Value, json};
 use crate::Result;
 
 /// Format 1 kept a session's `model_id` in its state alone.
+/// What was stored of a session's settings, brought up to date. Format 1 kept the model in the state
+/// alone, and gave every client tool to sub-agents.
 pub(crate) fn settings(json: &[u8], state: &State) -> Result<Settings> {
     let mut settings: serde_json::Map<String, Value> = serde_json::from_slice(json)?;
     settings.insert("model_id".to_owned(), state.model_id.as_str().into());
+    let tools = settings.get_mut("tools").and_then(Value::as_array_mut);
+    for tool in tools.into_iter().flatten().filter_map(Value::as_object_mut) {
+        tool.entry("sub_agents").or_insert(true.into());
+    }
     Ok(serde_json::from_value(settings.into())?)
 }
 

@@ -2,7 +2,7 @@
 //!
 //! | Partition | Sort key | Holds |
 //! |---|---|---|
-//! | `<project>#<session>` | `ANSWER#<call>`, `ATTACHED#<file>`, `CONFIG`, `E#<seq>`, `STATE` | one session |
+//! | `<project>#<session>` | `ANSWER#<call>`, `ATTACHED#<file>`, `BACKLOG#<message>`, `CONFIG`, `E#<seq>`, `STATE` | one session |
 //! | `<project>#SESSIONS#<shard>` | `<created>#<session>` | the listing; `ord` is the last write |
 //! | `<project>#METADATA#<hash>` | `<created>#<session>` | the sessions with one metadata pair |
 //! | `<project>#<KIND>`, `<project>#<KIND>#<owner>` | an id | keys, files, skills and the like; `ord` is the creation |
@@ -13,9 +13,10 @@
 //! `STATE` sorts just after the entries, so one query gives a reader the news and the state together.
 
 use myelin_domain::{
-    id::{FileId, ProjectId, SessionId, SessionKey},
+    id::{EventId, FileId, ProjectId, SessionId, SessionKey},
     sha256_hex,
     time::Time,
+    turn::Needs,
 };
 use serde_json::{Value, json};
 
@@ -58,8 +59,17 @@ pub(crate) fn entry(key: SessionKey, seq: u64) -> Key {
     Key::new(session(key), format!("E#{seq:013}"))
 }
 
-pub(crate) fn answer(key: SessionKey, call_id: &str) -> Key {
-    Key::new(session(key), format!("ANSWER#{call_id}"))
+/// A client's tool can have an approval and then a result. Format 1 kept either under the result's key.
+pub(crate) fn answer(key: SessionKey, call_id: &str, kind: Needs) -> Key {
+    let suffix = match kind {
+        Needs::Result => "",
+        Needs::Approval => "#approval",
+    };
+    Key::new(session(key), format!("ANSWER#{call_id}{suffix}"))
+}
+
+pub(crate) fn pending(key: SessionKey, id: EventId) -> Key {
+    Key::new(session(key), format!("BACKLOG#{id}"))
 }
 
 pub(crate) fn attached(key: SessionKey, file: FileId) -> Key {

@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, ops::RangeInclusive};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use myelin_domain::{
-    id::{FileId, SessionKey},
+    id::{EventId, FileId, SessionKey},
     limits::{DAY, MIB},
-    log::{Entry, Head},
+    log::{Entry, Head, Pending},
     session::State,
-    turn::Answer,
+    turn::{Answer, Needs},
 };
 
 use crate::{
@@ -34,8 +34,8 @@ pub struct StoredEntry {
 
 pub struct StoredAnswer {
     pub answer: Answer,
-    /// The entry at which the turn waited for it. Format 1 did not keep that.
-    pub wait_seq: Option<u64>,
+    /// The entry of its event. In format 1 it had none.
+    pub seq: Option<u64>,
 }
 
 pub struct LogPage {
@@ -193,14 +193,36 @@ impl Store {
             .boxed()
     }
 
-    pub async fn answer(&self, key: SessionKey, call_id: &str) -> Result<Option<StoredAnswer>> {
-        let Some(item) = self.table.get(keys::answer(key, call_id)).await? else {
+    /// The call's answer of this kind, or else one of the other that has taken its place.
+    pub async fn answer(
+        &self,
+        key: SessionKey,
+        call_id: &str,
+        kind: Needs,
+    ) -> Result<Option<StoredAnswer>> {
+        let mut item = self.table.get(keys::answer(key, call_id, kind)).await?;
+        if item.is_none() && kind == Needs::Approval {
+            item = self
+                .table
+                .get(keys::answer(key, call_id, Needs::Result))
+                .await?;
+        }
+        let Some(item) = item else {
             return Ok(None);
         };
         Ok(Some(StoredAnswer {
             answer: serde_json::from_slice(&self.payload_bytes(key, &item).await?)?,
-            wait_seq: Some(item.number("wait_seq") as u64).filter(|seq| *seq > 0),
+            seq: Some(item.number("seq") as u64).filter(|seq| *seq > 0),
         }))
+    }
+
+    pub async fn pending(&self, key: SessionKey, id: EventId) -> Result<Option<Pending>> {
+        let Some(item) = self.table.get(keys::pending(key, id)).await? else {
+            return Ok(None);
+        };
+        Ok(Some(serde_json::from_slice(
+            &self.payload_bytes(key, &item).await?,
+        )?))
     }
 
     /// Gives a fork that nobody can see yet the files that its history names.

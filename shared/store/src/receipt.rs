@@ -1,7 +1,7 @@
 //! What makes a repeated request harmless.
 
 use myelin_domain::{
-    id::{ProjectId, SessionId},
+    id::{EventId, ProjectId, SessionId},
     limits::DAY,
     time::Time,
 };
@@ -19,7 +19,10 @@ pub struct Receipt {
     pub name: String,
     pub request_hash: String,
     pub session: SessionId,
+    /// The message's entry or, if it was left pending, the first in which it can be taken up.
     pub seq: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending: Option<EventId>,
     pub created_at: Time,
 }
 

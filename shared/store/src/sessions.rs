@@ -223,10 +223,7 @@ impl Store {
 
     pub async fn settings(&self, session: &Session) -> Result<Settings> {
         let json = self.payload_bytes(session.key, &session.config).await?;
-        if session.config.is_format_1() {
-            return format_1::settings(&json, &session.state);
-        }
-        Ok(serde_json::from_slice(&json)?)
+        format_1::settings(&json, &session.state)
     }
 
     /// Moves the session up the listing by last write. Outside a transaction that costs half as much.

@@ -1,9 +1,11 @@
-//! A session's `STATE` item: reading it, and the three small updates that leave its version alone.
+//! A session's `STATE` item: reading it, and the small updates that leave its version alone.
 
 use myelin_domain::{
     id::SessionKey,
+    pending::Tickets,
     session::{Phase, State},
     time::Time,
+    to_json,
 };
 
 use crate::{
@@ -16,34 +18,81 @@ pub(crate) fn decode(item: &Item) -> Result<State> {
         lease_until: Time(item.number("lease_until")),
         cancel_requested: item.number("cancel_requested") == 1,
         watched_until: Time(item.number("watched_until")),
+        pending: match item.text("tickets") {
+            Some(json) => serde_json::from_str(json)?,
+            None => Tickets::default(),
+        },
         ..item.json("d")?
     })
 }
 
-/// Writes `state` without touching a cancel request or a reader's mark that arrived meanwhile.
 pub(crate) fn write(key: SessionKey, state: &State) -> Write {
-    let due_at = state
+    write_over(key, state, state)
+}
+
+/// Writes `after` without touching what may have arrived meanwhile: a reader's mark, the pending
+/// messages unless it changes them, and a cancel request unless that turn is over.
+pub(crate) fn write_over(key: SessionKey, before: &State, after: &State) -> Write {
+    let due_at = after
         .purge_at
-        .or(state.turn.as_ref().map(|turn| match turn.phase {
+        .or(after.turn.as_ref().map(|turn| match turn.phase {
             Phase::Waiting { until, .. } => until,
             Phase::Queued | Phase::Executing => turn.queued_at,
         }));
-    let rest = match (due_at, &state.turn) {
-        (Some(_), Some(_)) => ", due_shard = :shard, due_at = :due",
-        (Some(_), None) => ", due_shard = :shard, due_at = :due, hidden_since = :due",
-        (None, _) => " REMOVE due_shard, due_at, cancel_requested, hidden_since",
-    };
-    let expression = format!(", ver = :ver, lease_epoch = :epoch, lease_until = :lease{rest}");
-    let write = Write::rewrite(keys::state(key), state, &expression)
-        .value(":ver", number(state.version))
-        .value(":epoch", number(state.epoch))
-        .value(":lease", number(state.lease_until.0));
+    let mut set = vec![
+        ("ver", ":ver", number(after.version)),
+        ("lease_epoch", ":epoch", number(after.epoch)),
+        ("lease_until", ":lease", number(after.lease_until.0)),
+    ];
+    let mut remove = Vec::new();
     match due_at {
-        Some(at) => write
-            .value(":shard", text(keys::shard_of(key.session).to_string()))
-            .value(":due", number(at.0)),
-        None => write,
+        Some(at) => {
+            set.push((
+                "due_shard",
+                ":shard",
+                text(keys::shard_of(key.session).to_string()),
+            ));
+            set.push(("due_at", ":due", number(at.0)));
+            set.extend(
+                after
+                    .turn
+                    .is_none()
+                    .then(|| ("hidden_since", ":hidden", number(at.0))),
+            );
+        }
+        None => remove.extend(["due_shard", "due_at", "hidden_since"]),
     }
+    if before.turn.is_some() && (after.turn.is_none() || after.latest_turn != before.latest_turn) {
+        remove.push("cancel_requested");
+    }
+    if after.pending != before.pending {
+        set.push(("tickets", ":tickets", text(to_json(&after.pending))));
+    }
+    let mut expression: String = set
+        .iter()
+        .map(|(name, value, _)| format!(", {name} = {value}"))
+        .collect();
+    if !remove.is_empty() {
+        expression += &format!(" REMOVE {}", remove.join(", "));
+    }
+    let write = Write::rewrite(keys::state(key), after, &expression);
+    set.into_iter()
+        .fold(write, |write, (_, name, value)| write.value(name, value))
+}
+
+/// Changes only the pending messages, and what `more` goes on to set, so that the worker's writes still commit.
+pub(crate) fn write_tickets(key: SessionKey, tickets: &Tickets, more: &str) -> Write {
+    Write::update(keys::state(key), &format!(", tickets = :tickets{more}"))
+        .value(":tickets", text(to_json(tickets)))
+}
+
+pub(crate) fn if_tickets(write: Write, seen: &Tickets) -> Write {
+    let condition = if seen.is_empty() {
+        "(attribute_not_exists(tickets) OR tickets = :had)"
+    } else {
+        "tickets = :had"
+    };
+    write.when(condition).value(":had", text(to_json(seen)))
 }
 
 impl Store {
@@ -87,14 +136,18 @@ impl Store {
         }
     }
 
-    /// Flags the turn that is executing in `seen`. False if the state has changed since.
-    pub async fn request_cancel(&self, key: SessionKey, seen: &State) -> Result<bool> {
+    /// Flags the turn that is executing in `seen`, and leaves `tickets` as the pending messages.
+    /// False if the state has changed since.
+    pub async fn request_cancel(
+        &self,
+        key: SessionKey,
+        seen: &State,
+        tickets: &Tickets,
+    ) -> Result<bool> {
         let write =
-            Write::update(keys::state(key), ", cancel_requested = :one").value(":one", number(1));
-        Ok(matches!(
-            self.table.write(write.if_version(seen.version)).await?,
-            Written::Yes(_)
-        ))
+            write_tickets(key, tickets, ", cancel_requested = :one").value(":one", number(1));
+        let write = if_tickets(write.if_version(seen.version), &seen.pending);
+        Ok(matches!(self.table.write(write).await?, Written::Yes(_)))
     }
 
     /// Tells the worker that somebody is reading, so that it keeps its deltas fine.

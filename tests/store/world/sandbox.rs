@@ -8,7 +8,8 @@ use std::{
 use async_trait::async_trait;
 use myelin_domain::{config, id::SessionKey, sha256_hex, text::fit_file_name, to_json};
 use myelin_sandbox::{
-    Chunks, Ending, Launcher, Opened, Ran, Result, Sandbox, Scan, chunks_of, collect,
+    Chunks, Command, Ending, Launcher, Opened, Printed, Ran, Result, Sandbox, Scan, chunks_of,
+    collect,
     protocol::{Output, WORKSPACE},
 };
 use tokio::sync::Notify;
@@ -78,7 +79,9 @@ impl Launcher for Sandboxes {
 
 #[async_trait]
 impl Sandbox for Fake {
-    async fn run(&self, command: &str, _: u32) -> Result<Ran> {
+    async fn run(&self, command: Command, printed: &Printed<'_>) -> Result<Ran> {
+        let command = command.script.as_str();
+        printed("ran ");
         self.everywhere.lock().unwrap().push(command.to_owned());
         {
             let mut files = self.files.lock().unwrap();
@@ -105,6 +108,7 @@ impl Sandbox for Fake {
         Ok(Ran {
             output: format!("ran {command}"),
             ending,
+            has_overflowed: false,
         })
     }
 

@@ -44,6 +44,8 @@ pub struct Request {
     pub skills: Vec<Skill>,
     pub sent_at: Option<Time>,
     pub output_schema: Option<Value>,
+    /// Whether it joined a turn that another had opened.
+    pub is_steer: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

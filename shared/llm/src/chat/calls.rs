@@ -26,7 +26,8 @@ pub(super) struct Calls(Vec<(Option<i64>, usize)>);
 
 impl Calls {
     /// Servers number calls by index, by id, by both or by neither, and some repeat the id, the name or a whole call.
-    pub fn add(&mut self, fragment: Fragment, reply: &mut Reply) {
+    /// Gives the position of the block that it went to.
+    pub fn add(&mut self, fragment: Fragment, reply: &mut Reply) -> usize {
         let id = fragment.id.unwrap_or_default();
         let function = fragment.function.unwrap_or_default();
         let name = function.name.unwrap_or_default();
@@ -56,7 +57,9 @@ impl Calls {
                 same_id && name.is_empty()
             }
         });
-        if let Some(Block::Call(call)) = continued.map(|&(_, block)| &mut reply.blocks[block]) {
+        if let Some(&(_, position)) = continued
+            && let Block::Call(call) = &mut reply.blocks[position]
+        {
             if call.extra_content.is_none() && (name.is_empty() || id == call.id) {
                 call.extra_content.clone_from(&extra_content);
             }
@@ -72,7 +75,7 @@ impl Calls {
                 && same_name
                 && (arguments.is_empty() || arguments == call.arguments)
             {
-                return;
+                return position;
             }
             // It opened the call with `{}`, and only now sends the real arguments.
             if is_whole && name.is_empty() && call.arguments == "{}" {
@@ -86,18 +89,17 @@ impl Calls {
                         *known = given;
                     }
                 }
-                return;
+                return position;
             }
         }
-        self.0.push((
-            fragment.index,
-            reply.open(Block::Call(Call {
-                id,
-                name,
-                arguments,
-                extra_content,
-                provider_id: None,
-            })),
-        ));
+        let position = reply.open(Block::Call(Call {
+            id,
+            name,
+            arguments,
+            extra_content,
+            provider_id: None,
+        }));
+        self.0.push((fragment.index, position));
+        position
     }
 }

@@ -148,7 +148,8 @@ impl<'a> Parser<'a> {
             self.write(Channel::Message, &refusal, reply, sink);
         }
         for fragment in delta.tool_calls.into_iter().flatten().take(1000) {
-            self.calls.add(fragment, reply);
+            let position = self.calls.add(fragment, reply);
+            sink(position, &reply.blocks[position]);
         }
     }
 

@@ -1,11 +1,13 @@
 //! Turning a source's entries into a fork's, one at a time: new ids and places, no sub-agents, no
 //! usage, and a last turn that is closed.
 
+use std::collections::HashMap;
+
 use myelin_domain::{
     content::Block,
     fold::Fold,
     id::{EventId, SessionId, TurnId},
-    log::{Body, Entry, Head, Record, Reply, Withheld},
+    log::{Body, Entry, Head, Record, Reply, Sequel, Withheld},
     session::State,
     time::Time,
     turn::{Outcome, Usage},
@@ -29,6 +31,8 @@ pub(super) struct Copier {
     head: Head,
     /// The fork's id for the turn that has not ended yet.
     open_turn: Option<TurnId>,
+    /// The fork's id for each of the source's turns.
+    turns: HashMap<TurnId, TurnId>,
     /// The fold of that turn alone, in the source.
     fold: Fold,
     copies: Vec<Entry>,
@@ -43,6 +47,7 @@ impl Copier {
             cut_inside_entry: false,
             head: Head::after_permanent(0),
             open_turn: None,
+            turns: HashMap::new(),
             fold: Fold::default(),
             copies: Vec::new(),
         }
@@ -82,6 +87,9 @@ impl Copier {
             .iter()
             .for_each(|record| self.fold.apply(record));
         self.push(entry.at, entry.records);
+        if let Some(copy) = self.copies.last() {
+            self.turns.entry(entry.turn).or_insert(copy.turn);
+        }
     }
 
     fn cut(&mut self, records: &mut Vec<Record>) {
@@ -114,7 +122,9 @@ impl Copier {
 
     fn push(&mut self, at: Time, records: Vec<Record>) {
         let own = records.into_iter().filter(|record| record.parent.is_none());
-        let records: Vec<_> = own.filter_map(|record| copy(record, self.fork)).collect();
+        let records: Vec<_> = own
+            .filter_map(|record| copy(record, self.fork, &self.turns))
+            .collect();
         if records.is_empty() {
             return;
         }
@@ -161,6 +171,7 @@ impl Copier {
             outcome: Outcome::Cancelled,
             usage: None,
             output: None,
+            sequel: Sequel::default(),
         }));
         self.push(at, closing);
         self.copies
@@ -185,11 +196,23 @@ fn is_final_answer(records: &[Record], position: usize) -> bool {
 }
 
 /// The source has paid for its tokens, so a sum over both sessions counts them once.
-fn copy(record: Record, fork: SessionId) -> Option<Record> {
+fn copy(record: Record, fork: SessionId, turns: &HashMap<TurnId, TurnId>) -> Option<Record> {
     let in_fork = |ids: Vec<EventId>| ids.into_iter().map(|id| id.in_fork(fork)).collect();
     let body = match record.body {
-        Body::Resumed | Body::Retrying { .. } | Body::Delta { .. } | Body::Waiting { .. } => {
+        Body::Resumed
+        | Body::Retrying(_)
+        | Body::Delta { .. }
+        | Body::ToolDelta(_)
+        | Body::Waiting { .. }
+        | Body::Answered(_) => {
             return None;
+        }
+        Body::Prompt(mut prompt) => {
+            if let Some(replaced) = &mut prompt.replaces {
+                replaced.turn = *turns.get(&replaced.turn).unwrap_or(&replaced.turn);
+                replaced.message = replaced.message.in_fork(fork);
+            }
+            Body::Prompt(prompt)
         }
         Body::Reply(reply) => Body::Reply(Reply {
             usage: Usage::default(),
@@ -203,9 +226,11 @@ fn copy(record: Record, fork: SessionId) -> Option<Record> {
             outcome,
             usage,
             output,
+            ..
         } => Body::End {
             outcome,
             output,
+            sequel: Sequel::default(),
             usage: usage.map(|_| Usage::default()),
         },
         Body::Block {
@@ -223,7 +248,7 @@ fn copy(record: Record, fork: SessionId) -> Option<Record> {
             whole: in_fork(whole),
             media: in_fork(media),
         }),
-        body @ (Body::Prompt(_)
+        body @ (Body::Steer(_)
         | Body::Started
         | Body::ToolStarted { .. }
         | Body::ToolResult(_)
