@@ -5,6 +5,7 @@
 
 mod invariants;
 mod nothing_lost;
+mod pending;
 mod seen;
 mod user;
 
@@ -67,6 +68,7 @@ fn habits(sabotage: Option<Sabotage>) -> Habits {
         forks_early: 0.15,
         attaches: 0.3,
         streams: 0.5,
+        interjects: 0.3,
     };
     match sabotage {
         Some(Sabotage::OwedOutputs) => Habits {
@@ -184,6 +186,10 @@ fn no_turn_is_lost_stuck_or_run_twice() {
             "context.compacted",
             "agent.file",
             "attachments",
+            "user.steer",
+            "pending messages that began a turn",
+            "pending messages withdrawn",
+            "steps with sub-agents together",
             "turns shown from memory",
             "sub-agents' calls",
             "snapshots",

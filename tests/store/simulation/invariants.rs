@@ -19,7 +19,7 @@ use myelin_store::{Store, object_keys};
 use serde_json::{Value, json};
 
 use super::{
-    nothing_lost,
+    nothing_lost, pending,
     seen::{Session, Turn},
 };
 use crate::{
@@ -32,7 +32,7 @@ use crate::{
     },
 };
 
-async fn log_of(store: &Store, key: SessionKey) -> Vec<Entry> {
+pub async fn log_of(store: &Store, key: SessionKey) -> Vec<Entry> {
     let entries = store.history(key, 1..=u64::MAX, false, None);
     entries
         .map_ok(|stored| stored.entry)
@@ -194,10 +194,12 @@ pub async fn check_session(world: &Arc<World>, project: ProjectId, key: &str, se
     nothing_lost::check_inputs(world, project, session, &log, &workspace);
     nothing_lost::check_outputs(world, project, session, &workspace);
     nothing_lost::check_messages(session, &log);
+    pending::check(session);
     if let Some(snapshot) = store.snapshot(key).await.unwrap() {
         let fold = fold_of(log.iter().take_while(|entry| entry.seq <= snapshot.seq));
+        // The log alone cannot be folded back to before a summary.
         assert!(
-            snapshot.fold == fold,
+            snapshot.fold == fold || fold.conversation.lacks_before().is_some(),
             "the log was rewritten, or a snapshot disagrees with it"
         );
     }
@@ -285,7 +287,9 @@ pub async fn check(
         let log = log_of(&store, key).await;
         let state = observer.state(key).await.unwrap();
         assert!(
-            state.turn.is_none() && log.last().map_or(0, |entry| entry.seq) == state.tail,
+            state.turn.is_none()
+                && state.pending.is_empty()
+                && log.last().map_or(0, |entry| entry.seq) == state.tail,
             "{session} is half made, or stuck"
         );
     }
@@ -351,6 +355,10 @@ pub async fn check(
         "usage counts a turn twice, or not at all"
     );
 
+    assert!(
+        !names.iter().any(|name| name.contains("BACKLOG#")),
+        "a pending message is left behind"
+    );
     let snapshots = names
         .iter()
         .filter(|name| name.ends_with("/snapshot"))
@@ -374,6 +382,17 @@ pub async fn check(
                 .count(),
         ),
         ("commands run".to_owned(), ran.len()),
+        (
+            "steps with sub-agents together".to_owned(),
+            turns
+                .iter()
+                .flat_map(|turn| turn.frames.windows(2))
+                .filter(|pair| {
+                    pair.iter()
+                        .all(|frame| frame.is("agent.tool_call") && frame.event["name"] == "task")
+                })
+                .count(),
+        ),
     ]);
     for event in turns
         .iter()
@@ -388,6 +407,15 @@ pub async fn check(
             &detail.map_or(kind.to_owned(), |detail| format!("{kind}: {detail}")),
             1,
         );
+        count(
+            "pending messages that began a turn",
+            usize::from(event["next_turn_id"].is_string()),
+        );
+        count(
+            "pending messages withdrawn",
+            event["withdrawn"].as_array().map_or(0, Vec::len),
+        );
+        count("turns replaced", usize::from(event["replaces"].is_string()));
         count("attachments", event["files"].as_array().map_or(0, Vec::len));
         count(
             "sub-agents' calls",

@@ -37,7 +37,7 @@ pub fn check_inputs(
         .rposition(|entry| entry.turn.to_string() == completed.id)
         .unwrap();
     for record in log[..end].iter().flat_map(|entry| &entry.records) {
-        let Body::Prompt(prompt) = &record.body else {
+        let (Body::Prompt(prompt) | Body::Steer(prompt)) = &record.body else {
             continue;
         };
         for file in &prompt.files {
@@ -124,7 +124,9 @@ pub fn check_messages(session: &Session, log: &[Entry]) {
     };
     for pair in session.turns.windows(2) {
         let is_harmless = !pair[1].message().contains(OBJECTIONABLE)
-            && !pair[1].message().contains(MISCONFIGURED);
+            && !pair[1].message().contains(MISCONFIGURED)
+// It may bring back text that the turn which it replaces had left out.
+&& pair[1].frames[0].event["replaces"].is_null();
         assert!(
             !(is_refused(&pair[0]) && is_harmless && is_refused(&pair[1])),
             "{} is poisoned",

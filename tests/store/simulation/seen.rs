@@ -12,10 +12,19 @@ pub struct Turn {
     pub denied: Vec<String>,
 }
 
+/// A message that was sent while a turn may have been open.
+pub struct Interjection {
+    pub id: String,
+    pub mode: &'static str,
+    /// `None` if the answer to taking it back was lost.
+    pub was_taken_back: Option<bool>,
+}
+
 #[derive(Default)]
 pub struct Session {
     pub id: String,
     pub turns: Vec<Turn>,
+    pub interjections: Vec<Interjection>,
     pub is_deleted: bool,
 }
 
@@ -25,6 +34,16 @@ impl Turn {
             .iter()
             .filter(move |frame| frame.is(kind))
             .map(|frame| &frame.event)
+    }
+
+    /// The frame of the wait that the turn is in, as far as it has been read, and its position.
+    pub fn wait(&self) -> Option<(usize, Frame)> {
+        let position = self
+            .frames
+            .iter()
+            .rposition(|frame| !frame.is("user.answer"))?;
+        Some((position, self.frames[position].clone()))
+            .filter(|(_, frame)| frame.is("turn.waiting"))
     }
 
     pub fn is_completed(&self) -> bool {

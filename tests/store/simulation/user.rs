@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use myelin_domain::id::ProjectId;
+use myelin_domain::id::{ProjectId, SessionKey};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    invariants,
+    invariants, pending,
     seen::{Session, Turn},
 };
 use crate::world::{
@@ -26,6 +26,8 @@ pub struct Habits {
     pub attaches: f64,
     /// Of messages, and of answers: how many go to a `/stream` route.
     pub streams: f64,
+    /// Sends more messages while it runs.
+    pub interjects: f64,
 }
 
 pub struct User {
@@ -66,12 +68,11 @@ impl User {
         let mut past = Vec::new();
         let mut current = self.create().await;
         for _ in 0..turns {
-            let (turn, early_fork) = self
-                .converse(&current.id, chance(self.habits.forks_early))
+            let early_fork = self
+                .converse(&mut current, chance(self.habits.forks_early))
                 .await;
-            current.turns.push(turn);
             if let Some(mut fork) = early_fork {
-                fork.turns.push(self.converse(&fork.id, false).await.0);
+                self.converse(&mut fork, false).await;
                 past.push(fork);
             }
             let next = match fastrand::u8(..10) {
@@ -108,8 +109,8 @@ impl User {
     }
 
     async fn create(&mut self) -> Session {
-        let tool = json!({"name": "ask", "description": "", "input_schema": {"type": "object"}});
-        let approval: &[&str] = if chance(0.3) { &["bash"] } else { &[] };
+        let tool = json!({"name": "ask", "description": "", "input_schema": {"type": "object"}, "sub_agents": true});
+        let approval: &[&str] = if chance(0.3) { &["bash", "ask"] } else { &[] };
         let body = json!({"model_id": "scripted", "metadata": {"user": self.name}, "tools": [tool], "require_approval": approval});
         let id = self.idempotent("", &body).await["id"]
             .as_str()
@@ -142,6 +143,18 @@ impl User {
         format!("/bash {kind}{}", self.unique())
     }
 
+    fn task(&mut self) -> String {
+        let second = if chance(0.2) {
+            "/tool ask {}".to_owned()
+        } else {
+            self.command()
+        };
+        format!(
+            "tool task {}",
+            json!({"prompt": format!("{}\n{second}", self.command())})
+        )
+    }
+
     /// Few names and distinct contents, so that names are often taken.
     async fn attachment(&mut self) -> String {
         let service = self.world.process(Life::Perfect);
@@ -169,10 +182,10 @@ impl User {
         for _ in 0..fastrand::usize(..3) {
             lines.push(match fastrand::u8(..6) {
                 0 => "/tool ask {}".to_owned(),
-                1 => format!(
-                    "/tool task {}",
-                    json!({"prompt": format!("{}\n{}", self.command(), self.command())})
-                ),
+                1 => {
+                    let tasks: Vec<_> = (0..fastrand::usize(1..4)).map(|_| self.task()).collect();
+                    format!("/{}", tasks.join("\n/also "))
+                }
                 _ => self.command(),
             });
         }
@@ -192,9 +205,28 @@ impl User {
         json!({"content": lines.join("\n"), "files": files, "max_steps": max_steps})
     }
 
-    /// Gives the turn, and the fork that was made while it ran.
-    async fn converse(&mut self, session: &str, forks: bool) -> (Turn, Option<Session>) {
-        let message = self.message().await;
+    /// Takes a turn, and any that come of messages sent during it. Gives the fork that was made while it ran.
+    async fn converse(&mut self, seen: &mut Session, forks: bool) -> Option<Session> {
+        let session = &seen.id.clone();
+        let mut message = self.message().await;
+        if let Some(last) = seen.turns.last().filter(|_| chance(0.1)) {
+            message["replaces"] = last.id.as_str().into();
+        }
+        let mut more = Vec::new();
+        while chance(if more.is_empty() {
+            self.habits.interjects
+        } else {
+            0.5
+        }) && more.len() < 4
+        {
+            let files = if chance(self.habits.attaches) {
+                vec![self.attachment().await]
+            } else {
+                Vec::new()
+            };
+            let content = format!("{} adds\n{}", self.unique(), self.command());
+            more.push((self.unique(), json!({"content": content, "files": files})));
+        }
         let path = format!("/{session}/messages");
         let world = self.world.clone();
         let project = self.project;
@@ -244,18 +276,59 @@ impl User {
             }
         };
         let second_reader = self.client.with_key(token["token"].as_str().unwrap());
+        let is_alone = more.is_empty();
+        let (turn, interjections, ()) = tokio::join!(
+            self.read_twice(&second_reader, session, turn, live),
+            pending::interject(&self.client, session, more),
+            cancel
+        );
+        if is_alone {
+            self.check_is_final(session, &turn).await;
+        }
+        seen.turns.push(turn);
+        seen.interjections.extend(interjections);
+        while let Some(id) = self.turn_after(seen).await {
+            let turn = Turn {
+                id,
+                ..Turn::default()
+            };
+            seen.turns
+                .push(self.read_twice(&second_reader, session, turn, None).await);
+        }
+        early_fork
+    }
+
+    async fn turn_after(&self, seen: &Session) -> Option<String> {
+        let key = SessionKey {
+            project: self.project,
+            session: seen.id.parse().unwrap(),
+        };
+        let log = invariants::log_of(&self.world.store(Life::Perfect), key).await;
+        let last = &seen.turns.last()?.id;
+        let end = log
+            .iter()
+            .rposition(|entry| entry.turn.to_string() == *last)?;
+        log.get(end + 1).map(|entry| entry.turn.to_string())
+    }
+
+    async fn read_twice(
+        &self,
+        second_reader: &Client,
+        session: &str,
+        turn: Turn,
+        live: Option<Connection>,
+    ) -> Turn {
         let unread = Turn {
-            id: id.clone(),
+            id: turn.id.clone(),
             ..Turn::default()
         };
-        let (mut turn, other, ()) = tokio::join!(
+        let (mut turn, other) = tokio::join!(
             self.read(&self.client, session, turn, live, true),
-            self.read(&second_reader, session, unread, None, false),
-            cancel
+            self.read(second_reader, session, unread, None, false)
         );
         turn.polled = other.frames;
         invariants::check_readers(&turn);
-        (turn, early_fork)
+        turn
     }
 
     /// Gives the message's frame, and the stream that it came on if it was sent live.
@@ -315,24 +388,27 @@ impl User {
                 }
                 None => client.read(session, id, &mut turn.frames, most).await,
             };
-            let waiting = turn
-                .frames
-                .last()
-                .filter(|frame| frame.is("turn.waiting"))
-                .cloned();
-            match waiting {
-                Some(waiting) if answers && answered < turn.frames.len() => {
-                    answered = turn.frames.len();
+            match turn.wait() {
+                Some((position, waiting)) if answers && answered < position => {
+                    answered = position;
                     live = self.answer(session, &waiting, &mut turn.denied).await;
+                    // An answer's stream starts at its own event, and would skip the others'.
+                    live.take_if(|_| waiting.event["calls"].as_array().unwrap().len() > 1);
                 }
-                Some(_) => sleep(millis(500..8000)).await,
+                Some(_) if is_caught_up => sleep(millis(500..8000)).await,
+                Some(_) => {}
                 None => assert!(
                     !is_caught_up || turn.frames.last().is_some_and(Frame::is_terminal),
                     "the log was rewritten, or the stream closed in mid-turn"
                 ),
             }
         }
-        // Whoever has seen the end finds the status final and the end listed, with no pause.
+        turn
+    }
+
+    /// Whoever has seen the end finds the status final and the end listed, with no pause.
+    async fn check_is_final(&self, session: &str, turn: &Turn) {
+        let (client, id) = (&self.client, &turn.id);
         let last = &turn.frames.last().unwrap().event;
         let status = client.get(&format!("/{session}")).await;
         let listed = client
@@ -354,10 +430,9 @@ impl User {
             listed["items"][0] == *last,
             "the log was rewritten, or the end of {id} is not listed"
         );
-        turn
     }
 
-    /// One wait in twenty is left to expire. A 404 means that the turn was cancelled or expired first.
+    /// One wait in twenty is left to expire. A 404 means that the wait was ended first.
     /// Gives the last answer's stream, if it has one.
     async fn answer(
         &self,

@@ -219,7 +219,7 @@ impl Connection {
         }
     }
 
-    /// Adds at most `most` frames.
+    /// Adds at most `most` frames, and none of the turn after.
     pub async fn read(&mut self, frames: &mut Vec<Frame>, most: usize) -> Read {
         let enough = frames.len().saturating_add(most);
         while frames.len() < enough {
@@ -241,6 +241,12 @@ impl Connection {
                     id: id.to_owned(),
                     event: serde_json::from_str(data).unwrap(),
                 });
+                if frames
+                    .last()
+                    .is_some_and(|frame| frame.event["next_turn_id"].is_string())
+                {
+                    break;
+                }
             }
             if let Some(retry) = field("retry: ") {
                 return if retry.len() > 4 {
