@@ -37,6 +37,8 @@ struct Chat {
     ctrl_c: Signal,
     /// Whether a line that is typed during a turn steers it. From a pipe, each line is a turn of its own.
     steers: bool,
+    /// A terminal can be read again after Ctrl-D, so one that came during a turn is remembered.
+    is_input_over: bool,
     /// The ids of the steers that have not shown up as events yet.
     unseen: HashSet<String>,
 }
@@ -61,6 +63,7 @@ pub async fn run(api: Api, args: args::Chat, out: Printer) -> Result<()> {
         lines,
         ctrl_c,
         steers: args.message.is_none() && stdin().is_terminal(),
+        is_input_over: false,
         unseen: HashSet::new(),
     };
     let mut message = |content: &str| json!({"content": content, "files": std::mem::take(&mut files), "skills": args.skill});
@@ -91,6 +94,9 @@ pub async fn run(api: Api, args: args::Chat, out: Printer) -> Result<()> {
 impl Chat {
     /// `None` at the end of the input, or on Ctrl-C.
     async fn ask(&mut self, prompt: &str) -> Result<Option<String>> {
+        if self.is_input_over {
+            return Ok(None);
+        }
         if stdin().is_terminal() {
             eprint!("{prompt}");
         }
@@ -109,7 +115,7 @@ impl Chat {
 
     /// `None` is the end of the input.
     async fn steer(&mut self, line: Option<String>) {
-        self.steers = line.is_some();
+        self.is_input_over = line.is_none();
         if let Some(content) = line.filter(|line| !line.trim().is_empty()) {
             let message = json!({"content": content, "if_running": "steer"});
             match self
@@ -149,7 +155,7 @@ impl Chat {
             loop {
                 let next = tokio::select! {
                     next = stream.try_next() => next?,
-                    line = self.lines.next_line(), if self.steers => {
+                    line = self.lines.next_line(), if self.steers && !self.is_input_over => {
                         self.steer(line.context("standard input must be UTF-8")?).await;
                         continue;
                     }

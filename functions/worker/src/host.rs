@@ -49,7 +49,13 @@ impl Host for Turn<'_> {
         } else {
             let (stored, read) = tokio::join!(self.store_staged(), lease.check());
             stored?;
-            read.or_log("a steer may have to wait for the next step");
+            let state = read
+                .or_log("a steer may have to wait for the next step")
+                .flatten();
+            if state.is_some_and(|state| state.must_stop()) {
+                self.interrupt.cancel.cancel();
+                return Err(Halt::Cancelled);
+            }
         }
         let steers = lease.take_steers().await.map_err(|LeaseLost| Halt::Lost)?;
         if steers.is_empty() {

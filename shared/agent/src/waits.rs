@@ -50,16 +50,25 @@ impl Agent<'_> {
     pub(crate) async fn read_answers(&self) -> Result<(), Halt> {
         let mut desk = self.desk.take().await;
         let host = &*desk.host;
-        let unstarted = host.fold().open_calls().filter(|(_, open)| !open.started);
-        let asked: Vec<_> = unstarted
-            .filter_map(|(_, open)| Some((open.call.id.clone(), open.asked?)))
+        let fold = host.fold();
+        let waited: Vec<_> = fold
+            .open_calls()
+            .map(|(_, open)| open)
+            .filter(|open| open.asked.is_some() && !open.started)
+            .collect();
+        // Ids come round again, so a stored answer counts only if the log has it, which in format 1 it did not.
+        let answered = waited
+            .iter()
+            .filter(|open| open.answered || fold.turn.sent_at.is_none());
+        let asked: Vec<_> = answered
+            .filter_map(|open| Some((open.call.id.clone(), open.asked?)))
             .collect();
         let reads: Vec<_> = asked
             .iter()
             .map(|(call_id, kind)| host.answer(call_id, *kind))
             .collect();
         let answers = try_join_all(reads).await?;
-        let is_abandoned = answers.contains(&None);
+        let is_abandoned = answers.iter().flatten().count() < waited.len();
         let given = asked.into_iter().zip(answers);
         desk.answers = given
             .filter_map(|((call_id, _), answer)| Some((call_id, answer?)))

@@ -169,6 +169,8 @@ pub struct Replaced {
     pub turn: TurnId,
     /// The message that opened it.
     pub message: EventId,
+    /// The same turn, unless that had replaced an earlier one itself.
+    pub back_to: TurnId,
     /// Whether the workspace may have changed since then.
     pub workspace_changed: bool,
 }

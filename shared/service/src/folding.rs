@@ -5,9 +5,9 @@ use futures::{
     stream::{self, BoxStream},
 };
 use myelin_domain::{
-    fold::{Conversation, Fold},
+    fold::{Conversation, Fold, WORKSPACE_AHEAD},
     id::{SessionKey, TurnId},
-    log::Body,
+    log::{Body, Record},
     logged::Logged,
     session::State,
 };
@@ -101,7 +101,14 @@ impl Service {
                     continue;
                 };
                 if let Some(replaced) = prompt.replaces.take() {
-                    entries = before(replaced.turn);
+                    entries = before(replaced.back_to);
+                    let note = Body::Notice {
+                        text: WORKSPACE_AHEAD.to_owned(),
+                    };
+                    newest_first.extend(replaced.workspace_changed.then(|| Record {
+                        id: record.id.sibling(),
+                        ..Record::new(note)
+                    }));
                 }
                 newest_first.push(record);
                 if has_summary {

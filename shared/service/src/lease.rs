@@ -279,6 +279,7 @@ impl Lease {
     }
 
     /// Moves the steers that were pending at the last read into the log, and gives their records.
+    /// A turn that is to stop takes none, since it would not answer them.
     pub async fn take_steers(&self) -> Result<Vec<Record>, LeaseLost> {
         if !self.pending().has(IfRunning::Steer) {
             return Ok(Vec::new());
@@ -286,12 +287,17 @@ impl Lease {
         let mut held = self.position.lock().await;
         let mut position = held.take().ok_or(LeaseLost)?;
         for _ in 0..RACES {
-            let taken = self.try_to_take_steers(&mut position).await;
-            if let Some(records) = taken.map_err(LeaseLost::over)? {
+            let mut taken = self
+                .try_to_take_steers(&mut position)
+                .await
+                .map_err(LeaseLost::over)?;
+            if taken.is_none() && self.reread().await?.must_stop() {
+                taken = Some(Vec::new());
+            }
+            if let Some(records) = taken {
                 *held = Some(position);
                 return Ok(records);
             }
-            self.reread().await?;
         }
         Err(LeaseLost)
     }
@@ -303,7 +309,7 @@ impl Lease {
             .standing()
             .filter(|ticket| ticket.mode == IfRunning::Steer);
         let ids: Vec<_> = steers.map(|ticket| ticket.id).collect();
-        if ids.is_empty() {
+        if ids.is_empty() || before.must_stop() {
             return Ok(Some(Vec::new()));
         }
         let Some(steers) = self.service.read_pending(self.key, &ids).await? else {
@@ -327,7 +333,8 @@ impl Lease {
             .service
             .store
             .change(self.key, &before, &after)
-            .append(&entry);
+            .append(&entry)
+            .unless_cancel_requested();
         if ids
             .into_iter()
             .fold(change, Change::remove_pending)

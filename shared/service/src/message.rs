@@ -137,14 +137,22 @@ impl Service {
             .filter(|entry| entry.turn == turn)
             .and_then(|entry| entry.records.into_iter().next());
         match first.map(|record| (record.id, record.body)) {
-            Some((message, Body::Prompt(prompt))) => Ok((
-                Replaced {
-                    turn,
-                    message,
-                    workspace_changed: false,
-                },
-                prompt,
-            )),
+            Some((message, Body::Prompt(prompt))) => {
+                let replaced = match prompt.replaces {
+                    Some(earlier) => Replaced {
+                        turn,
+                        message,
+                        ..earlier
+                    },
+                    None => Replaced {
+                        turn,
+                        message,
+                        back_to: turn,
+                        workspace_changed: false,
+                    },
+                };
+                Ok((replaced, prompt))
+            }
             _ => Err(Error::missing("turn", turn)),
         }
     }

@@ -25,7 +25,7 @@ pub(crate) fn open_turn(
     let turn = TurnId::starting_at(head.seq);
     if let Some(replaced) = &mut prompt.replaces {
         let saved_since = |seq| seq > replaced.turn.first_seq();
-        replaced.workspace_changed =
+        replaced.workspace_changed |=
             state.workspace.is_some() && state.workspace_seq.is_none_or(saved_since);
     }
     if !prompt.by_token {

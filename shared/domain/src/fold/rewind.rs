@@ -13,7 +13,7 @@ impl Conversation {
             .position(|item| item.id == replaced.message);
         let Some(position) = position.filter(|position| *position >= self.compacted) else {
             *self = Self::default();
-            self.lacks_before = Some(replaced.turn);
+            self.lacks_before = Some(replaced.back_to);
             return;
         };
         self.items.truncate(position);

@@ -209,7 +209,9 @@ fn copy(record: Record, fork: SessionId, turns: &HashMap<TurnId, TurnId>) -> Opt
         }
         Body::Prompt(mut prompt) => {
             if let Some(replaced) = &mut prompt.replaces {
-                replaced.turn = *turns.get(&replaced.turn).unwrap_or(&replaced.turn);
+                for turn in [&mut replaced.turn, &mut replaced.back_to] {
+                    *turn = *turns.get(turn).unwrap_or(turn);
+                }
                 replaced.message = replaced.message.in_fork(fork);
             }
             Body::Prompt(prompt)
