@@ -66,7 +66,12 @@ pub async fn run(api: Api, args: args::Chat, out: Printer) -> Result<()> {
         is_input_over: false,
         unseen: HashSet::new(),
     };
-    let mut message = |content: &str| json!({"content": content, "files": std::mem::take(&mut files), "skills": args.skill});
+    // Another client may have begun a turn since the prompt was shown.
+    let if_running = if chat.steers { "steer" } else { "reject" };
+    let mut message = |content: &str| {
+        let files = std::mem::take(&mut files);
+        json!({"content": content, "files": files, "skills": args.skill, "if_running": if_running})
+    };
     if let Some(content) = &args.message {
         return chat.turn(&message(content)).await;
     }
@@ -116,6 +121,9 @@ impl Chat {
     /// `None` is the end of the input.
     async fn steer(&mut self, line: Option<String>) {
         self.is_input_over = line.is_none();
+        if line.is_some() {
+            self.renderer.note_echo();
+        }
         if let Some(content) = line.filter(|line| !line.trim().is_empty()) {
             let message = json!({"content": content, "if_running": "steer"});
             match self
@@ -137,11 +145,15 @@ impl Chat {
             .await?
         {
             Posted::Live(response) => (None, Some(response)),
-            Posted::Queued(event) => (Some(field(&event, "turn_id")), None),
+            Posted::Queued(sent) => {
+                self.unseen.insert(field(&sent, "id"));
+                (sent["turn_id"].as_str().map(str::to_owned), None)
+            }
         };
         let mut cursor = None;
         let mut calls = HashMap::new();
         let mut is_cancelling = false;
+        let mut ended = None;
         loop {
             let resumed_at = cursor.clone();
             let mut stream = std::pin::pin!(events::stream(
@@ -176,12 +188,12 @@ impl Chat {
                         eprintln!("not sent: {}", safe(&message.content));
                     }
                 }
-                if event.kind.is_terminal() {
-                    let outcome = events::outcome(&event);
-                    if self.unseen.is_empty() {
-                        return outcome;
-                    }
-                    outcome.as_ref().err().map(report);
+                if let Some(Err(error)) = ended.take() {
+                    report(&error);
+                }
+                ended = event.kind.is_terminal().then(|| events::outcome(&event));
+                if let Some(outcome) = ended.take_if(|_| self.unseen.is_empty()) {
+                    return outcome;
                 }
                 self.note(event, &mut calls, &mut waiting).await?;
             }
@@ -190,6 +202,9 @@ impl Chat {
                 continue;
             }
             self.unseen.clear();
+            if let Some(outcome) = ended {
+                return outcome;
+            }
             let Some(pending) = waiting else {
                 bail!("the stream ended before the turn did; was the session deleted?")
             };

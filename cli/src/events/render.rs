@@ -166,6 +166,14 @@ impl Renderer {
             .try_for_each(|line| self.aside(&format!("  │ {}\n", safe(line))))
     }
 
+    /// The terminal has echoed a line, so the text above it can no longer be drawn again.
+    pub fn note_echo(&mut self) {
+        self.block.clear();
+        self.shown = 0;
+        self.mid_text = false;
+        self.mid_thought = false;
+    }
+
     fn aside(&self, text: &str) -> Result<()> {
         let is_styled = self.skin.is_some() && (self.is_transcript || stderr().is_terminal());
         let text = if is_styled {

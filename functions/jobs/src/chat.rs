@@ -203,17 +203,30 @@ impl Chat {
         let Some(id) = self.pending.take() else {
             return Err(self.unfinished(kind, &why, Some(true)));
         };
-        let accepted = match self.service.take_back(&self.principal, self.key, id).await {
-            Ok(()) => Some(false),
-            // The earlier turn has gone on meanwhile.
-            Err(Error::Missing(..)) if is_over => match self.follow(None, None).await {
-                Ok(follower) => return Ok(follower),
-                Err(_) => Some(true),
-            },
-            Err(Error::Missing(..)) => Some(true),
-            Err(_) => None,
-        };
+        let accepted = self
+            .give_up(id)
+            .await
+            .or_log("a waiting message was not taken back");
+        // The earlier turn has gone on meanwhile.
+        if is_over
+            && accepted == Some(true)
+            && let Ok(follower) = self.follow(None, None).await
+        {
+            return Ok(follower);
+        }
         Err(self.unfinished(kind, &why, accepted))
+    }
+
+    /// Takes the message back. True if it is too late for that, since its turn has begun.
+    async fn give_up(&self, id: EventId) -> Result<bool> {
+        match self.service.take_back(&self.principal, self.key, id).await {
+            Err(Error::Missing(..)) => Ok(self
+                .service
+                .taken_up(self.key, id, self.place.0)
+                .await?
+                .is_some()),
+            taken => taken.map(|()| false),
+        }
     }
 
     /// `accepted` is `None` if the store failed while the message was being taken back.

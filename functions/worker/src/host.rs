@@ -67,6 +67,10 @@ impl Host for Turn<'_> {
         self.store_staged().await
     }
 
+    fn is_steer_pending(&self) -> bool {
+        self.lease.is_steer_pending()
+    }
+
     async fn answer(&self, call_id: &str, kind: Needs) -> Result<Option<Answer>, Halt> {
         self.lease.answer(call_id, kind).await.map_err(lost)
     }

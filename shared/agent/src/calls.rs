@@ -39,6 +39,10 @@ enum Job<'a> {
 impl<'a> Agent<'a> {
     pub(crate) async fn run_call(&self, level: Level<'_>, open: &OpenCall) -> Result<(), Halt> {
         let call = &open.call;
+        let _mcp_slot = match self.tools.mcp.find(&call.name) {
+            Some(_) => self.interrupt.or(self.rations.mcp_slot()).await?,
+            None => None,
+        };
         let _slot = match is_task(&call.name) {
             true => None,
             false => self.interrupt.or(self.rations.slot()).await?,

@@ -29,6 +29,8 @@ pub trait Host: Send + Sync {
     /// The same, and then takes the steers that are pending into the fold, with their files and skills.
     async fn flush_and_take_steers(&mut self, model: &Model) -> Result<(), Halt>;
 
+    fn is_steer_pending(&self) -> bool;
+
     async fn answer(&self, call_id: &str, kind: Needs) -> Result<Option<Answer>, Halt>;
     async fn put_media(&self, mime_type: &str, bytes: Vec<u8>) -> Result<Media, Halt>;
     async fn media(&self, media: &Media) -> Result<Option<Vec<u8>>, Halt>;

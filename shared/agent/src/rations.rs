@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use myelin_domain::limits::{CALLS_AT_ONCE, MIB};
+use myelin_domain::limits::{CALLS_AT_ONCE, MCP_CALLS_AT_ONCE, MIB};
 use tokio::sync::{Mutex, OwnedMutexGuard, RwLock, Semaphore, SemaphorePermit};
 
 /// Only one call at a time holds more than this, or decodes an image.
@@ -13,6 +13,7 @@ pub(crate) const BULKY_BYTES: usize = MIB;
 pub(crate) type Bulk = OwnedMutexGuard<()>;
 
 pub struct Rations {
+    mcp_slots: Semaphore,
     slots: Semaphore,
     /// The file tools write one at a time, and never during a read.
     pub(crate) files: RwLock<()>,
@@ -22,6 +23,7 @@ pub struct Rations {
 impl Default for Rations {
     fn default() -> Self {
         Self {
+            mcp_slots: Semaphore::new(MCP_CALLS_AT_ONCE),
             slots: Semaphore::new(CALLS_AT_ONCE),
             files: RwLock::default(),
             bulk: Arc::default(),
@@ -30,6 +32,10 @@ impl Default for Rations {
 }
 
 impl Rations {
+    pub(crate) async fn mcp_slot(&self) -> Option<SemaphorePermit<'_>> {
+        self.mcp_slots.acquire().await.ok()
+    }
+
     /// For a model request or a tool's call. A `task` takes none, since its sub-agent's own do.
     pub(crate) async fn slot(&self) -> Option<SemaphorePermit<'_>> {
         self.slots.acquire().await.ok()

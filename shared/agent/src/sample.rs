@@ -190,6 +190,7 @@ impl Agent<'_> {
         let desk = &mut *self.desk.take().await;
         self.void_loose_deltas(desk, level, tries);
         self.interrupt.check().await?;
+        self.allowance(desk, level)?;
         if level.parent.is_none() && withheld.is_none() {
             desk.host.flush_and_take_steers(self.model).await?;
         } else {

@@ -27,7 +27,12 @@ impl Agent<'_> {
         level: Level,
         open: &[OpenCall],
     ) -> Vec<PendingCall> {
-        let pending = |OpenCall { call, asked, .. }: &OpenCall| {
+        let pending = |OpenCall {
+                           call,
+                           asked,
+                           started,
+                           ..
+                       }: &OpenCall| {
             let is_approved = matches!(
                 desk.answers.get(&call.id),
                 Some(Answer::Approval { approve: true, .. })
@@ -40,6 +45,13 @@ impl Agent<'_> {
                     call_id: call.id.clone(),
                     needs: Needs::Result,
                 }),
+                // The steer that ended its wait has been taken back.
+                Some(needs) if !started && !desk.answers.contains_key(&call.id) => {
+                    Some(PendingCall {
+                        call_id: call.id.clone(),
+                        needs: *needs,
+                    })
+                }
                 Some(_) => None,
             }
         };
@@ -68,7 +80,8 @@ impl Agent<'_> {
             .map(|(call_id, kind)| host.answer(call_id, *kind))
             .collect();
         let answers = try_join_all(reads).await?;
-        let is_abandoned = answers.iter().flatten().count() < waited.len();
+        let is_abandoned =
+            answers.iter().flatten().count() < waited.len() && host.is_steer_pending();
         let given = asked.into_iter().zip(answers);
         desk.answers = given
             .filter_map(|((call_id, _), answer)| Some((call_id, answer?)))

@@ -30,6 +30,8 @@ pub const PENDING_MESSAGES: usize = 20;
 pub const PENDING_BYTES: usize = MIB;
 /// Model requests and tool calls that one turn has under way.
 pub const CALLS_AT_ONCE: usize = 8;
+/// Of those, calls to MCP servers. A reply is parsed before its size is known, into many times that.
+pub const MCP_CALLS_AT_ONCE: usize = 4;
 pub const PROJECT_WEBHOOKS: usize = 10;
 
 pub const MULTIPART_BYTES: usize = 4 * MIB;

@@ -86,14 +86,22 @@ impl Tickets {
         )
     }
 
-    /// As a cancel leaves them. A token's takes back only what tokens sent.
-    pub fn cancelled(&self, by_token: bool) -> Self {
+    pub fn is_withdrawn(&self, id: EventId) -> bool {
+        self.iter()
+            .any(|ticket| ticket.id == id && ticket.is_withdrawn)
+    }
+
+    pub fn withdrawing(&self, goes: impl Fn(&Ticket) -> bool) -> Self {
         let mark = |ticket: &Ticket| Ticket {
-            is_withdrawn: ticket.is_withdrawn
-                || (!ticket.outlasts_cancel && (ticket.by_token || !by_token)),
+            is_withdrawn: ticket.is_withdrawn || goes(ticket),
             ..*ticket
         };
         Self(self.iter().map(mark).collect())
+    }
+
+    /// As a cancel leaves them. A token's takes back only what tokens sent.
+    pub fn cancelled(&self, by_token: bool) -> Self {
+        self.withdrawing(|ticket| !ticket.outlasts_cancel && (ticket.by_token || !by_token))
     }
 }
 

@@ -1,12 +1,13 @@
-//! Finding the calls that a turn waits on, which its state knows only by id.
+//! The calls that a turn waits on, which its state knows only by id.
 
 use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{
-    content::{Block, Call},
+    content::{Block, Call, CallOutcome, ToolResult},
+    fold::{Fold, OpenCall},
     id::SessionKey,
-    log::Body,
+    log::{Body, Record},
     session::{Phase, State},
-    turn::{PendingCall, WaitingCall},
+    turn::{Answer, Needs, PendingCall, WaitingCall},
 };
 
 use crate::{Result, Service, history::Order};
@@ -77,6 +78,47 @@ impl Service {
             })
         };
         Ok(calls.iter().filter_map(describe).collect())
+    }
+
+    /// A call that the client has run is not closed as one that never did.
+    pub(crate) async fn keep_given_results(
+        &self,
+        key: SessionKey,
+        fold: &Fold,
+        loose_ends: &mut [Record],
+    ) -> Result<()> {
+        for record in loose_ends {
+            let Body::ToolResult(result) = &mut record.body else {
+                continue;
+            };
+            let has_result = |(_, open): (_, &OpenCall)| {
+                open.call.id == result.call_id && open.answered && open.asked == Some(Needs::Result)
+            };
+            if !fold.open_calls().any(has_result) {
+                continue;
+            }
+            let stored = self
+                .store
+                .answer(key, &result.call_id, Needs::Result)
+                .await?;
+            if let Some(Answer::Result {
+                mut content,
+                is_error,
+                files,
+            }) = stored.map(|stored| stored.answer)
+            {
+                if !files.is_empty() {
+                    content += "\n[Its files are left out, since the turn ended first.]";
+                }
+                let outcome = if is_error {
+                    CallOutcome::Failed
+                } else {
+                    CallOutcome::Succeeded
+                };
+                *result = ToolResult::new(&result.call_id, outcome, content);
+            }
+        }
+        Ok(())
     }
 
     /// The calls that still need an answer.

@@ -3,10 +3,11 @@
 use myelin_domain::{
     id::SessionKey,
     logged::Logged,
-    pending::Tickets,
     session::{OpenTurn, Phase, State},
     turn::Outcome,
 };
+
+use myelin_store::Commit;
 
 use crate::{Principal, Result, Service};
 
@@ -29,14 +30,11 @@ impl Service {
     ) -> Result<State> {
         let by_token = principal.token.is_some();
         let target = state.turn.as_ref().map(|turn| turn.id);
-        let meant: Tickets = state.pending.cancelled(by_token);
+        let meant = state.pending.cancelled(by_token);
         // A turn that opens while we race with this one's end is not one that the caller meant,
         // unless its message was to be taken back.
         let is_meant = |turn: &OpenTurn| {
-            Some(turn.id) == target
-                || meant
-                    .iter()
-                    .any(|ticket| ticket.is_withdrawn && Some(ticket.id) == turn.was_pending)
+            Some(turn.id) == target || turn.was_pending.is_some_and(|id| meant.is_withdrawn(id))
         };
         while state.turn.as_ref().is_some_and(is_meant) {
             let tickets = state.pending.cancelled(by_token);
@@ -46,11 +44,27 @@ impl Service {
                     .await?;
             } else if is_asked || self.store.request_cancel(key, &state, &tickets).await? {
                 self.signals.wake_worker(key);
-                break;
+                return Ok(state);
             }
             state = self.state(key).await?;
         }
-        Ok(state)
+        // Others may still be pending behind a turn that was spared. Its end gives them back.
+        loop {
+            let tickets = state
+                .pending
+                .withdrawing(|ticket| meant.is_withdrawn(ticket.id));
+            if tickets == state.pending
+                || self
+                    .store
+                    .change_pending(key, &state, &tickets)
+                    .commit()
+                    .await?
+                    == Commit::Done
+            {
+                return Ok(state);
+            }
+            state = self.state(key).await?;
+        }
     }
 
     /// Saves an interrupt the wait for a worker, which would end the turn too.

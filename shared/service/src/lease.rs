@@ -184,6 +184,11 @@ impl Lease {
             .ok_or(LeaseLost)
     }
 
+    /// As of the last read.
+    pub fn is_steer_pending(&self) -> bool {
+        self.pending().has(IfRunning::Steer)
+    }
+
     pub fn has_listeners(&self) -> bool {
         self.signals.feed.receiver_count() > 0
     }
@@ -281,7 +286,7 @@ impl Lease {
     /// Moves the steers that were pending at the last read into the log, and gives their records.
     /// A turn that is to stop takes none, since it would not answer them.
     pub async fn take_steers(&self) -> Result<Vec<Record>, LeaseLost> {
-        if !self.pending().has(IfRunning::Steer) {
+        if !self.is_steer_pending() {
             return Ok(Vec::new());
         }
         let mut held = self.position.lock().await;

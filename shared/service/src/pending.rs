@@ -1,13 +1,13 @@
 //! Reading the messages that are pending, and taking one back.
 
-use futures::future::try_join_all;
+use futures::{TryStreamExt, future::try_join_all};
 use myelin_domain::{
     id::{EventId, SessionKey},
-    log::Pending,
+    log::{Body, Pending, Prompt},
 };
 use myelin_store::Commit;
 
-use crate::{Error, Principal, Result, Service};
+use crate::{Error, Principal, Result, Service, history::Order};
 
 impl Service {
     /// `None` if one of them is pending no more.
@@ -28,6 +28,25 @@ impl Service {
             .iter()
             .map(|ticket| self.store.pending(key, ticket.id));
         Ok(try_join_all(reads).await?.into_iter().flatten().collect())
+    }
+
+    /// A message that was left pending, if it has been taken up since, in entry `seq` or later.
+    pub async fn taken_up(&self, key: SessionKey, id: EventId, seq: u64) -> Result<Option<Prompt>> {
+        let state = self.state(key).await?;
+        let mut entries = self.history(key, &state, seq..=u64::MAX, Order::OldestFirst, 64);
+        while let Some(stored) = entries.try_next().await? {
+            let found = stored
+                .entry
+                .records
+                .into_iter()
+                .find(|record| record.id == id);
+            if let Some(Body::Prompt(prompt) | Body::Steer(prompt)) =
+                found.map(|record| record.body)
+            {
+                return Ok(Some(prompt));
+            }
+        }
+        Ok(None)
     }
 
     /// If this succeeds, the message never runs.

@@ -124,11 +124,19 @@ impl Service {
             let entry = self.store.entry(*key, receipt.seq).await?;
             return entry.map(Accepted::Begun).ok_or(Error::SessionNotFound);
         };
-        let prompt = Prompt {
-            sent_at: Some(receipt.created_at),
-            ..self
-                .resolve(attempt.principal, *key, state, attempt.message)
-                .await?
+        let stored = match self.store.pending(*key, id).await? {
+            Some(pending) => Some(pending.prompt),
+            None => self.taken_up(*key, id, receipt.seq).await?,
+        };
+        let prompt = match stored {
+            Some(prompt) => prompt,
+            // It has been given back.
+            None => Prompt {
+                sent_at: Some(receipt.created_at),
+                ..self
+                    .resolve(attempt.principal, *key, state, attempt.message)
+                    .await?
+            },
         };
         let pending = Pending {
             id,

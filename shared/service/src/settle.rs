@@ -280,6 +280,7 @@ impl Service {
             usage: turn.started.then_some(fold.turn.usage),
         };
         let mut records = fold.loose_ends();
+        self.keep_given_results(key, &fold, &mut records).await?;
         records.push(Record::new(settlement.body()));
         let entry = head.entry(state.epoch + 1, turn.id, self.now(), records);
         self.settle(key, state, entry, &settlement, Settler::Other { tickets })
