@@ -68,10 +68,8 @@ impl Agent<'_> {
             .map(|(_, open)| open)
             .filter(|open| open.asked.is_some() && !open.started)
             .collect();
-        // Ids come round again, so a stored answer counts only if the log has it, which in format 1 it did not.
-        let answered = waited
-            .iter()
-            .filter(|open| open.answered || fold.turn.sent_at.is_none());
+
+        let answered = waited.iter().filter(|open| open.answered);
         let asked: Vec<_> = answered
             .filter_map(|open| Some((open.call.id.clone(), open.asked?)))
             .collect();

@@ -19,7 +19,7 @@ use crate::Result;
 
 /// Format 1 kept a session's `model_id` in its state alone.
 /// What was stored of a session's settings, brought up to date. Format 1 kept the model in the state
-/// alone, and gave every client tool to sub-agents.
+/// alone, and before format 3 every client tool went to sub-agents.
 pub(crate) fn settings(json: &[u8], state: &State) -> Result<Settings> {
     let mut settings: serde_json::Map<String, Value> = serde_json::from_slice(json)?;
     settings.insert("model_id".to_owned(), state.model_id.as_str().into());

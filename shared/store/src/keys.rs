@@ -59,7 +59,7 @@ pub(crate) fn entry(key: SessionKey, seq: u64) -> Key {
     Key::new(session(key), format!("E#{seq:013}"))
 }
 
-/// A client's tool can have an approval and then a result. Format 1 kept either under the result's key.
+/// A client's tool can have an approval and then a result. Earlier formats kept either under the result's key.
 pub(crate) fn answer(key: SessionKey, call_id: &str, kind: Needs) -> Key {
     let suffix = match kind {
         Needs::Result => "",

@@ -34,7 +34,7 @@ pub struct StoredEntry {
 
 pub struct StoredAnswer {
     pub answer: Answer,
-    /// The entry of its event. In format 1 it had none.
+    /// The entry of its event. Before format 3 it had none.
     pub seq: Option<u64>,
 }
 
