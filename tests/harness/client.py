@@ -14,7 +14,7 @@ from typing import Any
 import httpx
 
 from harness.config import CHAT, Json
-from harness.sse import TERMINAL, Stream
+from harness.sse import TERMINAL, Stream, plot, types, whole
 from harness.waiting import PATIENCE, until
 
 # Loading the trust store costs more than most tests, so all clients share one.
@@ -53,11 +53,17 @@ class Turn:
 
     @property
     def types(self) -> list[str]:
+        """Without `agent.step` and `user.answer`, which `all_types`, `of` and `events` have."""
+        return types(self.events)
+
+    @property
+    def all_types(self) -> list[str]:
         return [event["type"] for event in self.events]
 
     @property
     def end(self) -> Json:
-        return self.events[-1]
+        """The terminal event, or the `turn.waiting`, which answers to some of its calls may follow."""
+        return plot(self.events)[-1]
 
     @property
     def answer(self) -> str:
@@ -132,7 +138,7 @@ class Client(httpx.Client):
     def finish(self, session: str) -> Turn:
         """Follows the latest turn until it ends or waits for the client."""
         with self.follow(session) as stream:
-            turn = Turn([frame.data for frame in stream if not frame.is_delta])
+            turn = Turn(whole(stream))
         assert turn.end["type"] in (*TERMINAL, "turn.waiting"), turn.types
         return turn
 

@@ -9,6 +9,9 @@ import httpx
 from harness.config import Json
 
 TERMINAL = ("turn.completed", "turn.cancelled", "turn.failed")
+TEXT_DELTAS = ("agent.message.delta", "agent.thinking.delta")
+BOOKKEEPING = ("agent.step", "user.answer")
+"""Events that come with every model reply and every answer, which few tests are about."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,12 @@ class Frame:
 
     @property
     def is_delta(self) -> bool:
+        """Of any kind: text, a call's arguments or a command's output."""
         return self.event.endswith(".delta")
+
+    @property
+    def is_text_delta(self) -> bool:
+        return self.event in TEXT_DELTAS
 
 
 RESUME_MS = 250
@@ -32,11 +40,29 @@ def whole(frames: Iterable[Frame]) -> list[Json]:
     return [frame.data for frame in frames if not frame.is_delta]
 
 
+def plot(events: Iterable[Json]) -> list[Json]:
+    """The events without those of `BOOKKEEPING`."""
+    return [event for event in events if event["type"] not in BOOKKEEPING]
+
+
+def types(events: Iterable[Json]) -> list[str]:
+    """The types of the `plot`."""
+    return [event["type"] for event in plot(events)]
+
+
 def written(frames: Iterable[Frame]) -> dict[str, str]:
-    """The text of the deltas, by the id of the whole event that they lead to."""
+    """The text of the message and thinking deltas, by the id of the whole event that they lead to."""
     texts: dict[str, str] = {}
-    for delta in (frame.data for frame in frames if frame.is_delta):
+    for delta in (frame.data for frame in frames if frame.is_text_delta):
         texts[delta["event_id"]] = texts.get(delta["event_id"], "") + delta["delta"]
+    return texts
+
+
+def by_call(frames: Iterable[Frame], delta_type: str) -> dict[str, str]:
+    """The text of each `agent.tool_call.delta` or `agent.tool_output.delta`, joined by call id."""
+    texts: dict[str, str] = {}
+    for delta in (frame.data for frame in frames if frame.event == delta_type):
+        texts[delta["call_id"]] = texts.get(delta["call_id"], "") + delta["delta"]
     return texts
 
 
@@ -65,7 +91,7 @@ class Stream:
     def until_written(self, words: str) -> Frame:
         """Reads up to the delta after which some event's text ends with `words`."""
         for frame in self:
-            if frame.is_delta and written(self.frames)[frame.data["event_id"]].endswith(words):
+            if frame.is_text_delta and written(self.frames)[frame.data["event_id"]].endswith(words):
                 return frame
         raise AssertionError(f"no {words!r} in {written(self.frames)}")
 
