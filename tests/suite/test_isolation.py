@@ -24,6 +24,7 @@ ID_PREFIXES = {
     "webhooks": "wh",
     "projects": "prj",
     "keys": "key",
+    "pending_messages": "evt",
 }
 RESOURCES = list(ID_PREFIXES)[:5]
 SCOPES = {f"{resource}:{access}" for resource in RESOURCES for access in ("read", "write")}
@@ -52,7 +53,7 @@ def required_scope(operation):
 
 @pytest.fixture
 def owned(api, model, closed_port):
-    """The id of one thing of each kind in the project of `api`. The session waits for a client tool."""
+    """The id of one thing of each kind in the project of `api`. The session waits, with a message queued."""
     url = f"http://127.0.0.1:{closed_port}/"
     model.reply(tool("ask", id="call_1"))
     ask = {"name": "ask", "description": "Asks.", "input_schema": {"type": "object"}}
@@ -60,6 +61,7 @@ def owned(api, model, closed_port):
     api.run_turn(session)
     return {
         "sessions": session,
+        "pending_messages": ok(api.try_send(session, "Private", if_running="queue"), 202)["id"],
         "files": api.upload("private.txt", b"Private")["id"],
         "skills": api.upload_skill(b"---\nname: notes\ndescription: Takes notes.\n---\nTake notes.\n")["id"],
         "mcp_servers": ok(api.post("/v1/mcp_servers", json={"name": "private", "url": url}), 201)["id"],
@@ -68,7 +70,8 @@ def owned(api, model, closed_port):
 
 
 def everything(api, session):
-    return [api.events(session), *(api.items(f"/v1/{resource}") for resource in RESOURCES)]
+    pending = api.items(f"/v1/sessions/{session}/pending_messages")
+    return [api.events(session), pending, *(api.items(f"/v1/{resource}") for resource in RESOURCES)]
 
 
 def test_project_routes_refuse_no_key_and_the_admin_key(api, admin):
@@ -108,6 +111,15 @@ def test_another_projects_id_is_answered_like_one_that_never_was(api, new_projec
             refused(call(stranger, operation, owned), 404, f"{kind}_not_found")
             refused(call(stranger, operation), 404, f"{kind}_not_found")
     assert everything(api, owned["sessions"]) == before
+
+
+def test_a_pending_message_is_not_reached_through_another_session(api, new_project, owned):
+    before = everything(api, owned["sessions"])[:2]
+    for client in (api, new_project()):
+        path = f"/v1/sessions/{client.create_session()}/pending_messages"
+        assert client.items(path) == []
+        refused(client.delete(f"{path}/{owned['pending_messages']}"), 404, "pending_message_not_found")
+    assert everything(api, owned["sessions"])[:2] == before
 
 
 def test_no_list_shows_another_projects_data(api, new_project, owned):

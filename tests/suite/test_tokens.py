@@ -11,6 +11,7 @@ from harness.replies import bash, tool
 from harness.waiting import until
 
 ORIGIN = {"Origin": "https://app.example"}
+PENDING_HEADER = "myelin-pending-message"
 
 
 @pytest.fixture
@@ -25,6 +26,11 @@ def mint(client, session, access, **fields):
 
 def page_of(api, session, access, **fields):
     return api.using(ok(mint(api, session, access, **fields), 201)["token"])
+
+
+def queue(client, session):
+    """Returns the path of a message that is left pending."""
+    return f"/v1/sessions/{session}/pending_messages/{ok(client.try_send(session, if_running='queue'), 202)['id']}"
 
 
 def deliver(api, session):
@@ -84,6 +90,32 @@ def test_a_read_token_changes_nothing(api, agent):
         page.post("/v1/files/uploads", json={"filename": "a", "size_bytes": 1}),
     ):
         refused(response, 403, "insufficient_scope")
+
+
+def test_a_read_token_lists_pending_messages_and_takes_none_back(api, agent):
+    agent.turn(tool("lookup"))
+    message, path = queue(page_of(api, agent.id, "chat"), agent.id), f"/v1/sessions/{agent.id}/pending_messages"
+    page = page_of(api, agent.id, "read")
+    refused(page.delete(message), 403, "insufficient_scope")
+    assert [f"{path}/{each['id']}" for each in page.items(path)] == [message]
+
+
+def test_a_chat_token_takes_back_only_what_a_token_sent(api, agent):
+    agent.turn(tool("lookup"))
+    page, path = page_of(api, agent.id, "chat"), f"/v1/sessions/{agent.id}/pending_messages"
+    backends, own = queue(api, agent.id), queue(page, agent.id)
+    refused(page.delete(backends), 403, "insufficient_scope")
+    ok(page.delete(own), 204)
+    assert [f"{path}/{each['id']}" for each in page.items(path)] == [backends]
+
+
+def test_a_token_is_refused_the_pending_messages_of_another_session(api, agent):
+    agent.turn(tool("lookup"))
+    message, path = queue(page_of(api, agent.id, "chat"), agent.id), f"/v1/sessions/{agent.id}/pending_messages"
+    stranger = page_of(api, api.create_session(), "chat")
+    for response in (stranger.get(path), stranger.delete(message), stranger.try_send(agent.id, if_running="queue")):
+        refused(response, 404, "session_not_found")
+    assert [f"{path}/{each['id']}" for each in api.items(path)] == [message]
 
 
 def test_a_token_has_none_of_the_projects_powers(api, agent):
@@ -190,6 +222,8 @@ def test_a_token_can_do_no_more_than_the_key_that_made_it(api, agent):
         ("POST", "/v1/sessions/{}/messages"),
         ("PATCH", "/v1/sessions/{}"),
         ("GET", "/v1/sessions/{}/events/stream"),
+        ("GET", "/v1/sessions/{}/pending_messages"),
+        ("DELETE", "/v1/sessions/{}/pending_messages/evt_1"),
         ("POST", "/v1/files"),
     ],
 )
@@ -213,7 +247,7 @@ def test_a_page_can_read_replies_errors_and_streams(api, agent):
     ):
         assert response.headers["access-control-allow-origin"] == "*"
         exposed = response.headers["access-control-expose-headers"].lower()
-        assert exposed == "*" or ("x-request-id" in exposed and "retry-after" in exposed)
+        assert exposed == "*" or all(name in exposed for name in ("x-request-id", "retry-after", PENDING_HEADER))
 
 
 def test_a_page_can_put_to_an_upload_url(api):
