@@ -65,7 +65,7 @@ def test_a_conversation_streams_and_remembers(connect):
         frames = stream.drain()
     first = Turn([frame.data for frame in frames if not frame.is_delta])
     assert first.answer
-    assert "".join(frame.data["delta"] for frame in frames if frame.is_delta) == first.answer
+    assert "".join(frame.data["delta"] for frame in frames if frame.is_text_delta) == first.answer
     assert first.end["usage"]["output_tokens"] > 0
 
     second = api.run_turn(session, "What is my name?")

@@ -5,7 +5,7 @@ import pytest
 from harness import jobs
 from harness.config import FORMATS, ROOMY
 from harness.replies import Gate, text, thinking, tool
-from harness.sse import IDLE_MS, RESUME_MS, whole, written
+from harness.sse import IDLE_MS, RESUME_MS, types, whole, written
 from harness.waiting import until
 
 WORDS = [f"word{number} " for number in range(20)]
@@ -42,7 +42,7 @@ def test_the_reply_is_the_whole_turn_and_no_other(api, model, model_id):
     with api.send_live(session, "Look") as stream:
         frames = stream.drain()
     events = whole(frames)
-    assert [event["type"] for event in events] == [
+    assert types(events) == [
         *("user.message", "turn.started"),
         *("agent.thinking", "agent.message", "agent.tool_call", "agent.tool_result"),
         *("agent.message", "turn.completed"),
@@ -135,7 +135,7 @@ def test_a_hand_off_closes_the_reply_with_a_short_retry(deploy, new_project, con
     assert (frames[-1].event, stream.retry) == ("agent.tool_result", RESUME_MS)
     gate.release()
     with api.follow(session, frames[-1].id) as rest:
-        assert [event["type"] for event in whole(rest.drain())] == ["agent.message", "turn.completed"]
+        assert types(whole(rest.drain())) == ["agent.message", "turn.completed"]
     assert whole(frames + rest.frames) == api.events(session)
 
 

@@ -160,7 +160,8 @@ def test_a_cursor_with_a_false_offset_is_refused_or_still_leads_to_the_end(deplo
         false = [position + offset for offset in ("1", "6", "17", "ffff", "f" * 8, "f" * 16)]
         during = [stack.enter_context(api.follow(session, cursor)) for cursor in false[:-1]]
         gate.release()
-        ending = whole(live.drain())[-2:]
+        ending = whole(live.drain())[-3:]
+        assert [event["type"] for event in ending] == ["agent.step", "agent.message", "turn.completed"]
         for frames in [reader.drain() for reader in during] + [read_all(api, session, c) for c in false[:-1]]:
             assert whole(frames) == ending
             assert set("".join(written(frames).values())) <= {"𝄞"}

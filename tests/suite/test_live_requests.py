@@ -7,7 +7,7 @@ from harness.client import ok, refused
 from harness.racing import at_once
 from harness.replies import bash, text, tool
 from harness.shapes import unused_id
-from harness.sse import IDLE_MS, whole, written
+from harness.sse import IDLE_MS, plot, types, whole, written
 from harness.waiting import until
 
 KEYED = {"Idempotency-Key": "order-1024"}
@@ -92,7 +92,8 @@ def test_an_answers_reply_is_the_rest_of_the_turn_however_often_it_is_sent(agent
             gate.release()
             rest = whole(first.drain())
             during.drain()
-    assert [event["type"] for event in rest] == ["agent.tool_result", "agent.message", "turn.completed"]
+    assert (rest[0]["type"], rest[0]["call_id"]) == ("user.answer", call.id)
+    assert types(rest) == ["agent.tool_result", "agent.message", "turn.completed"]
     assert api.events(agent.id) == asked + rest
     for frames in (during.frames, read_reply(api, agent.id, route, body)):
         assert (whole(frames), written(frames)) == (rest, written(first.frames))
@@ -104,12 +105,14 @@ def test_an_answers_reply_is_the_rest_of_the_turn_however_often_it_is_sent(agent
 def test_of_two_answers_the_first_closes_at_once_and_the_second_streams(agent, api, model, routes):
     (first, second), (calls, bodies) = routes, zip(*map(question, routes), strict=True)
     waiting = agent.turn(*calls)
-    for _ in ("sent", "repeated"):
-        assert read_reply(api, agent.id, first, bodies[0]) == []
+    (answer,) = whole(read_reply(api, agent.id, first, bodies[0]))
+    assert (answer["type"], answer["call_id"]) == ("user.answer", calls[0].id)
+    assert [frame.data for frame in read_reply(api, agent.id, first, bodies[0])] == [answer]
     rest = whole(read_reply(api, agent.id, second, bodies[1]))
-    assert [event.get("call_id") for event in rest] == [calls[0].id, calls[1].id, None, None]
-    assert api.events(agent.id) == waiting.events + rest
-    assert whole(read_reply(api, agent.id, first, bodies[0])) == rest
+    assert (rest[0]["type"], rest[0]["call_id"]) == ("user.answer", calls[1].id)
+    assert [event.get("call_id") for event in plot(rest)] == [calls[0].id, calls[1].id, None, None]
+    assert api.events(agent.id) == [*waiting.events, answer, *rest]
+    assert whole(read_reply(api, agent.id, first, bodies[0])) == [answer, *rest]
     assert len(model.requests) == 2
 
 
@@ -118,7 +121,7 @@ def test_a_repeated_answer_starts_after_its_own_wait_and_not_a_later_one(agent, 
     agent.turn(first)
     model.reply(second)
     middle = whole(read_reply(api, agent.id, "tool_results", result))
-    assert [event["type"] for event in middle] == ["agent.tool_result", "agent.tool_call", "turn.waiting"]
+    assert types(middle) == ["agent.tool_result", "agent.tool_call", "turn.waiting"]
     assert whole(read_reply(api, agent.id, "tool_results", result)) == middle
     end = whole(read_reply(api, agent.id, "approvals", approval))
     assert end[-1]["type"] == "turn.completed"
