@@ -42,10 +42,10 @@ class Agent:
         return self.api.finish(self.id)
 
     def results(self, *calls: ToolCall, **message: Any) -> list[Json]:
-        """The `agent.tool_result` events of a turn that must complete."""
+        """The `results` of a turn that must complete."""
         turn = self.turn(*calls, **message)
         assert turn.end["type"] == "turn.completed", str(turn.end)
-        return turn.of("agent.tool_result")
+        return turn.results
 
     def result(self, call: ToolCall, **message: Any) -> Json:
         (result,) = self.results(call, **message)

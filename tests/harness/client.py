@@ -5,6 +5,7 @@ the raw reply. Its named methods assert success and return what the test needs n
 `refused` check a raw reply.
 """
 
+import math
 import ssl
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -70,6 +71,14 @@ class Turn:
         """The last `agent.message` of a turn that must have completed."""
         assert self.end["type"] == "turn.completed", self.end
         return str(self.of("agent.message")[-1]["content"])
+
+    @property
+    def results(self) -> list[Json]:
+        """Each `agent.tool_result` in its call's order, whichever finished first. A task's follows its sub-agent's."""
+        paths: dict[str | None, tuple[int, ...]] = {None: ()}
+        for index, call in enumerate(self.of("agent.tool_call")):
+            paths[call["call_id"]] = (*paths[call.get("parent_call_id")], index)
+        return sorted(self.of("agent.tool_result"), key=lambda result: (*paths[result["call_id"]], math.inf))
 
     def of(self, event_type: str) -> list[Json]:
         return [event for event in self.events if event["type"] == event_type]

@@ -28,7 +28,7 @@ def test_a_turn_waits_for_the_clients_result(api, model, model_id):
     (offered,) = (entry for entry in model.requests[0].tools if entry["name"] == "lookup")
     assert LOOKUP["input_schema"] in offered.values()
     session = api.session(agent.id)
-    assert (session["status"], session["tools"]) == ("RUNNING", [LOOKUP])
+    assert (session["status"], session["tools"]) == ("RUNNING", [LOOKUP | {"sub_agents": False}])
     refused(api.try_send(agent.id), 409, "session_running")
     refused(api.delete(f"/v1/sessions/{agent.id}"), 409, "session_running")
 
@@ -48,7 +48,7 @@ def test_results_may_be_errors_empty_or_as_long_as_allowed(api, model):
     agent.answer(calls[2], "head" + "🙂" * 99_992 + "tail")
 
     turn = agent.finish()
-    assert [result["is_error"] for result in turn.of("agent.tool_result")] == [True, False, False]
+    assert [result["is_error"] for result in turn.results] == [True, False, False]
     assert turn.answer == "Done."
     assert model.requests[1].tool_results[2].content.startswith("head🙂")
 
@@ -81,7 +81,7 @@ def test_answers_that_arrive_together_resume_the_turn_once(agent, model):
     agent.turn(*calls)
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(lambda call: agent.answer(call, call.id), calls * 2))
-    results = agent.finish().of("agent.tool_result")
+    results = agent.finish().results
     assert [result["content"] for result in results] == [call.id for call in calls]
     assert len(model.requests) == 2
 

@@ -10,7 +10,7 @@ from harness.client import ok, refused
 from harness.config import SCRIPTED
 from harness.replies import Gate, text, thinking, tool
 from harness.shapes import TIME, assert_invalid, is_id, unused_id
-from harness.sse import TERMINAL, whole, written
+from harness.sse import TERMINAL, plot, whole, written
 from harness.waiting import PATIENCE, until
 
 SHORT_RETRY_MS = 5_000
@@ -69,7 +69,7 @@ def test_deltas_arrive_as_they_are_written_and_add_up_to_their_events(api, model
     for frame in frames:
         if frame.is_delta:
             joined[frame.data["event_id"]] += frame.data["delta"]
-    said = [event for event in whole(frames) if event["type"].startswith("agent.")]
+    said = [event for event in plot(whole(frames)) if event["type"].startswith("agent.")]
     assert joined == {event["id"]: event["content"] for event in said}
     assert list(joined.values()) == ["Hm.", "One, two, three."]
 

@@ -6,6 +6,7 @@ from harness.agent import LOOKUP, Agent, Sleeper, delivered
 from harness.client import ok, refused
 from harness.config import FORMATS
 from harness.replies import Reply, Usage, bash, text, thinking, tool
+from harness.sse import plot
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def test_a_child_shares_the_workspace_and_shows_only_its_calls(api, model, child
         assert "private" not in str(stream.drain())
 
     turn = agent.finish()
-    nested = [(e["type"], e["call_id"], e["parent_call_id"]) for e in turn.events if "parent_call_id" in e]
+    nested = [(e["type"], e["call_id"], e["parent_call_id"]) for e in plot(turn.events) if "parent_call_id" in e]
     assert nested == [("agent.tool_call", inner.id, delegated.id), ("agent.tool_result", inner.id, delegated.id)]
     assert turn.of("agent.tool_result")[-1]["content"] == "Copied it."
     assert delivered(api, turn) == {"copy": b"shared\n"}
@@ -48,7 +49,8 @@ def test_a_child_is_unlisted_and_is_deleted_with_its_parent(api, model, child):
 
 def test_each_child_starts_afresh(api, model, child):
     child.then(Reply(text("The first report.")), Reply(text("The second report.")))
-    results = Agent(api, model).results(task(child), task(child))
+    model.then(Reply(task(child)), Reply(task(child)))
+    results = api.run_turn(api.create_session()).results
     assert [result["content"] for result in results] == ["The first report.", "The second report."]
     assert len(child.requests[1].messages) == 1
 
@@ -137,7 +139,7 @@ def test_a_child_cannot_get_round_an_approval(api, model, child):
 
 
 def test_a_child_can_use_the_clients_tools(api, model, child):
-    agent, call = Agent(api, model, tools=[LOOKUP]), tool("lookup")
+    agent, call = Agent(api, model, tools=[LOOKUP | {"sub_agents": True}]), tool("lookup")
     child.reply(call)
     assert agent.turn(task(child)).end["calls"] == [{"call_id": call.id, "needs": "result"}]
     agent.answer(call, "Ada")
