@@ -59,8 +59,9 @@ def test_a_fork_has_the_same_history_under_new_ids(api, model):
 
 
 def test_a_fork_keeps_the_sources_settings(api):
-    lookup = {"name": "lookup", "description": "Looks up.", "input_schema": {"type": "object"}}
+    lookup = {"name": "lookup", "description": "Looks up.", "input_schema": {"type": "object"}, "sub_agents": True}
     settings = {"thinking_enabled": False, "instruction": "Be brief.", "tools": [lookup], "require_approval": ["bash"]}
+    settings["builtin_tools"] = ["bash", "task"]
     source = api.create_session(MESSAGES, **settings)
     api.run_turn(source)
     copy = ok(try_fork(api, source, title="Another way"), 201)

@@ -96,17 +96,20 @@ def test_a_turn_that_loses_every_worker_fails_once_and_frees_all(deploy, new_pro
     ok(api.delete(f"/v1/sessions/{session}"), 204)
 
 
-def test_cancel_ends_a_dead_workers_turn(deploy, new_project, config, model):
+def test_cancel_ends_a_dead_workers_turn(deploy, new_project, config, model, env_kind):
     own = deploy(config)
     api = new_project(own, max_running_turns=1)
     gate, session = model.hold(), api.create_session()
+    # A restarted `myelin serve` takes the turn over at once, and may ask the model again before the cancel comes.
+    retry = model.hold()
     api.send_message(session)
     gate.wait_reached()
     own.kill_worker()
     api.cancel(session)
     until(lambda: api.session(session)["status"] == "CANCELLED", "the promised 20 s, on the default lease", timeout=20)
     assert_ended_once(api, session, "turn.cancelled")
-    assert len(model.requests) == 1
+    assert len(model.requests) <= (2 if env_kind == "serve" else 1)
+    retry.release()
     api.assert_usable(session)
 
 
