@@ -166,7 +166,7 @@ def test_a_fork_cut_inside_a_sub_agent_is_usable(api, model):
     model.reply(tool("task", {"prompt": f"Count. {child.marker}"}))
     child.reply(bash("echo inner"))
     inner = [event for event in api.run_turn(source).events if event.get("parent_call_id")]
-    assert len(inner) == 2
+    assert [event["type"] for event in inner] == ["agent.step", "agent.tool_call", "agent.tool_result", "agent.step"]
     for cut in inner:
         api.assert_usable(fork(api, source, up_to_event_id=cut["id"]))
         assert [call.name for call in model.requests[-1].tool_calls] == ["task"]
