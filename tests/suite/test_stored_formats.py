@@ -176,6 +176,15 @@ def test_a_stored_session_keeps_its_settings_when_it_is_relabelled(fixture, fact
         assert api.session(session) | {"updated_at": None} == before | {"title": "New", "updated_at": None}
 
 
+@pytest.mark.parametrize("fixture", [ROOT / "tests/fixtures" / f"format-{n}" for n in (1, 2)], ids=["1", "2"])
+def test_a_session_stored_before_tools_could_be_chosen_keeps_them_all(fixture, facts, server, config):
+    server.start(config)
+    with Client(server.url, facts["key"]) as api:
+        session = api.session(facts["sessions"]["waiting"]["id"])
+    assert ({each["sub_agents"] for each in session["tools"]}, session["builtin_tools"]) == ({True}, None)
+    assert session["pending_calls"]
+
+
 def test_the_format_that_this_version_writes_has_a_fixture(serve, config):
     server = serve(config)
     server.stop()
