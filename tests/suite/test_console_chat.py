@@ -82,7 +82,7 @@ def test_attach_watch_reload_approve_download_and_stop(page, api, model):
     page.get_by_text("Thinking", exact=True).click()
     expect(page.get_by_text("先看欄位。")).to_be_visible()
     page.get_by_text("2,100 tokens in (1,000 cached), 29 out").click()
-    expect(timeline_steps(page)).to_contain_text(["Queue", "Model", "Waiting + bash", "Model"])
+    expect(timeline_steps(page)).to_contain_text(["Queue", "Model", "Waiting", "bash", "Model"])
 
     gate = model.hold(text("這會很久"))
     send(page, "再算一次")
@@ -261,7 +261,7 @@ def test_a_file_too_large_for_one_request_goes_up_and_comes_back(page, api):
 
 
 def test_a_session_of_5000_events_opens_on_one_page_and_scrolls_back_to_its_start(page, api, model):
-    turns, calls = 25, 98
+    turns, calls = 25, 97
     session = api.create_session(ROOMY)
     for turn in range(turns):
         model.reply(*(tool("missing", {"path": f"{turn}.{call}"}) for call in range(calls)))

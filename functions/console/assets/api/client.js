@@ -9,10 +9,16 @@ const MAX_PAGE_SIZE = 100;
 
 /** A refusal by the API, or, with status 0, a failure to reach it. */
 export class ApiError extends Error {
-  /** @param {number} status @param {string} message */
-  constructor(status, message) {
+  /** @param {number} status @param {string} message @param {string} [type] */
+  constructor(status, message, type) {
     super(message);
     this.status = status;
+    this.type = type;
+  }
+
+  /** Whether the project has all the streams open that it may. */
+  get outOfStreams() {
+    return this.type === "too_many_streams";
   }
 
   /** Whether the API was out of reach or failed, as opposed to refusing. */
@@ -47,7 +53,8 @@ export async function checkedFetch(url, init) {
   const response = await fetch(url, init).catch(connectionLost);
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
-  throw new ApiError(response.status, body?.error?.message ?? `The server answered with status ${response.status}.`);
+  const message = body?.error?.message ?? `The server answered with status ${response.status}.`;
+  throw new ApiError(response.status, message, body?.error?.type);
 }
 
 /** @param {string} method @param {string} path Below /v1/. @param {Options} [options] */

@@ -3,9 +3,14 @@
 /** @import { Delta, SessionEvent, TerminalEvent } from "./types.js" */
 import { connectionLost } from "./client.js";
 
-/** @param {SessionEvent} event @returns {event is Delta} */
+/** A fragment of what the agent says or thinks. @param {SessionEvent} event @returns {event is Delta} */
 export function isDelta(event) {
-  return event.type.endsWith(".delta");
+  return event.type === "agent.message.delta" || event.type === "agent.thinking.delta";
+}
+
+/** Any other fragment, as of a call's arguments or output. @param {SessionEvent} event */
+export function isOtherFragment(event) {
+  return event.type.endsWith(".delta") && !isDelta(event);
 }
 
 /** @param {SessionEvent} event @returns {event is TerminalEvent} */

@@ -5,7 +5,7 @@
 /** @import { Frames } from "./events.js" */
 /** @import { Delta, Page, SessionEvent } from "./types.js" */
 import { ApiError, api, request } from "./client.js";
-import { frames, isDelta, isTerminal } from "./events.js";
+import { frames, isDelta, isOtherFragment, isTerminal } from "./events.js";
 import { send } from "./send.js";
 
 const PAGE_SIZE = 100;
@@ -130,9 +130,25 @@ export class SessionLog {
     if (!this.#openTurn) return POLL_MS;
     if (!this.#streamCursor) this.#replayed = [];
     const query = this.#streamCursor ? { after: this.#streamCursor } : { turn_id: this.#openTurn };
-    const response = await request("GET", `${this.#path}/stream`, { query, signal });
+    const response = await request("GET", `${this.#path}/stream`, { query, signal }).catch((error) => {
+      if (!(error instanceof ApiError && error.outOfStreams)) throw error;
+    });
+    if (!response) return this.#poll(onEvent, signal);
     onOpen();
     return this.#read(frames(response, signal), onEvent);
+  }
+
+  /**
+   * With no stream to be had, hands over the open turn's whole events from the list.
+   * @param {(event: SessionEvent) => void} onEvent @param {AbortSignal} signal
+   * @returns {Promise<number>} How long to pause before looking again.
+   */
+  async #poll(onEvent, signal) {
+    for (const event of await this.#news(signal)) {
+      this.#streamCursor = undefined;
+      this.#accept(event, onEvent);
+    }
+    return RECONNECT_MS;
   }
 
   /** @param {string | null} cursor @param {number} limit @param {AbortSignal} signal @returns {Promise<Page<SessionEvent>>} */
@@ -158,16 +174,13 @@ export class SessionLog {
   /**
    * Brings the log to where a reply starts.
    * @param {SessionEvent} first @param {(event: SessionEvent) => void} onEvent @param {AbortSignal} signal
-   * @returns {Promise<boolean>} False if the log is past it, as when a message was sent again.
+   * @returns {Promise<boolean>} False if the log is past it, as when a message or an answer was sent again.
    */
   async #join(first, onEvent, signal) {
-    if (first.type !== "user.message") {
-      // An answer's reply follows its `turn.waiting`, and a question is only asked while that is the newest event.
-      this.#replayed = null;
-    } else if (first.turn_id === this.#openTurn && !this.#streamCursor) {
+    if (first.type === "user.message" && first.turn_id === this.#openTurn && !this.#streamCursor) {
       this.#replayed = [];
     } else {
-      // Other clients may have had turns since the last look.
+      // Other clients may have had turns, or given answers, since the last look.
       const news = await this.#news(signal);
       const start = news.findIndex((event) => event.id === first.id);
       if (start < 0) return false;
@@ -192,6 +205,7 @@ export class SessionLog {
       if (join && !(await join(event))) return 0;
       join = undefined;
       this.#streamCursor = frame.id;
+      if (isOtherFragment(event)) continue;
       if (this.#replayed) this.#replay(event, this.#replayed, onEvent);
       else this.#accept(event, onEvent);
     }

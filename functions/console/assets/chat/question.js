@@ -1,13 +1,14 @@
 // A card that asks for what a waiting call needs: an approval, or the result of a tool that the client runs.
 
-/** @import { EventOf, PendingCall } from "../api/types.js" */
+/** @import { Call, PendingCall } from "../api/types.js" */
 import { h } from "../lib/dom.js";
 import { choice, field, form } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
 import { toolInput } from "./tool-call.js";
 
 /**
- * @typedef {(route: string, body: object, label: string) => Promise<void>} Answer
+ * @typedef {{approve?: boolean}} Given
+ * @typedef {(route: string, body: Given & Record<string, unknown>) => Promise<void>} Answer
  * @typedef {{answer: (route: string, body: object) => Promise<void>, answered: () => void}} QuestionActions
  */
 
@@ -19,8 +20,8 @@ function approvalForm(answer) {
   const approve = h("button", { class: "button primary" }, "Approve");
   return form([], [reason, deny, approve], (button) =>
     button === approve
-      ? answer("approvals", { approve: true }, "Approved")
-      : answer("approvals", { approve: false, reason: reason.value.trim() || undefined }, "Denied"),
+      ? answer("approvals", { approve: true })
+      : answer("approvals", { approve: false, reason: reason.value.trim() || undefined }),
   );
 }
 
@@ -30,40 +31,38 @@ function resultForm(answer) {
   const failed = h("input", { type: "checkbox" });
   const buttons = [choice("The tool failed", failed), h("button", { class: "button primary" }, "Send result")];
   return form([field("Result", content)], buttons, () =>
-    answer("tool_results", { content: content.value, is_error: failed.checked }, "Result sent"),
+    answer("tool_results", { content: content.value, is_error: failed.checked }),
   );
 }
 
-/**
- * @param {string} sessionId @param {PendingCall} pending
- * @param {EventOf<"agent.tool_call">} call @param {QuestionActions} actions
- */
-export function question(sessionId, { call_id, needs }, call, actions) {
-  // Answers are not events, so the tab remembers its own across a reload.
-  const item = `myelin.answer.${sessionId}.${call.id}.${needs}`;
-  const title = needs === "approval" ? `Allow ${call.name}?` : `${call.name} is waiting for your result`;
-  const card = h("section", { class: "question", "aria-label": title });
+export class Question {
+  isOpen = true;
+  #name;
 
-  function paint() {
-    const given = sessionStorage.getItem(item);
-    card.classList.toggle("answered", given !== null);
-    if (given) card.replaceChildren(icon("check"), `${given}: ${call.name}`);
-    else
-      card.replaceChildren(
-        h("h2", {}, icon("shield"), title),
-        toolInput(call.input),
-        (needs === "approval" ? approvalForm : resultForm)(answer),
-      );
+  /** @param {PendingCall} pending @param {Call} call @param {QuestionActions} actions */
+  constructor({ call_id, needs }, { name, input }, actions) {
+    /** @type {Answer} */
+    const answer = async (route, body) => {
+      await actions.answer(route, { call_id, ...body });
+      this.close(body);
+      actions.answered();
+    };
+    const title = needs === "approval" ? `Allow ${name}?` : `${name} is waiting for your result`;
+    this.#name = name;
+    this.element = h(
+      "section",
+      { class: "question", "aria-label": title },
+      h("h2", {}, icon("shield"), title),
+      toolInput(input),
+      (needs === "approval" ? approvalForm : resultForm)(answer),
+    );
   }
 
-  /** @type {Answer} */
-  async function answer(route, body, label) {
-    await actions.answer(route, { call_id, ...body });
-    sessionStorage.setItem(item, label);
-    paint();
-    actions.answered();
+  /** It has been answered, here or elsewhere. @param {Given} given */
+  close({ approve }) {
+    const verdict = approve ? "Approved" : "Denied";
+    this.isOpen = false;
+    this.element.classList.add("answered");
+    this.element.replaceChildren(icon("check"), `${approve === undefined ? "Result sent" : verdict}: ${this.#name}`);
   }
-
-  paint();
-  return card;
 }

@@ -7,16 +7,18 @@ import { duration } from "../lib/format.js";
 const KINDS = { queue: "Queue", model: "Model", tools: "Tools", waiting: "Waiting", other: "Saving" };
 const MAX_ROWS = 200;
 
-/** @typedef {{kind: keyof typeof KINDS, label: string, start: number, end: number}} Span */
+/**
+ * Spans overlap where calls ran together. `share` counts each moment once, for the span that ended next.
+ * @typedef {{kind: keyof typeof KINDS, label: string, start: number, end: number, share: number}} Span
+ */
 
 /**
- * What went on between two neighbouring events.
+ * What went on between two neighbouring events, if the turn was not waiting.
  * @param {SessionEvent} before @param {SessionEvent} after @param {number} openCalls Calls with no result at `before`.
  * @returns {Span["kind"]}
  */
 function kindOf(before, after, openCalls) {
   if (before.type === "user.message") return "queue";
-  if (before.type === "turn.waiting") return "waiting";
   switch (after.type) {
     case "turn.started":
       return "queue";
@@ -40,20 +42,28 @@ function spansOf(events) {
   const spans = [];
   /** The names of the calls that have no result yet. @type {Map<string, string>} */
   const open = new Map();
+  let unanswered = 0;
   for (const [index, after] of events.slice(1).entries()) {
     const before = events[index];
-    const kind = kindOf(before, after, open.size);
-    const tool = after.type === "agent.tool_result" && open.get(after.call_id);
-    // No event marks an answer, so a wait cannot be told from the call that ran right after it.
-    const label = tool && kind === "waiting" ? `Waiting + ${tool}` : tool || KINDS[kind];
-    const [start, end] = [Date.parse(before.created_at), Date.parse(after.created_at)];
+    if (before.type === "turn.waiting") unanswered = before.calls.length;
+    else unanswered = before.type === "user.answer" ? unanswered - 1 : 0;
+    const kind = unanswered > 0 ? "waiting" : kindOf(before, after, open.size);
+    const end = Date.parse(after.created_at);
+    const share = Math.max(0, end - Date.parse(before.created_at));
     const last = spans.at(-1);
-    if (last?.kind === kind && kind !== "tools") last.end = Math.max(last.end, end);
-    else spans.push({ kind, label, start, end: Math.max(start, end) });
+    if (kind === "tools" && after.type === "agent.tool_result") {
+      const start = end - Math.max(share, after.duration_ms ?? 0);
+      spans.push({ kind, label: open.get(after.call_id) ?? KINDS.tools, start, end, share });
+    } else if (last?.kind === kind && kind !== "tools") {
+      last.end += share;
+      last.share += share;
+    } else {
+      spans.push({ kind, label: KINDS[kind], start: end - share, end, share });
+    }
     if (after.type === "agent.tool_call") open.set(after.call_id, after.name);
     if (after.type === "agent.tool_result") open.delete(after.call_id);
   }
-  return spans;
+  return spans.sort((one, other) => one.start - other.start);
 }
 
 /** @param {Span[]} spans */
@@ -63,7 +73,7 @@ function legend(spans) {
     { class: "legend" },
     Object.entries(KINDS).map(([kind, label]) => {
       const own = spans.filter((span) => span.kind === kind);
-      const total = own.reduce((sum, span) => sum + span.end - span.start, 0);
+      const total = own.reduce((sum, span) => sum + span.share, 0);
       return own.length > 0 && h("li", { class: kind }, `${label} ${duration(total)}`);
     }),
   );
@@ -73,7 +83,7 @@ function legend(spans) {
 export function timeline(events) {
   const spans = spansOf(events);
   const origin = spans[0]?.start ?? 0;
-  const total = (spans.at(-1)?.end ?? 0) - origin;
+  const total = spans.reduce((latest, span) => Math.max(latest, span.end), origin) - origin;
   const rows = spans.slice(0, MAX_ROWS).map((span) => {
     const bar = h("span", { class: `bar ${span.kind}` });
     bar.style.left = `${(100 * (span.start - origin)) / (total || 1)}%`;

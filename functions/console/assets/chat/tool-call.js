@@ -31,6 +31,8 @@ export class ToolCall {
   call;
   /** @type {EventOf<"agent.tool_result"> | undefined} */
   result;
+  /** Holds its sub-agent's calls, if it is a `task`. @type {HTMLElement | undefined} */
+  delegated;
   #mark = h("span", { class: "mark spinner", role: "img", "aria-label": "Not finished" });
   /** Exists once the fold was opened. @type {HTMLElement | undefined} */
   #output;
@@ -44,11 +46,14 @@ export class ToolCall {
       h("code", { class: "clip" }, gist(call.input)),
       this.#mark,
     ];
-    return fold(call.parent_call_id ? "tool nested" : "tool", summary, () => {
+    const line = fold(call.parent_call_id ? "tool nested" : "tool", summary, () => {
       this.#output = h("dl", { class: "tool-io" });
       this.#showResult();
       return h("div", {}, toolInput(call.input), this.#output);
     });
+    if (call.name !== "task") return line;
+    this.delegated = h("div", { class: "delegated", role: "group", "aria-label": `Sub-agent: ${gist(call.input)}` });
+    return h("div", {}, line, this.delegated);
   }
 
   /** @param {EventOf<"agent.tool_result">} result */

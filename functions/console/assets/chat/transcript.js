@@ -8,9 +8,10 @@ import { dateTime } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { AgentText } from "./agent-text.js";
 import { fileChip } from "./file-chip.js";
-import { question } from "./question.js";
+import { ReplacedTurns } from "./replaced-turns.js";
 import { ToolCall } from "./tool-call.js";
 import { turnEnd } from "./turn-end.js";
+import { Wait } from "./wait.js";
 
 const RETRY_REASONS = { model_error: "The model failed", worker_lost: "The worker was lost" };
 
@@ -24,7 +25,9 @@ export class Transcript {
   #calls = new Map();
   /** @type {Set<string>} */
   #endedTurns = new Set();
-  #questions = h("div", { class: "questions" });
+  #replaced = new ReplacedTurns();
+  /** @type {Wait | null} */
+  #wait = null;
 
   /** @param {string} sessionId @param {QuestionActions & {fork: (eventId: string) => void}} actions */
   constructor(sessionId, actions) {
@@ -34,14 +37,19 @@ export class Transcript {
 
   /** Whether a card is waiting for the user. */
   get isAsking() {
-    return this.#questions.querySelector("form") !== null;
+    return this.#wait?.isOpen ?? false;
   }
 
   /** Adds the newest event. @param {SessionEvent} event */
   append(event) {
-    // Anything after `turn.waiting` means that its calls were answered, here or elsewhere.
-    this.#questions.replaceChildren();
-    this.#questions.remove();
+    if (event.type === "user.answer") {
+      this.#wait?.note(event);
+      return;
+    }
+    // Anything else after `turn.waiting` means that the wait is over.
+    this.#wait?.element.remove();
+    this.#wait = null;
+    this.#replaced.append(event);
     if (event.type === "turn.retrying" || isTerminal(event)) this.#voidDrafts();
     if (event.type === "turn.waiting") this.#ask(event);
     const draft = this.#drafts.get(isDelta(event) ? event.event_id : event.id);
@@ -58,6 +66,7 @@ export class Transcript {
 
   /** Adds a page of history above the rest. @param {SessionEvent[]} events Oldest first. */
   prepend(events) {
+    this.#replaced.prepend(events);
     // Each page is a box of its own, so that laying out the live end passes over it in one step.
     this.element.prepend(
       h(
@@ -83,11 +92,9 @@ export class Transcript {
 
   /** @param {EventOf<"turn.waiting">} event */
   #ask(event) {
-    for (const pending of event.calls) {
-      const { call } = this.#call(event.turn_id, pending.call_id);
-      if (call) this.#questions.append(question(this.#sessionId, pending, call, this.#actions));
-    }
-    this.element.append(this.#questions);
+    const find = (/** @type {string} */ callId) => this.#call(event.turn_id, callId).call;
+    this.#wait = new Wait(this.#sessionId, event.calls, find, this.#actions);
+    this.element.append(this.#wait.element);
   }
 
   /** @param {string} turnId @param {string} callId */
@@ -103,6 +110,7 @@ export class Transcript {
   #render(event) {
     switch (event.type) {
       case "user.message":
+      case "user.steer":
         return userMessage(event);
       case "agent.thinking":
       case "agent.message": {
@@ -113,7 +121,12 @@ export class Transcript {
       case "agent.tool_call": {
         const call = this.#call(event.turn_id, event.call_id);
         if (this.#endedTurns.has(event.turn_id)) call.abandon();
-        return call.render(event);
+        const node = call.render(event);
+        // Sub-agents run side by side, so each one's calls are kept under its `task`, if that is loaded.
+        const siblings = event.parent_call_id && this.#call(event.turn_id, event.parent_call_id).delegated;
+        if (!siblings) return node;
+        siblings.append(node);
+        return null;
       }
       case "agent.tool_result":
         this.#call(event.turn_id, event.call_id).finish(event);
@@ -131,14 +144,14 @@ export class Transcript {
       case "turn.failed":
         this.#endedTurns.add(event.turn_id);
         this.#calls.get(event.turn_id)?.forEach((call) => call.abandon());
-        return turnEnd(this.#sessionId, event, this.#actions.fork);
+        return turnEnd(this.#sessionId, event, this.#replaced.badge(event.turn_id), this.#actions.fork);
       default:
         return null;
     }
   }
 }
 
-/** @param {EventOf<"user.message">} event */
+/** @param {EventOf<"user.message" | "user.steer">} event */
 function userMessage(event) {
   const skills = event.skills.map((skill) =>
     h("span", { class: "chip" }, icon("skill"), typeof skill === "string" ? skill : skill.name),

@@ -27,10 +27,14 @@ function tokens({ input_tokens, cached_input_tokens, output_tokens }) {
   return `${count(input_tokens)} tokens in${cached}, ${count(output_tokens)} out`;
 }
 
-/** @param {string} sessionId @param {TerminalEvent} event @param {(eventId: string) => void} fork */
-export function turnEnd(sessionId, event, fork) {
+/**
+ * @param {string} sessionId @param {TerminalEvent} event
+ * @param {HTMLElement} badge @param {(eventId: string) => void} fork
+ */
+export function turnEnd(sessionId, event, badge, fork) {
   const summary = [
     h("strong", {}, outcome(event)),
+    badge,
     event.usage && h("span", {}, tokens(event.usage)),
     h("u", {}, "Timeline"),
   ];

@@ -96,7 +96,7 @@ export async function sessionView(context, id) {
   function show(event) {
     transcript.append(event);
     status.update({ event, asking: transcript.isAsking });
-    composer.running = !isTerminal(event);
+    composer.running = !isTerminal(event) || Boolean(event.next_turn_id);
   }
 
   history.forEach(show);
