@@ -2,7 +2,7 @@
 
 import { EventSourceParserStream } from "eventsource-parser/stream";
 
-/** The events and fields that the examples read. */
+/** The events and fields that the examples read. Others come too, and are passed over. */
 export type TurnEvent =
   | { type: "agent.message"; content: string }
   | { type: "agent.tool_call"; call_id: string; input: Record<string, string> }
