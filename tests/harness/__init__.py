@@ -14,6 +14,7 @@
     personalities   what sets each provider apart, which `provider_rules` enforces and `manners` acts out
     tour            one conversation with all that providers disagree on
     sdk_types       a check of requests against the types of the providers' SDKs
+    parallel        sub-agents, MCP calls and commands that a test holds in flight together
     table           the table in a data folder that no server holds
     waiting         waiting on a condition
 
