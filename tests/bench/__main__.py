@@ -15,7 +15,20 @@ from pathlib import Path
 import psutil
 from aiohttp import ClientSession, ClientTimeout, TCPConnector
 
-from bench import bill, cold_start, compare, content, growth, history, live, restart, round_trips, routes, sandbox
+from bench import (
+    bill,
+    cold_start,
+    compare,
+    content,
+    growth,
+    history,
+    live,
+    parallel,
+    restart,
+    round_trips,
+    routes,
+    sandbox,
+)
 from bench.report import now, progress
 from bench.servers import Bench, scripted_model
 
@@ -35,6 +48,7 @@ PARTS = {
     "cold-start": cold_start.cold_start,
     "restart": restart.restart,
     "live": live.live,
+    "parallel": parallel.parallel,
     "round-trips": round_trips.round_trips,
     "bill": bill.bill,
     "long-session-reads": bill.long_session_reads,
@@ -57,6 +71,7 @@ SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
         "routes: turns in a session, and files, skills, MCP servers and keys; five times as many sessions",
     ),
     "long-reply": (20_000, 2000, "routes and live: chunks in a long reply"),
+    "call-ms": (4000, 300, "parallel: the length of each call"),
     "bill-seconds": (60, 5, "bill: the length of the streaming turns"),
     "history-turns": ([5, 50], [1, 2], "history: the two counts of turns"),
     "samples": (12, 2, "history: one-word turns measured after each count"),

@@ -16,6 +16,7 @@ CLIENT_TOOL = {"name": "lookup", "description": "Runs in the client.", "input_sc
 
 class MyelinClient(Client):
     admin: dict[str, str]
+    admin_key = ""
     project = ""
     key = ""
     is_live = False
@@ -27,10 +28,11 @@ class MyelinClient(Client):
         client.is_live = True
         return client
 
-    async def sign_in(self, admin_key: str) -> None:
+    async def sign_in(self, admin_key: str, **settings: object) -> None:
         """Acts as a new project from now on."""
+        self.admin_key = admin_key
         self.admin = {"authorization": f"Bearer {admin_key}"}
-        self.project = (await self.call("POST", "/v1/admin/projects", PROJECT, headers=self.admin))["id"]
+        self.project = (await self.call("POST", "/v1/admin/projects", PROJECT | settings, headers=self.admin))["id"]
         self.key = (await self.call("POST", f"/v1/admin/projects/{self.project}/keys", {}, headers=self.admin))["key"]
         self.headers = {"authorization": f"Bearer {self.key}"}
 
@@ -51,8 +53,8 @@ class MyelinClient(Client):
         async for name, data in frames:
             if name == "agent.message.delta":
                 turn.receive(json.loads(data)["delta"])
-                continue
-            turn.events.append(name)
+            elif not name.endswith(".delta"):
+                turn.events.append(name)
             if name in ("turn.completed", "turn.cancelled", "turn.failed"):
                 turn.end()
 

@@ -2,7 +2,7 @@
 
 The message is a `Script`. Each chunk of the answer carries its number and the time it left, so a client can tell
 loss from lag. GET /requests/NAME gives the `Request`s made for the script of that name, and PUT /calls/NAME
-sets the tools and arguments that it calls.
+sets the tools and arguments that it calls. POST /mcp is an MCP server.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from typing import Any
 
 from aiohttp import web
 
+from bench.mcp import serve_mcp
 from bench.report import now
 
 CHUNK = re.compile(r"<(\d+)@([\d.]+)>")
@@ -136,4 +137,5 @@ if __name__ == "__main__":
     app.router.add_post("/v1/chat/completions", complete)
     app.router.add_get("/requests/{name}", recorded)
     app.router.add_put("/calls/{name}", set_calls)
+    app.router.add_post("/mcp", serve_mcp)
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, handler_cancellation=True)

@@ -24,14 +24,14 @@ UNUSED_URL = "http://127.0.0.1:9/unused"
 
 
 class TimingClient(MyelinClient):
-    """Files the time of every call under its method and path."""
+    """Files the time of every call under its method and path, and its `label` if it has one."""
 
     times: defaultdict[str, list[float]]
 
-    async def call(self, method: str, path: str, body: object = None, **options: Any) -> Any:
+    async def call(self, method: str, path: str, body: object = None, label: str = "", **options: Any) -> Any:
         began = now()
         reply = await super().call(method, path, body, **options)
-        self.times[f"{method} {ID.sub('{id}', path)}"].append(now() - began)
+        self.times[f"{method} {ID.sub('{id}', path)}{label}"].append(now() - began)
         return reply
 
     async def command(self, *arguments: str) -> None:
@@ -87,6 +87,25 @@ async def visit_sessions(client: MyelinClient, source: str) -> None:
     await client.call("GET", f"{path}/events/stream")
     await client.call("POST", f"{path}/messages/stream", {"content": str(Script())})
     await client.call("POST", f"{path}/cancel")
+    await client.call("DELETE", path)
+
+
+async def visit_pending_messages(client: TimingClient) -> None:
+    running = Turn(await client.create_session(), Script(pause_ms=1000))
+    path = f"/v1/sessions/{running.session}"
+    await client.send(running)
+    message = {"content": str(Script()), "if_running": "queue"}
+    pending = [await client.call("POST", f"{path}/messages", message, label=", left pending") for _ in range(5)]
+    await client.call("GET", f"{path}/pending_messages")
+    await client.call("DELETE", f"{path}/pending_messages/{pending[0]['id']}")
+    await client.call("POST", f"{path}/cancel", label=", with pending messages")
+    await client.watch(running)
+
+
+async def visit_replacement(client: TimingClient, source: str) -> None:
+    path = f"/v1/sessions/{(await client.call('POST', f'/v1/sessions/{source}/fork', {}))['id']}"
+    (latest,) = (await client.call("GET", f"{path}/events?order=desc&limit=1"))["items"]
+    await client.call("POST", f"{path}/messages/stream", {"replaces": latest["turn_id"]}, label=", with replaces")
     await client.call("DELETE", path)
 
 
@@ -169,6 +188,8 @@ async def measure(bench: Bench, size: int) -> dict[str, float]:
         client.times.clear()
         for _ in range(2 * bench.options.rounds):
             await visit_sessions(client, session)
+            await visit_pending_messages(client)
+            await visit_replacement(client, session)
             await visit_answers(client)
             await visit_resources(client)
             await visit_admin(client)
