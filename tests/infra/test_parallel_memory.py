@@ -1,10 +1,12 @@
 """Eight calls at once, each as large as it may be, fit in the worker's memory.
 
-The stand-in records each function's peak. `-rP` shows them.
+`-rP` shows the peaks.
 """
 
 import base64
 import io
+import json
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -13,9 +15,10 @@ from PIL import Image
 from harness import media
 from harness.agent import Agent
 from harness.config import VISION
-from harness.localstack import LocalStackEnvironment
+from harness.localstack import RUN, LocalStackEnvironment
 from harness.parallel import AT_ONCE, HeldTools, crew
 from harness.replies import Gate, bash, tool
+from harness.serve import bare_environment
 from harness.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.lambda_only
@@ -41,18 +44,22 @@ def api(stack, new_project):
     return new_project(stack)
 
 
+@pytest.fixture(scope="module")
+def worker_mib(stack):
+    template = json.loads(subprocess.check_output([*RUN, "--describe"], env=bare_environment(stack.folder)))
+    return template["WorkerFunction"]["Properties"]["MemorySize"]
+
+
 @pytest.fixture
-def fits(stack):
+def fits(stack, worker_mib):
     """Checks that a turn completes, with no failed call and no worker over its memory."""
-    earlier = len(stack.report()["faults"])
 
     def check(agent):
         until(lambda: agent.api.session(agent.id)["status"] != "RUNNING", "the turn to end", timeout=SLOW)
         turn = agent.finish()
         peak = max(map(peak_mib, stack.function("worker")["processes"]))
         print(f"The worker peaked at {peak} MiB.")
-        stack.wait_idle("worker")
-        assert stack.report()["faults"][earlier:] == []
+        assert peak <= worker_mib
         assert (turn.answer, turn.of("turn.retrying")) == ("Done.", [])
         assert [result["content"][-300:] for result in turn.of("agent.tool_result") if result["is_error"]] == []
         return turn

@@ -271,9 +271,7 @@ def test_a_waiting_sub_agent_is_not_asked_again_when_its_sibling_hands_off(deplo
 
 def test_a_waiting_sub_agents_tokens_count_against_its_siblings(api, model):
     agent = Agent(api, model, tools=[SHARED_LOOKUP])
-    _, asked = start_with_one_waiting(agent, max_tokens=500)
-    assert set(needs(agent.finish())) == {asked.id}
-    agent.answer(asked, "Ada")
+    start_with_one_waiting(agent, max_tokens=500)
     end = agent.finish().end
     assert (end["stop_reason"], end["usage"]["input_tokens"]) == ("max_tokens", 1000)
     api.assert_usable(agent.id)

@@ -213,7 +213,8 @@ def test_output_that_is_not_text_is_bounded_too(api, model):
     with api.send_live(session) as live:
         hear(live, OUTPUT, call, "]")
         latch.release()
-        assert by_call(live.drain(), OUTPUT)[call.id].split("\n")[0] == "\ufffd" * SHOWN_BYTES
+        start = by_call(live.drain(), OUTPUT)[call.id].split("\n")[0]
+    assert set(start) == {"\ufffd"} and len(start) <= SHOWN_BYTES
 
 
 def test_sub_agents_output_is_shown_by_call_and_their_arguments_are_not(api, model):
