@@ -14,6 +14,8 @@ from harness.waiting import PATIENCE
 
 AT_ONCE = 8
 """The most model requests and tool calls that a turn has under way."""
+MCP_AT_ONCE = 4
+"""The most of those that are MCP calls."""
 
 
 def task(script: Script) -> ToolCall:

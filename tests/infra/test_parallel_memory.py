@@ -16,7 +16,7 @@ from harness import media
 from harness.agent import Agent
 from harness.config import VISION
 from harness.localstack import RUN, LocalStackEnvironment
-from harness.parallel import AT_ONCE, HeldTools, crew
+from harness.parallel import AT_ONCE, MCP_AT_ONCE, HeldTools, crew
 from harness.replies import Gate, bash, tool
 from harness.serve import bare_environment
 from harness.waiting import PATIENCE, until
@@ -153,7 +153,9 @@ def test_mcp_replies_of_almost_4_mib(api, model, fits, reply, sse):
         server.sse, server.content = sse, lambda _: {"content": content}
         agent = Agent(api, model, VISION[0], **server.settings(api))
         agent.start(*[server.call("look", str(number)) for number in EACH])
-        release_together(server.gates.values())
+        for arrived in range(MCP_AT_ONCE, AT_ONCE + 1, MCP_AT_ONCE):
+            until(lambda count=arrived: len(server.labels) >= count, "as many calls as may overlap", timeout=SLOW)
+            server.release(*server.labels)
         assert len(fits(agent).of("agent.tool_result")) == AT_ONCE
 
 
@@ -161,9 +163,9 @@ def test_mcp_replies_of_almost_4_mib(api, model, fits, reply, sse):
 def test_sub_agents_whose_prompts_are_full_of_images(api, model, fits, model_id):
     agent, (children, tasks), gates = Agent(api, model, model_id), crew(model, AT_ONCE), [Gate() for _ in EACH]
     for number, (child, gate) in enumerate(zip(children, gates, strict=True)):
-        child.reply(*(read(f"{number}-{copy}") for copy in range(3)))
-        # All eight wait for a reply with full prompts, and then build their next requests at the same moment.
-        child.reply(gate, read("small"))
+        child.reply(gate, *(read(f"{number}-{copy}") for copy in range(3)))
+        # Requests that are full of images go one at a time, so no gate can hold these together.
+        child.reply(read("small"))
     copies = f"for n in {{0..{AT_ONCE - 1}}}-{{0..2}}; do (cat image; echo $n) > $n; done; echo x > small"
     agent.start(bash(f"{UNPACK}; {copies}"), *tasks, files=[upload(api, media.noise(990))])
     release_together(gates)

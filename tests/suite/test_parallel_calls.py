@@ -4,7 +4,7 @@ import pytest
 
 from harness.agent import LOOKUP, Agent, Sleeper, delivered
 from harness.config import FORMATS
-from harness.parallel import AT_ONCE, HeldTools, Latch, crew, results_of, task
+from harness.parallel import AT_ONCE, MCP_AT_ONCE, HeldTools, Latch, crew, results_of, task
 from harness.replies import Gate, Reply, Usage, bash, text, tool
 from harness.waiting import until
 
@@ -88,21 +88,22 @@ def test_a_read_sees_the_writes_before_it_and_none_after(api, model):
     assert [contents[position] for position in (1, 2, 4, 5, 7)] == ["one", "one", "two", "two", "three"]
 
 
-def test_at_most_eight_requests_and_calls_are_under_way(api, model, held):
-    agent, (children, tasks) = Agent(api, model, **held.settings(api)), crew(model, 6)
+@pytest.mark.parametrize(("sub_agents", "looks", "most"), [(AT_ONCE, MCP_AT_ONCE, AT_ONCE), (0, AT_ONCE, MCP_AT_ONCE)])
+def test_only_so_many_requests_and_calls_are_under_way(api, model, held, sub_agents, looks, most):
+    agent, (children, tasks) = Agent(api, model, **held.settings(api)), crew(model, sub_agents)
     gates = [child.hold() for child in children]
-    agent.start(*tasks, *(held.call("look", str(number)) for number in range(6)))
+    agent.start(*tasks, *(held.call("look", str(number)) for number in range(looks)))
     gates += held.gates.values()
 
     def under_way():
         return [gate for gate in gates if gate.reached.is_set() and not gate.released.is_set()]
 
     for left in range(len(gates), 0, -1):
-        until(lambda left=left: len(under_way()) >= min(left, AT_ONCE), "every free place to be taken")
-        api.events(agent.id)
-        assert len(under_way()) == min(left, AT_ONCE)
+        until(lambda left=left: len(under_way()) >= min(left, most), "every free place to be taken")
+        assert api.session(agent.id)["status"] == "RUNNING"
+        assert len(under_way()) == min(left, most)
         under_way()[0].release()
-    assert [result["is_error"] for result in results_of(agent.finish()).values()] == [False] * 12
+    assert [result["is_error"] for result in results_of(agent.finish()).values()] == [False] * len(gates)
 
 
 def test_more_sub_agents_than_places_may_each_have_sub_agents(api, model):
