@@ -151,6 +151,17 @@ type Call = (HttpRequest, oneshot::Sender<Reply>);
 #[derive(Debug)]
 struct InProcess(mpsc::Sender<Call>);
 
+/// Whether the call's answer must wait until what it wrote is on the disk.
+fn needs_sync(target: &str, body: &[u8]) -> bool {
+    if target.ends_with("UpdateItem") {
+        let request: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+        return !request["Key"]["pk"]["S"]
+            .as_str()
+            .is_some_and(myelin_store::is_advisory);
+    }
+    !target.ends_with("GetItem") && !target.ends_with("Query")
+}
+
 /// Group commit. SQLite is told not to sync each write; the calls that are waiting run together, one sync of its log
 /// covers them all, and only then is any of them answered. So nobody sees what a power cut could still undo.
 fn serve_calls(dynamo: &Dynamo, log: &File, calls: &mpsc::Receiver<Call>) {
@@ -159,8 +170,9 @@ fn serve_calls(dynamo: &Dynamo, log: &File, calls: &mpsc::Receiver<Call>) {
         let mut unsynced = Vec::new();
         for (request, caller) in std::iter::once(first).chain(calls.try_iter()).take(GROUP) {
             let target = request.headers().get("x-amz-target").unwrap_or_default();
-            let reply = dynamo.call_in_process(target, request.body().bytes().unwrap_or_default());
-            if unsynced.is_empty() && (target.ends_with("GetItem") || target.ends_with("Query")) {
+            let body = request.body().bytes().unwrap_or_default();
+            let reply = dynamo.call_in_process(target, body);
+            if unsynced.is_empty() && !needs_sync(target, body) {
                 // This fails only for a caller that has stopped waiting.
                 caller.send(reply).ok();
             } else {

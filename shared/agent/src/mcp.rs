@@ -281,7 +281,7 @@ impl Mcp {
         let Connection { service, mask, .. } = &self.connections[tool.connection];
         match tokio::time::timeout(CALL_TIMEOUT, service.call_tool(request)).await {
             Ok(Ok(result)) => {
-                let output = output_of(&serde_json::to_value(result).unwrap_or_default());
+                let output = output_of(result);
                 let text = if output.outcome == CallOutcome::Succeeded {
                     mask.in_data(&output.text)
                 } else {

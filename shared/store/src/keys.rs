@@ -103,6 +103,12 @@ pub(crate) fn rate(project: ProjectId, name: &str) -> Key {
     Key::new(format!("{project}#RATE#{name}"), "-")
 }
 
+/// Whether a lone update in this partition only counts a request or reorders a listing, so that
+/// nothing is lost if a power cut undoes it.
+pub fn is_advisory(pk: &str) -> bool {
+    matches!(pk.split('#').nth(1), Some("RATE" | "SESSIONS"))
+}
+
 pub(crate) fn receipt(project: ProjectId, name: &str) -> Key {
     Key::new(format!("{project}#RECEIPT#{}", sha256_hex(name)), "-")
 }

@@ -31,7 +31,7 @@ pub use counters::{DailyUsage, Slot};
 pub use docs::{Deployment, Doc, DocCursor, Versioned};
 pub use due::Due;
 pub use error::{Error, Result};
-pub use keys::{object_keys, table_definition};
+pub use keys::{is_advisory, object_keys, table_definition};
 pub use log::{Appended, LogPage, StoredAnswer, StoredEntry};
 pub use receipt::Receipt;
 pub use sessions::{ListCursor, Session};
