@@ -445,7 +445,7 @@ Resources:
     Properties:
       CodeUri: ../target/lambda/myelin-live
       Role: !GetAtt WorkerRole.Arn
-      MemorySize: 192
+      MemorySize: 256
       Timeout: 900
       EphemeralStorage: {Size: 2048}
       ReservedConcurrentExecutions: !If [CapsLive, !Ref LiveConcurrency, !Ref AWS::NoValue]
@@ -580,7 +580,7 @@ Resources:
       CodeUri: ../target/lambda/myelin-worker
       Role: !GetAtt WorkerRole.Arn
       # It mostly waits for a model, and is billed by its size for as long as a turn runs.
-      MemorySize: 192
+      MemorySize: 256
       Timeout: 900
       EphemeralStorage: {Size: 2048}
       # Hand-offs re-enqueue, and Lambda would cut the chain at 16. limits.max_handoffs is the cap.
