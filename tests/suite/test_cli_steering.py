@@ -1,5 +1,6 @@
 """A line that is typed into `myelin chat` during a turn."""
 
+import re
 import signal
 
 import pytest
@@ -41,6 +42,22 @@ def steer_held_reply(api, model, session, chat, *rest):
     return gate
 
 
+def screen(output):
+    """What a terminal shows after this output, which may go up a line and erase all from there."""
+    lines, row = [""], 0
+    for piece in re.split(r"(\n|\x1b\[[AJ])", output.replace("\r", "")):
+        if piece == "\n":
+            row += 1
+            lines += [""] * (row + 1 - len(lines))
+        elif piece == "\x1b[A":
+            row -= 1
+        elif piece == "\x1b[J":
+            lines[row:] = [""]
+        else:
+            lines[row] += piece
+    return "\n".join(lines)
+
+
 def wait_for_prompt(chat):
     until(lambda: chat.output().endswith("> ") or chat.process.poll() is not None, "the prompt")
     assert chat.process.poll() is None, chat.output()
@@ -69,7 +86,14 @@ def test_a_line_typed_during_the_last_reply_is_answered(api, model, session, cha
     chat.expect("@re-steer")
     assert_goes_on(chat)
     assert labels(model.requests[-1]) == ["first", "steer", "re-steer", "next"]
-    assert chat.output().count("Finished.") == chat.output().count("@re-steer") == 1
+
+
+def test_the_screen_keeps_the_typed_line_and_shows_the_reply_once(api, model, session, chat):
+    steer_held_reply(api, model, session, chat, text("Finished.\n")).release()
+    chat.expect("@re-steer")
+    wait_for_prompt(chat)
+    shown = screen(chat.output())
+    assert [shown.count(words) for words in ("Working.", "@steer", "Finished.", "@re-steer")] == [1] * 4, shown
 
 
 def test_a_line_typed_before_a_wait_is_not_taken_for_the_approval(api, model, session, chat):

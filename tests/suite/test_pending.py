@@ -450,7 +450,7 @@ def test_the_queue_outlives_a_wait_that_nobody_answers(deploy, config, new_proje
     assert_chained(turns)
 
 
-def test_a_fork_has_no_queue_and_names_no_turn_that_it_lacks(api, model, session):
+def test_a_fork_has_no_queue_and_its_copied_turns_lead_to_no_other(api, model, session):
     gate, second = begin_held(api, model, session), model.hold()
     leave(api, session, "queue", "@two")
     leave(api, session, "queue", "@three")
@@ -462,9 +462,7 @@ def test_a_fork_has_no_queue_and_names_no_turn_that_it_lacks(api, model, session
     second.release()
     api.settled(session)
     for copy, count in ((early, 1), (fork(api, session), 3)):
-        turns = all_turns(api, copy)
-        assert len(turns) == count
-        assert_chained(turns)
+        assert [turn.end.get("next_turn_id") for turn in all_turns(api, copy)] == [None] * count
     api.run_turn(early, "@forked")
     assert labels(model.requests[-1]) == ["first", "forked"]
 

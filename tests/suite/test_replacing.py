@@ -165,7 +165,7 @@ def test_the_model_is_told_only_if_the_workspace_has_changed_since(api, model):
 
 def test_the_model_is_told_of_the_workspace_again_when_an_edit_is_retried(api, model):
     agent = Agent(api, model)
-    edit = api.run_turn(agent.id, "@edit", replaces=agent.turn(bash("echo kept > note")).id)
+    edit = api.run_turn(agent.id, "@edit", replaces=agent.turn(bash("echo kept > note"), content="@a").id)
     api.run_turn(agent.id, "@edit", replaces=edit.id)
     assert "workspace" in told(model.requests[-1])
 
