@@ -13,7 +13,7 @@ from harness.replies import Gate, bash, text, tool
 __all__ = ["browser", "page", "traffic"]
 
 
-def test_a_steer_and_a_queued_message_are_shown_on_the_one_stream(page, api, model, traffic):
+def test_a_steer_and_a_queued_message_are_shown_without_a_gap(page, api, model, traffic):
     session = api.create_session()
     gate = Gate()
     model.reply(text("First."), gate, tool("missing"))
@@ -30,7 +30,7 @@ def test_a_steer_and_a_queued_message_are_shown_on_the_one_stream(page, api, mod
     last.release()
     expect(outcomes(page)).to_have_text(["Completed"] * 2)
     expect(prompts(page)).to_have_text(["Go", "Shorter", "Afterwards"])
-    assert traffic == ["POST messages/stream"]
+    assert traffic == ["POST messages/stream", "GET events/stream?after"]
 
 
 def test_a_commands_output_and_a_reload_during_it_disturb_nothing(page, api, model):
