@@ -15,6 +15,7 @@
     tour            one conversation with all that providers disagree on
     sdk_types       a check of requests against the types of the providers' SDKs
     parallel        sub-agents, MCP calls and commands that a test holds in flight together
+    pending         sending messages during a turn, and what became of them
     table           the table in a data folder that no server holds
     waiting         waiting on a condition
 

@@ -63,6 +63,7 @@ impl Host for Turn<'_> {
         }
         let skills = self.fold.turn.skills.clone();
         steers.iter().for_each(|record| self.fold.apply(record));
+        self.unplaced.clone_from(&self.fold.unsaved_inputs);
         Box::pin(self.prepare_message(model, self.fold.turn.skills != skills)).await?;
         self.store_staged().await
     }

@@ -67,6 +67,7 @@ impl Turn<'_> {
                 }),
             }
         }
+        self.unplaced.clear();
         Ok(())
     }
 
@@ -80,6 +81,16 @@ impl Turn<'_> {
             file: file.id,
             name: None,
         });
+    }
+
+    /// Says that the saved workspace is the sandbox's.
+    pub fn note_saved(&mut self) {
+        let mut left_over = self.unplaced.clone();
+        left_over.retain(|file| self.fold.unsaved_inputs.contains(file));
+        self.add(Body::WorkspaceSaved);
+        if !left_over.is_empty() {
+            self.add(Body::InputsLeftOver(left_over));
+        }
     }
 
     /// Call with the scan of a workspace that is being published, or already has been.

@@ -62,6 +62,7 @@ impl Worker {
             sandbox_handle: lease.claimed_state.sandbox.clone(),
             archive: lease.claimed_state.workspace.clone(),
             workspace: None,
+            unplaced: Vec::new(),
             progress: Progress {
                 began: Instant::now(),
                 steps: 0,

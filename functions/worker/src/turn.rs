@@ -7,6 +7,7 @@ use myelin_domain::{
     config::Config,
     fold::Fold,
     log::{Body, Record, Retry},
+    resource::FileRef,
     turn::{RetryReason, WarningCode},
 };
 use myelin_sandbox::{Launcher, Sandbox, Scan};
@@ -26,6 +27,8 @@ pub(crate) struct Turn<'a> {
     pub sandbox_handle: Option<String>,
     pub archive: Option<String>,
     pub workspace: Option<Workspace>,
+    /// Attachments that steers have brought, and that no sandbox has been given yet.
+    pub unplaced: Vec<FileRef>,
     pub progress: Progress,
 }
 

@@ -154,7 +154,7 @@ impl Turn<'_> {
         workspace.bytes = scan.bytes;
         if scan.fingerprint == workspace.saved.fingerprint {
             if self.fold.has_unsaved_changes || !self.fold.unsaved_inputs.is_empty() {
-                self.add(Body::WorkspaceSaved);
+                self.note_saved();
             }
             self.note_saved_inputs(&scan);
             return Ok(());
@@ -187,7 +187,7 @@ impl Turn<'_> {
                 return Err(error.into());
             }
         };
-        self.add(Body::WorkspaceSaved);
+        self.note_saved();
         self.note_saved_inputs(&scan);
         self.note_saved_outputs(&scan);
         self.commit(StateChange::Workspace(&name)).await?;

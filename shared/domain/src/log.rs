@@ -349,6 +349,8 @@ pub enum Body {
     },
     /// The saved workspace is the sandbox's as it is now, with every attachment so far in it.
     WorkspaceSaved,
+    /// But for these, which a steer brought just before the turn was stopped.
+    InputsLeftOver(Vec<FileRef>),
     /// This is a fork, and its workspace was saved later than its history ends.
     WorkspaceNewer,
     Outputs(OutputsUpdate),

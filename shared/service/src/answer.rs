@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use myelin_domain::{
+    content::Call,
     id::SessionKey,
     log::{self, Body, Record},
     resource::{File, FileRef},
     session::{OpenTurn, Phase, State},
     tenant::Scope,
     text::is_plain_name,
+    tools::is_reserved_name,
     turn::{Answer, Needs},
 };
 use myelin_store::{Commit, Slot};
@@ -180,19 +182,30 @@ impl Service {
         if token.tools.is_empty() {
             return Err(Error::ToolNotGranted);
         }
-        let search = Search {
-            from_seq: state.tail,
-            entries: ENTRIES_SEARCHED,
-        };
-        match self
-            .find_calls(key, &state, &[call_id], search)
-            .await?
-            .pop()
-        {
+        match self.find_recent_call(key, &state, call_id).await? {
             Some(call) if token.tools.contains(&call.name) => Ok(()),
             Some(_) => Err(Error::ToolNotGranted),
             None => Err(Error::missing("call", call_id)),
         }
+    }
+
+    /// Such a call can have both an approval and a result.
+    async fn is_clients_call(&self, key: SessionKey, state: &State, call_id: &str) -> Result<bool> {
+        let call = self.find_recent_call(key, state, call_id).await?;
+        Ok(call.is_some_and(|call| !is_reserved_name(&call.name)))
+    }
+
+    async fn find_recent_call(
+        &self,
+        key: SessionKey,
+        state: &State,
+        call_id: &str,
+    ) -> Result<Option<Call>> {
+        let search = Search {
+            from_seq: state.tail,
+            entries: ENTRIES_SEARCHED,
+        };
+        Ok(self.find_calls(key, state, &[call_id], search).await?.pop())
     }
 
     /// For an answer that nothing waits for. `needs` is what its call waits for instead.
@@ -209,6 +222,9 @@ impl Service {
             earlier = self.store.answer(key, call_id, answer.meets()).await?;
             if earlier.is_none() && needs.is_none() && answer.meets() == Needs::Result {
                 earlier = self.store.answer(key, call_id, Needs::Approval).await?;
+                if earlier.is_some() && self.is_clients_call(key, state, call_id).await? {
+                    earlier = None;
+                }
             }
         }
         match (earlier, needs) {

@@ -178,6 +178,7 @@ impl Service {
                 | Body::ToolStarted { .. }
                 | Body::InputPlaced { .. }
                 | Body::WorkspaceSaved
+                | Body::InputsLeftOver(_)
                 | Body::WorkspaceNewer
                 | Body::Outputs(_)
                 | Body::Notice { .. }

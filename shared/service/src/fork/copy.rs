@@ -111,6 +111,7 @@ impl Copier {
                     | Body::InputsListed(_)
                     | Body::InputPlaced { .. }
                     | Body::WorkspaceSaved
+                    | Body::InputsLeftOver(_)
                     | Body::Outputs(_)
             )
         };
@@ -259,6 +260,7 @@ fn copy(record: Record, fork: SessionId, turns: &HashMap<TurnId, TurnId>) -> Opt
         | Body::Repair { .. }
         | Body::InputPlaced { .. }
         | Body::WorkspaceSaved
+        | Body::InputsLeftOver(_)
         | Body::WorkspaceNewer
         | Body::Outputs(_)
         | Body::File { .. }
