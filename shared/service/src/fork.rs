@@ -94,10 +94,12 @@ impl Service {
             LARGE_PAGE,
         );
         let mut bytes = 0;
+        let mut is_ahead_of_state = false;
         while !copier.is_done()
             && let Some(stored) = entries.try_next().await?
         {
             bytes += stored.bytes;
+            is_ahead_of_state = stored.entry.seq > source.state.tail;
             copier.add(stored.entry);
             if copier.held() > ENTRIES_AT_ONCE || bytes > BYTES_AT_ONCE {
                 self.store_copies(source.key, key, copier.take_finished())
@@ -107,6 +109,10 @@ impl Service {
         }
         if let Some(event) = copier.unreached_cut() {
             return Err(Error::missing("event", event));
+        }
+        // The history must not speak of a save that the copied workspace lacks.
+        if is_ahead_of_state {
+            self.store.await_transactions(source.key).await?;
         }
         let copied_from = self.copy_workspace(source.key, key).await?;
         let last_entries = copier.finish(&copied_from);

@@ -113,6 +113,13 @@ impl Store {
             .transpose()
     }
 
+    /// Returns once no transaction on the state is half done. A read then agrees with every entry
+    /// that a query has shown.
+    pub async fn await_transactions(&self, key: SessionKey) -> Result<()> {
+        let check = Write::check(keys::state(key)).when("attribute_exists(pk)");
+        self.table.transact(vec![check]).await.map(drop)
+    }
+
     /// Extends the lease. `None` if the worker of this epoch no longer holds it.
     pub async fn heartbeat(
         &self,

@@ -50,6 +50,15 @@ fn fold_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Fold {
     fold
 }
 
+/// The conversation is then more than one pass over the log can give.
+fn goes_back_past_a_summary(log: &[Entry]) -> bool {
+    let mut fold = Fold::default();
+    log.iter().flat_map(|entry| &entry.records).any(|record| {
+        fold.apply(record);
+        fold.conversation.lacks_before().is_some()
+    })
+}
+
 pub async fn check_slots(world: &World, project: ProjectId) {
     let store = world.store(Life::Perfect);
     let held = store.running_turns(project).await.unwrap();
@@ -197,9 +206,8 @@ pub async fn check_session(world: &Arc<World>, project: ProjectId, key: &str, se
     pending::check(session);
     if let Some(snapshot) = store.snapshot(key).await.unwrap() {
         let fold = fold_of(log.iter().take_while(|entry| entry.seq <= snapshot.seq));
-        // The log alone cannot be folded back to before a summary.
         assert!(
-            snapshot.fold == fold || fold.conversation.lacks_before().is_some(),
+            snapshot.fold == fold || goes_back_past_a_summary(&log),
             "the log was rewritten, or a snapshot disagrees with it"
         );
     }

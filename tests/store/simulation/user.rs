@@ -38,6 +38,8 @@ pub struct User {
 
     project: ProjectId,
     requests: usize,
+    /// Whether other messages are being sent during the turn.
+    has_company: bool,
 }
 
 impl User {
@@ -56,6 +58,7 @@ impl User {
             world: world.clone(),
             project,
             requests: 0,
+            has_company: false,
         }
     }
 
@@ -227,6 +230,7 @@ impl User {
             let content = format!("{} adds\n{}", self.unique(), self.command());
             more.push((self.unique(), json!({"content": content, "files": files})));
         }
+        self.has_company = !more.is_empty();
         let path = format!("/{session}/messages");
         let world = self.world.clone();
         let project = self.project;
@@ -264,7 +268,7 @@ impl User {
             .1;
 
         let cancel = async {
-            if chance(self.habits.cancels) {
+            if chance(self.habits.cancels) || (self.has_company && chance(0.3)) {
                 sleep(millis(0..1500)).await;
                 assert_eq!(
                     self.client
@@ -276,13 +280,13 @@ impl User {
             }
         };
         let second_reader = self.client.with_key(token["token"].as_str().unwrap());
-        let is_alone = more.is_empty();
+
         let (turn, interjections, ()) = tokio::join!(
             self.read_twice(&second_reader, session, turn, live),
             pending::interject(&self.client, session, more),
             cancel
         );
-        if is_alone {
+        if !self.has_company {
             self.check_is_final(session, &turn).await;
         }
         seen.turns.push(turn);
@@ -392,8 +396,10 @@ impl User {
                 Some((position, waiting)) if answers && answered < position => {
                     answered = position;
                     live = self.answer(session, &waiting, &mut turn.denied).await;
-                    // An answer's stream starts at its own event, and would skip the others'.
-                    live.take_if(|_| waiting.event["calls"].as_array().unwrap().len() > 1);
+                    // An answer's stream starts at its own event, and may skip others' or a second wait.
+                    live.take_if(|_| {
+                        self.has_company || waiting.event["calls"].as_array().unwrap().len() > 1
+                    });
                 }
                 Some(_) if is_caught_up => sleep(millis(500..8000)).await,
                 Some(_) => {}
@@ -458,10 +464,7 @@ impl User {
                     json!({"call_id": call["call_id"], "content": "answered"}),
                 ),
             };
-            denied.extend(
-                (route == "approvals" && !approve)
-                    .then(|| call["call_id"].as_str().unwrap().to_owned()),
-            );
+
             let path = format!("/{session}/{route}");
             live = None;
             let first = if chance(self.habits.streams) {
@@ -473,8 +476,12 @@ impl User {
                 self.client.call("POST", &path, "", &body).await.0
             };
             let repeat = self.client.call("POST", &path, "", &body).await.0;
+            if route == "approvals" && !approve && repeat == 201 {
+                denied.push(call["call_id"].as_str().unwrap().to_owned());
+            }
+            // A wait begins again if the steer that ended it is taken back.
             assert!(
-                matches!((first, repeat), (201, 201) | (404, 404)),
+                matches!((first, repeat), (201, 201) | (404, 404 | 201)),
                 "an answer gave {first}, and its repeat {repeat}"
             );
         }

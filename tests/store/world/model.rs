@@ -20,8 +20,9 @@ pub const MISCONFIGURED: &str = "MISCONFIGURED";
 pub struct Troubled {
     /// How often a call is a 503, and how often it is an overflow.
     trouble: f64,
-    /// What the next summary says: which message is being answered, and how many calls it has had.
-    summary: Mutex<String>,
+    /// For each message that was being answered at an overflow, what its summary is to say: how many
+    /// calls it has had.
+    summaries: Mutex<Vec<(String, String)>>,
 }
 
 fn failure(kind: FailureKind, status: u16) -> Failure {
@@ -35,7 +36,7 @@ impl Troubled {
     pub fn new(trouble: f64) -> Self {
         Self {
             trouble,
-            summary: Mutex::default(),
+            summaries: Mutex::default(),
         }
     }
 }
@@ -75,9 +76,13 @@ impl Provider for Troubled {
             return Err(Error::Retry(failure(FailureKind::ModelError, 503), None));
         }
         let Some(latest) = latest else {
-            reply.blocks.push(Block::Text {
-                text: self.summary.lock().unwrap().clone(),
-            });
+            // Sub-agents' summaries can be due together. A very long message is not quoted whole.
+            let summaries = self.summaries.lock().unwrap();
+            let quoted = summaries
+                .iter()
+                .rfind(|(message, _)| summary.contains(&format!("]\n{message}\n\n")));
+            let text = quoted.or(summaries.last()).unwrap().1.clone();
+            reply.blocks.push(Block::Text { text });
             reply.stop = Some(StopReason::EndTurn);
             return Ok(());
         };
@@ -86,7 +91,11 @@ impl Provider for Troubled {
             .strip_prefix(&name)
             .map_or(0, |count| count.trim().parse().unwrap());
         if request.messages.len() > 1 && chance(self.trouble) {
-            *self.summary.lock().unwrap() = format!("{name} {}", summarised + results);
+            let summary = format!("{name} {}", summarised + results);
+            self.summaries
+                .lock()
+                .unwrap()
+                .push((latest.to_string(), summary));
             return Err(Error::Overflow);
         }
         // The script counts results to know which call is next, so those in the summary are put back.
