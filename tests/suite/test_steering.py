@@ -242,6 +242,19 @@ def test_a_steer_ends_a_wait_and_keeps_the_answers_given(api, model, model_id):
     refused(late, 404, "call_not_found")
 
 
+def test_an_interrupt_of_a_wait_keeps_the_results_given(api, model):
+    agent = Agent(api, model, tools=[LOOKUP])
+    answered, unanswered = tool("lookup"), tool("lookup")
+    agent.turn(answered, unanswered, content="@first")
+    agent.answer(answered, "Found.")
+    leave(api, agent.id, "interrupt", "@instead")
+    stopped, following = all_turns(api, agent.id)
+
+    seen = results(model.requests[1])
+    assert seen[answered.id] == "Found." and "not run" in seen[unanswered.id]
+    assert (stopped.end["type"], following.answer) == ("turn.cancelled", "@re-instead")
+
+
 def test_a_steer_that_is_pending_when_a_wait_begins_ends_it_at_once(api, model):
     agent, gate = Agent(api, model, tools=[LOOKUP]), Gate()
     model.reply(gate, tool("lookup"))
