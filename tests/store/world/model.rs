@@ -81,7 +81,7 @@ impl Provider for Troubled {
             let quoted = summaries
                 .iter()
                 .rfind(|(message, _)| summary.contains(&format!("]\n{message}\n\n")));
-            let text = quoted.or(summaries.last()).unwrap().1.clone();
+            let (_, text) = quoted.or(summaries.last()).cloned().unwrap_or_default();
             reply.blocks.push(Block::Text { text });
             reply.stop = Some(StopReason::EndTurn);
             return Ok(());
