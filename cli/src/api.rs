@@ -241,6 +241,10 @@ impl Api {
         }
     }
 
+    pub async fn patch(&self, path: &[&str], body: &Value) -> Result<Value> {
+        Self::json(self.request(Method::PATCH, path).json(body)).await
+    }
+
     pub async fn create_session(&self, setup: crate::args::Setup) -> Result<Value> {
         let model = match setup.model {
             Some(model) => model.into(),
@@ -254,7 +258,7 @@ impl Api {
                     .clone()
             }
         };
-        let body = serde_json::json!({
+        let mut body = serde_json::json!({
             "model_id": model,
             "thinking_enabled": !setup.no_thinking,
             "instruction": setup.instruction,
@@ -264,6 +268,9 @@ impl Api {
             "require_approval": setup.require_approval,
             "metadata": Value::from_iter(setup.metadata),
         });
+        if !setup.allow_host.is_empty() || !setup.credential.is_empty() {
+            body["sandbox"] = serde_json::json!({"allow_hosts": setup.allow_host, "credentials": setup.credential});
+        }
         self.post_once(&["sessions"], &body).await
     }
 }

@@ -3,6 +3,7 @@
 use std::{net::IpAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use myelin_domain::hosts::HostRule;
 
 const AFTER_HELP: &str = "\
 Client commands read MYELIN_API, MYELIN_KEY and MYELIN_ADMIN_KEY. Beside a local server they need none of them.
@@ -45,6 +46,9 @@ pub enum Command {
     /// Manage MCP servers
     #[command(subcommand)]
     McpServers(McpServers),
+    /// Manage the headers that are added to sandboxes' requests
+    #[command(subcommand)]
+    Credentials(Credentials),
     /// Manage webhooks
     #[command(subcommand)]
     Webhooks(Webhooks),
@@ -97,6 +101,9 @@ pub struct Serve {
     /// A TOML configuration. Without one, models come from --model-url or from providers' keys in the environment
     #[arg(long, conflicts_with = "model_url")]
     pub config: Option<PathBuf>,
+    /// A host that sessions may name: host, *.host, host:port or *
+    #[arg(long, value_name = "HOST")]
+    pub allow_host: Vec<HostRule>,
     /// Poll for events and cancels, as the functions do on Lambda
     #[arg(long)]
     pub polled: bool,
@@ -156,6 +163,11 @@ pub struct Setup {
     pub output_schema: Option<serde_json::Value>,
     #[arg(long, value_name = "ID")]
     pub mcp_server: Vec<String>,
+    /// A host that the sandbox and web_fetch may reach
+    #[arg(long, value_name = "HOST")]
+    pub allow_host: Vec<HostRule>,
+    #[arg(long, value_name = "ID")]
+    pub credential: Vec<String>,
     /// Ask before each call of this tool
     #[arg(long, value_name = "TOOL")]
     pub require_approval: Vec<String>,
@@ -310,6 +322,24 @@ pub enum McpServers {
 }
 
 #[derive(Subcommand)]
+pub enum Credentials {
+    /// Newest first
+    List(List),
+    /// Create one, with the value from standard input
+    Create {
+        name: String,
+        #[arg(long)]
+        host: String,
+        #[arg(long, default_value = "Authorization")]
+        header: String,
+    },
+    /// Give one a new value, from standard input
+    Update { id: String },
+    #[command(flatten)]
+    Common(Common),
+}
+
+#[derive(Subcommand)]
 pub enum Webhooks {
     /// Newest first
     List(List),
@@ -343,7 +373,10 @@ pub struct ProjectSettings {
     pub allowed_models: Option<Vec<String>>,
     #[arg(long)]
     pub monthly_token_limit: Option<u64>,
-    /// Private ranges that its MCP and webhook URLs may reach
+    /// Hosts that its sessions may name
+    #[arg(long, value_delimiter = ',', num_args = 0.., value_name = "HOSTS")]
+    pub allow_hosts: Option<Vec<HostRule>>,
+    /// Private ranges that its MCP servers, webhooks and hosts may be in
     #[arg(long, value_delimiter = ',', num_args = 0.., value_name = "RANGES")]
     pub outbound_allow: Option<Vec<String>>,
     #[arg(long)]

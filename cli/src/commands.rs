@@ -1,6 +1,8 @@
 //! What each command does.
 
-use anyhow::Result;
+use std::io::{IsTerminal, stdin};
+
+use anyhow::{Context, Result};
 use clap::CommandFactory;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -8,8 +10,8 @@ use serde_json::{Value, json};
 use crate::{
     api::{Api, field},
     args::{
-        Cli, Command, Common, Config, Files, Keys, McpServers, ProjectSettings, Projects, Sessions,
-        Skills, Webhooks,
+        Cli, Command, Common, Config, Credentials, Files, Keys, McpServers, ProjectSettings,
+        Projects, Sessions, Skills, Webhooks,
     },
     chat,
     config_file::read_config,
@@ -40,6 +42,7 @@ pub async fn run(cli: Cli) -> Result<()> {
         Command::Files(command) => files(&Api::for_project()?, command, out).await,
         Command::Skills(command) => skills(&Api::for_project()?, command, out).await,
         Command::McpServers(command) => mcp_servers(&Api::for_project()?, command, out).await,
+        Command::Credentials(command) => credentials(&Api::for_project()?, command, out).await,
         Command::Webhooks(command) => webhooks(&Api::for_project()?, command, out).await,
         Command::Models => out.many(
             Api::for_project()?.list(&["models"], &[], 0).await?,
@@ -99,11 +102,8 @@ async fn sessions(api: &Api, command: Sessions, out: Printer) -> Result<()> {
         Sessions::Common(command) => return common(api, "sessions", command, out).await,
         Sessions::Create(setup) => api.create_session(setup).await?,
         Sessions::Rename { id, title } => {
-            Api::json(
-                api.request(Method::PATCH, &["sessions", &id])
-                    .json(&json!({"title": title})),
-            )
-            .await?
+            api.patch(&["sessions", &id], &json!({"title": title}))
+                .await?
         }
         Sessions::Fork { id, up_to, model } => {
             api.post(
@@ -165,6 +165,34 @@ async fn mcp_servers(api: &Api, command: McpServers, out: Printer) -> Result<()>
             .await?,
         ),
         McpServers::Common(command) => common(api, "mcp_servers", command, out).await,
+    }
+}
+
+/// A secret among the arguments would show in the shell's history and in the list of processes.
+fn read_secret() -> Result<String> {
+    if stdin().is_terminal() {
+        eprintln!("Type the value, then Enter and Ctrl-D:");
+    }
+    let text = std::io::read_to_string(stdin()).context("standard input must be UTF-8")?;
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
+async fn credentials(api: &Api, command: Credentials, out: Printer) -> Result<()> {
+    match command {
+        Credentials::List(list) => out.many(
+            api.list(&["credentials"], &[], list.limit).await?,
+            &["id", "name", "host", "header"],
+        ),
+        Credentials::Create { name, host, header } => {
+            let body =
+                json!({"name": name, "host": host, "header": header, "value": read_secret()?});
+            out.one(&api.post(&["credentials"], &body).await?)
+        }
+        Credentials::Update { id } => {
+            let body = json!({"value": read_secret()?});
+            out.one(&api.patch(&["credentials", &id], &body).await?)
+        }
+        Credentials::Common(command) => common(api, "credentials", command, out).await,
     }
 }
 
@@ -232,11 +260,7 @@ async fn projects(api: &Api, command: Projects, out: Printer) -> Result<()> {
             clear
                 .iter()
                 .for_each(|limit| body[limit.replace('-', "_")] = Value::Null);
-            Api::json(
-                api.request(Method::PATCH, &["admin", "projects", &id])
-                    .json(&body),
-            )
-            .await?
+            api.patch(&["admin", "projects", &id], &body).await?
         }
     })
 }
@@ -300,6 +324,7 @@ async fn config(command: Config, out: Printer) -> Result<()> {
         "delta_interval_ms": config.delta_interval_ms,
         "outbound_allow": config.outbound_allow,
         "sandbox": config.sandbox.enabled,
-        "sandbox_network": config.sandbox.network,
+        "sandbox_network": !config.sandbox.allow_hosts.is_empty(),
+        "allow_hosts": config.sandbox.allow_hosts,
     }))
 }

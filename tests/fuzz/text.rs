@@ -1,7 +1,7 @@
 //! The small parsers: cursors, ids, credentials, file names and the configuration.
 #![no_main]
 
-use myelin_domain::{config::Config, id::SessionId, log::Cursor, tenant::Credential, text};
+use myelin_domain::{config::Config, id::SessionId, log::Cursor, tenant::Bearer, text};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     if let Ok(cursor) = input.parse::<Cursor>() {
@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     if let Ok(id) = input.parse::<SessionId>() {
         assert_eq!(id.to_string(), input);
     }
-    assert!(Credential::parse(input).is_none() || input.starts_with("my"));
+    assert!(Bearer::parse(input).is_none() || input.starts_with("my"));
     if let Ok(config) = Config::parse(input) {
         assert!(config.model(config.default_model()).is_some());
     }

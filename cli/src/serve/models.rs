@@ -34,6 +34,7 @@ pub async fn config(args: &Serve) -> Result<Config> {
         (None, Some(url)) => config_of(at_url(url, args).await?)?,
         (None, None) => config_of(with_keys())?,
     };
+    config.sandbox.allow_hosts.extend(args.allow_host.clone());
     ask_local_servers(&mut config.models, args.config.is_none()).await;
     Ok(config)
 }

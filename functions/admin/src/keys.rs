@@ -39,8 +39,8 @@ impl From<Key> for KeyOut {
     fn from(key: Key) -> Self {
         Self {
             id: key.id,
+            scopes: key.scopes().to_vec(),
             name: key.name,
-            scopes: key.scopes,
             created_at: key.created_at,
             key: None,
         }

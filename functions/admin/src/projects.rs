@@ -3,7 +3,13 @@
 use axum::{Json, http::StatusCode};
 use garde::Validate;
 use ipnet::IpNet;
-use myelin_domain::{id::ProjectId, limits::NAME_CHARS, rules, tenant::Project};
+use myelin_domain::{
+    hosts::HostRule,
+    id::ProjectId,
+    limits::{ALLOWED_HOSTS, NAME_CHARS},
+    rules,
+    tenant::Project,
+};
 use myelin_http::{
     Admin, App, Page, PageParams, Paging, Path, Result, Valid,
     usage::{Days, DaysParams, UsageOut, UsageRow},
@@ -39,6 +45,10 @@ pub(crate) struct ProjectIn {
     #[garde(length(max = 100))]
     #[schema(value_type = Option<Vec<String>>)]
     outbound_allow: Option<Vec<IpNet>>,
+    /// The hosts from which its sessions may choose, besides the configuration's.
+    #[garde(length(max = ALLOWED_HOSTS))]
+    #[schema(value_type = Option<Vec<String>>)]
+    allow_hosts: Option<Vec<HostRule>>,
     #[garde(skip)]
     disabled: Option<bool>,
 }
@@ -53,6 +63,7 @@ impl ProjectIn {
             allowed_models: self.allowed_models.unwrap_or(old.allowed_models),
             monthly_token_limit: self.monthly_token_limit.unwrap_or(old.monthly_token_limit),
             outbound_allow: self.outbound_allow.unwrap_or(old.outbound_allow),
+            allow_hosts: self.allow_hosts.unwrap_or(old.allow_hosts),
             disabled: self.disabled.unwrap_or(old.disabled),
             ..old
         }

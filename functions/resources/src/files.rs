@@ -35,7 +35,7 @@ pub(crate) async fn upload_file(
             &caller,
             &spooled.name,
             spooled.declared_type.as_deref(),
-            &spooled.path,
+            spooled.content,
         )
         .await?;
     Ok((StatusCode::CREATED, Json(file)))

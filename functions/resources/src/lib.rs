@@ -1,6 +1,8 @@
-//! Models, usage, files, skills, MCP servers and webhooks.
+//! Models, usage, files, skills, MCP servers, credentials and webhooks.
 
+mod credentials;
 mod files;
+mod headers;
 mod info;
 mod mcp_servers;
 mod multipart;
@@ -34,6 +36,15 @@ pub fn routes() -> Routes {
         .routes(routes!(
             mcp_servers::get_mcp_server,
             mcp_servers::delete_mcp_server
+        ))
+        .routes(routes!(
+            credentials::create_credential,
+            credentials::list_credentials
+        ))
+        .routes(routes!(
+            credentials::get_credential,
+            credentials::update_credential,
+            credentials::delete_credential
         ))
         .routes(routes!(webhooks::create_webhook, webhooks::list_webhooks))
         .routes(routes!(webhooks::get_webhook, webhooks::delete_webhook))

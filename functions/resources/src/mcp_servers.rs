@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use axum::{
-    Json,
-    http::{HeaderName, HeaderValue, StatusCode},
-};
+use axum::{Json, http::StatusCode};
 use garde::Validate;
 use myelin_domain::{
     id::McpServerId,
-    limits::NAME_CHARS,
+    limits::{HEADER_BYTES, NAME_CHARS},
     resource::McpServer,
     rules::{self, check},
     time::Time,
@@ -19,18 +16,15 @@ use myelin_http::{App, Caller, Page, PageParams, Paging, Path, Result, Valid, op
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::headers::{check_name, is_value};
+
 const HEADERS: usize = 20;
-const HEADER_BYTES: usize = 8192;
-const SET_BY_MYELIN: [&str; 9] = [
+const SET_BY_THE_CLIENT: [&str; 5] = [
     "accept",
-    "connection",
-    "content-length",
     "content-type",
-    "host",
     "last-event-id",
     "mcp-protocol-version",
     "mcp-session-id",
-    "transfer-encoding",
 ];
 
 #[derive(Deserialize, Validate, ToSchema)]
@@ -54,16 +48,8 @@ fn sendable(headers: &BTreeMap<String, String>, _: &()) -> garde::Result {
         format!("must have at most {HEADERS} items")
     })?;
     for (name, value) in headers {
-        check(
-            name.len() <= 128 && name.parse::<HeaderName>().is_ok(),
-            || format!("{name:?} is not a header's name"),
-        )?;
-        check(
-            !SET_BY_MYELIN.contains(&name.to_lowercase().as_str()),
-            || format!("{name} is set by Myelin itself"),
-        )?;
-        let is_valid = value.len() <= HEADER_BYTES && value.parse::<HeaderValue>().is_ok();
-        check(is_valid, || {
+        check_name(name, &SET_BY_THE_CLIENT)?;
+        check(is_value(value), || {
             format!("the value of {name} must be one line of at most {HEADER_BYTES} bytes")
         })?;
     }

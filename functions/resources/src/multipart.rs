@@ -1,13 +1,16 @@
 //! The `file` field of a multipart upload, spooled to disk.
 
 use axum::{
-    extract::{FromRequest, Multipart, Request, multipart::MultipartError},
-    http::StatusCode,
+    extract::{
+        FromRequest, Multipart, Request,
+        multipart::{Field, MultipartError},
+    },
+    http::{StatusCode, header::CONTENT_DISPOSITION},
 };
 use myelin_domain::limits::MULTIPART_BYTES;
 use myelin_http::{ApiError, Result};
 use myelin_service::Error;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 use utoipa::ToSchema;
 
 /// The file, and room for the form around it.
@@ -23,7 +26,8 @@ pub(crate) struct UploadForm {
 pub(crate) struct Spooled {
     pub name: String,
     pub declared_type: Option<String>,
-    pub path: tempfile::TempPath,
+    /// It has no name, so a crash leaves no copy.
+    pub content: std::fs::File,
 }
 
 fn too_large() -> Error {
@@ -38,6 +42,16 @@ fn broken(error: MultipartError) -> Error {
             format!("is not a valid multipart form: {}", error.body_text()),
         ),
     }
+}
+
+/// The form's parser gives no name that is not UTF-8.
+fn file_name(field: &Field) -> Option<String> {
+    if let Some(name) = field.file_name() {
+        return Some(name.to_owned());
+    }
+    let disposition = String::from_utf8_lossy(field.headers().get(CONTENT_DISPOSITION)?.as_bytes());
+    let (name, _) = disposition.split_once("filename=\"")?.1.split_once('"')?;
+    Some(name.to_owned())
 }
 
 impl<S: Send + Sync> FromRequest<S> for UploadForm {
@@ -70,10 +84,9 @@ impl<S: Send + Sync> FromRequest<S> for UploadForm {
                 )
                 .into());
             }
-            let name = field.file_name().unwrap_or_default().to_owned();
+            let name = file_name(&field).unwrap_or_default();
             let declared_type = field.content_type().map(str::to_owned);
-            let (spool, path) = tempfile::NamedTempFile::new()?.into_parts();
-            let mut spool = tokio::fs::File::from_std(spool);
+            let mut spool = tokio::fs::File::from_std(tempfile::tempfile()?);
             let mut size = 0;
             while let Some(chunk) = field.chunk().await.map_err(broken)? {
                 size += chunk.len() as u64;
@@ -83,10 +96,11 @@ impl<S: Send + Sync> FromRequest<S> for UploadForm {
                 spool.write_all(&chunk).await?;
             }
             spool.flush().await?;
+            spool.rewind().await?;
             file = Some(Spooled {
                 name,
                 declared_type,
-                path,
+                content: spool.into_std().await,
             });
         }
         Ok(Self {

@@ -1,5 +1,7 @@
 //! Skills in the Agent Skills format.
 
+use std::io::Read;
+
 use axum::{Json, http::StatusCode};
 use myelin_domain::resource::Skill;
 use myelin_http::{App, Caller, Page, PageParams, Paging, Path, Result, op};
@@ -19,7 +21,8 @@ pub(crate) async fn create_skill(
     caller: Caller<op::CreateSkill>,
     form: UploadForm,
 ) -> Result<(StatusCode, Json<Skill>)> {
-    let upload = tokio::fs::read(&form.file.path).await?;
+    let mut upload = Vec::new();
+    (&form.file.content).read_to_end(&mut upload)?;
     let read = tokio::task::spawn_blocking(move || skill_package::read(&upload))
         .await
         .map_err(std::io::Error::other)?;

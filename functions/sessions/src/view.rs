@@ -58,6 +58,7 @@ impl SessionOut {
         if reader.token.is_some() {
             shown.settings.instruction = None;
             shown.settings.output_schema = None;
+            shown.settings.sandbox = None;
             shown.metadata.clear();
         }
         Ok(shown)

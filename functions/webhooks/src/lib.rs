@@ -25,7 +25,7 @@ pub async fn handle(service: &Service, message: QueueMessage) -> Result<()> {
     let Some(due) = service.due_delivery(project, webhook, delivery).await? else {
         return Ok(());
     };
-    let guard = Guard::new(&service.outbound_allow(project).await?);
+    let guard = Guard::new(&service.reach(project).await?.private_ranges);
     let at = service.now();
     let posted = post(&due, &guard, at).await;
     let attempt = Attempt {

@@ -90,7 +90,7 @@ impl Turn<'_> {
     /// Records the names that the sandbox will give. False, with nothing recorded, if only the sandbox
     /// can tell: what `inputs/` holds is unknown, or a name is taken by a file of the same size.
     pub fn foretell_input_names(&mut self) -> bool {
-        let mut taken = match (&self.archive, &self.fold.saved_inputs) {
+        let mut taken = match (&self.stored, &self.fold.saved_inputs) {
             (None, _) => BTreeMap::new(),
             (Some(_), Some(listing)) => listing.clone(),
             (Some(_), None) => return false,

@@ -1,12 +1,13 @@
 //! Turning what the agent left in `outputs/` into the project's files.
 //!
-//! Each save records whether its archive holds outputs that are not delivered, and only a delivery
+//! Each save records whether the workspace holds outputs that are not delivered, and only a delivery
 //! takes that back. So however a turn ends, the next one knows what is still owed.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use myelin_agent::Halt;
 use myelin_domain::{
+    id::FileId,
     limits::{DELIVERED_FILES, FILE_BYTES},
     log::Body,
     resource::File,
@@ -14,14 +15,14 @@ use myelin_domain::{
     turn::WarningCode,
 };
 use myelin_sandbox::{
-    Sandbox, Scan,
-    protocol::{OUTPUTS, Output},
+    Sandbox,
+    protocol::{LISTED_OUTPUTS, Output, Outputs},
 };
 use myelin_service::StateChange;
 
 use crate::{
     transfer::{Trouble, spool},
-    turn::Turn,
+    turn::{Turn, lost},
 };
 
 /// Each file is two items of a transaction.
@@ -35,9 +36,13 @@ struct Due {
 }
 
 impl Turn<'_> {
-    fn undelivered<'s>(&self, scan: &'s Scan) -> impl Iterator<Item = (&'s String, &'s Output)> {
+    fn undelivered<'s>(
+        &self,
+        found: &'s Outputs,
+    ) -> impl Iterator<Item = (&'s String, &'s Output)> {
         let known = &self.fold.outputs.stamps;
-        scan.outputs
+        found
+            .files
             .iter()
             .filter(|(path, output)| known.get(*path) != Some(&output.stamp))
     }
@@ -49,33 +54,34 @@ impl Turn<'_> {
         }
     }
 
-    /// Forgets outputs that have gone. Unless some are owed, it also marks the rest as needing no
-    /// delivery: they are a fork's source's, or old versions that a rollback brought back.
-    pub fn note_restored_outputs(&mut self, scan: &Scan) {
+    /// Forgets outputs that have gone. In a workspace that was restored and owes none, the rest need
+    /// no delivery: they are a fork's source's, or old versions that a rollback brought back.
+    pub fn note_found_outputs(&mut self, found: &Outputs, is_as_left: bool) {
         let outputs = &self.fold.outputs;
         let gone = outputs
             .stamps
             .keys()
-            .filter(|path| !scan.outputs.contains_key(*path));
+            .filter(|path| !found.files.contains_key(*path));
         let mut stamps: BTreeMap<_, _> = gone.map(|path| (path.clone(), None)).collect();
-        if !outputs.owed {
+        if !outputs.owed && !is_as_left {
             stamps.extend(
-                self.undelivered(scan)
+                self.undelivered(found)
                     .map(|(path, output)| (path.clone(), Some(output.stamp.clone()))),
             );
         }
         self.update_outputs(stamps, outputs.owed);
     }
 
-    pub fn note_saved_outputs(&mut self, scan: &Scan) {
-        let owed = self.undelivered(scan).next().is_some();
+    pub fn note_saved_outputs(&mut self) {
+        let open = self.workspace.as_ref();
+        let owed = open.is_some_and(|open| self.undelivered(&open.outputs).next().is_some());
         self.update_outputs(BTreeMap::new(), owed);
     }
 
     /// The newest go first, so that a backlog never holds up what this turn made.
-    fn due_in(&self, scan: &Scan) -> Due {
+    fn due_in(&self, found: &Outputs) -> Due {
         let room = DELIVERED_FILES.saturating_sub(self.fold.turn.delivered_files);
-        let mut files: Vec<_> = self.undelivered(scan).collect();
+        let mut files: Vec<_> = self.undelivered(found).collect();
         let has_more = files.len() > room;
         files.sort_by_key(|(_, output)| Reverse(output.modified));
         files.truncate(room);
@@ -93,40 +99,19 @@ impl Turn<'_> {
             return Ok(());
         };
         let sandbox = workspace.sandbox.clone();
-        let due = match is_saved {
-            true => self.due_in(&workspace.saved),
-            false => match sandbox.scan(true).await {
-                Ok(scan) => self.due_in(&scan),
-                Err(error) => return self.not_delivered("The outputs", error.into()),
-            },
-        };
+        let due = self.due_in(&workspace.outputs);
+        if workspace.outputs.unlisted > 0 {
+            let message = format!(
+                "outputs/ holds more than {LISTED_OUTPUTS} files. Only the newest can be delivered."
+            );
+            self.warn(WarningCode::FileNotDelivered, message);
+        }
         let mut has_more = due.has_more;
         let mut refused = BTreeMap::new();
-        let mut batch = Vec::new();
-        for (path, output) in due.files {
-            match self.upload(&*sandbox, &path, output.bytes).await {
-                Ok(file) => {
-                    self.add(Body::File {
-                        file: file.to_ref(),
-                        path,
-                        stamp: output.stamp,
-                    });
-                    batch.push(file);
-                }
-                Err(trouble @ Trouble::Refused(_)) => {
-                    self.not_delivered(&quote(&clip(&path, 500)), trouble)?;
-                    refused.insert(path, Some(output.stamp));
-                }
-                Err(trouble) => {
-                    let error = trouble.cause()?;
-                    tracing::warn!(error, "the sandbox was lost during a delivery");
-                    has_more = true;
-                    break;
-                }
-            }
-            if batch.len() == FILES_AT_ONCE {
-                self.commit(StateChange::Delivered(&std::mem::take(&mut batch)))
-                    .await?;
+        for batch in due.files.chunks(FILES_AT_ONCE) {
+            if !self.deliver_batch(&*sandbox, batch, &mut refused).await? {
+                has_more = true;
+                break;
             }
         }
         if has_more && !is_saved {
@@ -136,32 +121,71 @@ impl Turn<'_> {
             );
         }
         self.update_outputs(refused, has_more && self.fold.outputs.owed);
-        if batch.is_empty() {
-            Ok(())
-        } else {
-            self.commit(StateChange::Delivered(&batch)).await
-        }
-    }
-
-    fn not_delivered(&mut self, what: &str, trouble: Trouble) -> Result<(), Halt> {
-        let message = format!("{what} could not be delivered: {}.", trouble.cause()?);
-        self.warn(WarningCode::FileNotDelivered, message);
         Ok(())
     }
 
-    async fn upload(&self, sandbox: &dyn Sandbox, path: &str, bytes: u64) -> Result<File, Trouble> {
+    /// False if the sandbox was lost meanwhile. Adds the stamps of what can never be delivered to `refused`.
+    async fn deliver_batch(
+        &mut self,
+        sandbox: &dyn Sandbox,
+        batch: &[(String, Output)],
+        refused: &mut BTreeMap<String, Option<String>>,
+    ) -> Result<bool, Halt> {
+        let (service, key) = (&self.lease.service, self.lease.key);
+        let ids = batch.iter().map(|_| FileId::random()).collect();
+        let note = service
+            .expect_files(key.project, Some(key), ids)
+            .await
+            .map_err(lost)?;
+        let mut files = Vec::new();
+        let mut is_alive = true;
+        for ((path, output), &id) in batch.iter().cloned().zip(&note.files) {
+            match self.upload(sandbox, id, &path, output.bytes).await {
+                Ok(file) => {
+                    self.add(Body::File {
+                        file: file.to_ref(),
+                        path,
+                        stamp: output.stamp,
+                    });
+                    files.push(file);
+                }
+                Err(Trouble::Refused(why)) => {
+                    let message = format!(
+                        "{} could not be delivered: {why}.",
+                        quote(&clip(&path, 500))
+                    );
+                    self.warn(WarningCode::FileNotDelivered, message);
+                    refused.insert(path, Some(output.stamp));
+                }
+                Err(trouble) => {
+                    let error = trouble.cause()?;
+                    tracing::warn!(error, "the sandbox was lost during a delivery");
+                    is_alive = false;
+                    break;
+                }
+            }
+        }
+        if !files.is_empty() {
+            self.commit(StateChange::Delivered(&files)).await?;
+        }
+        service.forget_unclaimed(key.project, &note).await;
+        Ok(is_alive)
+    }
+
+    async fn upload(
+        &self,
+        sandbox: &dyn Sandbox,
+        id: FileId,
+        path: &str,
+        bytes: u64,
+    ) -> Result<File, Trouble> {
         if bytes > FILE_BYTES {
             return Err(Trouble::larger_than(FILE_BYTES));
         }
-        let spooled = spool(
-            sandbox.read(&format!("{OUTPUTS}/{path}")).await?,
-            FILE_BYTES,
-        )
-        .await?;
-        Ok(self
-            .lease
-            .service
-            .upload_output(self.lease.key, path, &spooled)
+        let content = spool(sandbox.read_output(path).await?, FILE_BYTES).await?;
+        let service = &self.lease.service;
+        Ok(service
+            .upload_output(self.lease.key, id, path, content)
             .await?)
     }
 }

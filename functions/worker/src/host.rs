@@ -11,7 +11,6 @@ use myelin_domain::{
     config::seconds,
     content::{Media, MediaKind},
     fold::Fold,
-    limits::MIB,
     log::Record,
     logged::Logged,
     model::Model,
@@ -22,7 +21,10 @@ use myelin_sandbox::Sandbox;
 use myelin_service::LeaseLost;
 use tokio::time::Instant;
 
-use crate::turn::{Turn, lost};
+use crate::{
+    save::BYTES_A_SECOND,
+    turn::{Turn, lost},
+};
 
 /// Few replies take longer than this, so a call is not begun in an invocation that has less left.
 const USUAL_LONGEST_REPLY: Duration = Duration::from_secs(420);
@@ -109,14 +111,15 @@ impl Host for Turn<'_> {
     }
 
     async fn sandbox(&mut self) -> Result<Arc<dyn Sandbox>, Halt> {
-        self.open_workspace().await
+        let sandbox = self.open_workspace().await?;
+        self.set_up(&*sandbox).await?;
+        Ok(sandbox)
     }
 
     /// Another call may have found that out first, and started a new one.
     fn sandbox_lost(&mut self, sandbox: &Arc<dyn Sandbox>) {
         if self.holds(sandbox) {
-            self.workspace = None;
-            self.warn_of_rollback();
+            self.lose_sandbox();
         }
     }
 
@@ -144,12 +147,9 @@ impl Host for Turn<'_> {
                 )
             }
         };
-        // The smallest MicroVM moves about a megabyte a second.
-        let workspace_mib = self
-            .workspace
-            .as_ref()
-            .map_or(0, |workspace| workspace.bytes / MIB as u64);
-        let done_by = Instant::now() + longest + Duration::from_secs(workspace_mib);
+        let unsaved_bytes = self.workspace.as_ref().map_or(0, |open| open.unsaved_bytes);
+        let done_by =
+            Instant::now() + longest + Duration::from_secs(unsaved_bytes / BYTES_A_SECOND);
         let might_not_fit = self
             .interrupt
             .deadline

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use futures::StreamExt;
 use myelin_domain::{
     log::Body,
     resource::{FileRef, Skill},
@@ -21,9 +20,6 @@ fn deleted() -> Error {
 
 impl Turn<'_> {
     pub async fn place_skills(&mut self, sandbox: &dyn Sandbox) -> Result<(), Trouble> {
-        self.interrupt
-            .or(sandbox.unpack(SKILLS, futures::stream::empty().boxed()))
-            .await??;
         for skill in self.fold.turn.skills.clone() {
             match self.interrupt.or(self.place_skill(sandbox, &skill)).await? {
                 Err(Trouble::Refused(why)) => {
@@ -42,9 +38,8 @@ impl Turn<'_> {
             .service
             .skill_archive(self.lease.key.project, skill.id)
             .await?;
-        let folder = format!("{SKILLS}/{}", skill.name);
         Ok(sandbox
-            .unpack(&folder, archive.ok_or_else(deleted)?.chunks)
+            .place_skill(&skill.name, archive.ok_or_else(deleted)?.chunks)
             .await?)
     }
 

@@ -8,11 +8,15 @@ mod host;
 mod inputs;
 mod keeper;
 pub mod lambda;
+mod launch;
+mod layers;
+mod network;
 mod prepare;
 mod run;
+mod save;
+mod setup;
 mod transfer;
 mod turn;
-mod workspace;
 
 use std::sync::Arc;
 

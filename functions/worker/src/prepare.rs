@@ -33,8 +33,7 @@ impl Turn<'_> {
                 error,
                 "the sandbox was lost while a steer's files were put in it"
             );
-            self.workspace = None;
-            self.warn_of_rollback();
+            self.lose_sandbox();
         }
         if self.workspace.is_none() {
             self.open_workspace_if_needed(brings_skills).await?;

@@ -9,6 +9,7 @@ use myelin_domain::{
     model::Model,
     settings::Settings,
     turn::{Failure, FailureKind, Outcome, WarningCode},
+    workspace::Processes,
 };
 use myelin_llm::CallOptions;
 use myelin_outbound::Guard;
@@ -20,6 +21,7 @@ use crate::{
     deltas::Deltas,
     keeper,
     prepare::NO_TOOLS,
+    save::Leaving,
     turn::{Progress, Turn, lost},
 };
 
@@ -60,7 +62,9 @@ impl Worker {
             fold: Default::default(),
             staged: Vec::new(),
             sandbox_handle: lease.claimed_state.sandbox.clone(),
-            archive: lease.claimed_state.workspace.clone(),
+            sandbox_settings: Default::default(),
+            network: None,
+            stored: lease.claimed_state.workspace.clone(),
             workspace: None,
             unplaced: Vec::new(),
             progress: Progress {
@@ -77,6 +81,7 @@ impl Worker {
         let work = async {
             let context = context.await.map_err(lost)?;
             turn.fold = context.fold;
+            turn.sandbox_settings.clone_from(context.settings.sandbox());
             let mut ending = self
                 .think(&mut turn, &deltas, &context.settings, &mut mcp)
                 .await;
@@ -100,13 +105,7 @@ impl Worker {
         };
         if finished.is_err() {
             tracing::warn!("this worker no longer holds the turn");
-            if let Some(workspace) = &turn.workspace {
-                workspace
-                    .sandbox
-                    .kill()
-                    .await
-                    .or_log("this worker's processes were not stopped");
-            }
+            kill_processes(&turn).await;
         }
         mcp.close().await;
     }
@@ -142,7 +141,10 @@ impl Worker {
         for problem in left_out {
             turn.warn(WarningCode::ToolLeftOut, problem);
         }
-        turn.warn_of_rollback();
+        if model.takes_tools() && !settings.sandbox().allow_hosts.is_empty() {
+            Box::pin(turn.prepare_network()).await?;
+        }
+        Box::pin(turn.take_over_sandbox()).await?;
         if !model.takes_tools() && (!settings.tools.is_empty() || !settings.mcp_servers.is_empty())
         {
             turn.warn(WarningCode::ToolLeftOut, NO_TOOLS.to_owned());
@@ -150,6 +152,7 @@ impl Worker {
         Box::pin(turn.prepare_message(model, !turn.fold.turn.skills.is_empty())).await?;
         let agent = Agent {
             cache_key: turn.lease.key.session.to_string(),
+            network: turn.network.clone(),
             desk: SharedDesk::new(turn),
             outlet: deltas,
             interrupt,
@@ -189,10 +192,10 @@ impl Worker {
     async fn connect_mcp(&self, turn: &mut Turn<'_>, settings: &Settings) -> Result<Mcp, Halt> {
         let project = turn.lease.key.project;
         let found = tokio::try_join!(
-            self.service.outbound_allow(project),
+            self.service.reach(project),
             self.service.mcp_endpoints(project, &settings.mcp_servers)
         );
-        let (allowed, endpoints) = found.map_err(lost)?;
+        let (reach, endpoints) = found.map_err(lost)?;
         let mut servers = Vec::new();
         for endpoint in endpoints {
             match endpoint {
@@ -200,7 +203,7 @@ impl Worker {
                 Err(problem) => turn.warn(WarningCode::McpUnavailable, problem),
             }
         }
-        let (mcp, problems) = Mcp::connect(&servers, &Guard::new(&allowed)).await;
+        let (mcp, problems) = Mcp::connect(&servers, &Guard::new(&reach.private_ranges)).await;
         for problem in problems {
             turn.warn(WarningCode::McpUnavailable, problem);
         }
@@ -232,10 +235,13 @@ async fn catch_up(turn: &mut Turn<'_>, ending: &mut Result<Completion, Halt>) ->
 
 /// Saves the workspace and, unless the turn only changes hands, delivers its outputs.
 async fn put_away(turn: &mut Turn<'_>, ending: &Result<Completion, Halt>) -> Result<(), Halt> {
+    let is_wanted = turn.fold.outputs.owed || turn.fold.sandbox.processes == Processes::ForTheTurn;
+    let mut leaving = Leaving::End;
     match ending {
         Err(Halt::Lost) => return Err(Halt::Lost),
-        Err(Halt::HandOff) => return turn.close_workspace().await.map(drop),
-        Err(Halt::Cancelled) if turn.fold.outputs.owed && turn.launcher.is_some() => {
+        Err(Halt::HandOff) => return turn.close_workspace(Leaving::HandOff).await.map(drop),
+        Err(Halt::Waiting { .. }) => leaving = Leaving::Wait,
+        Err(Halt::Cancelled) if is_wanted && turn.launcher.is_some() => {
             let deadline = Instant::now() + OPENING_AFTER_CANCEL;
             turn.interrupt.cancel = Default::default();
             turn.interrupt.deadline = Some(
@@ -245,15 +251,24 @@ async fn put_away(turn: &mut Turn<'_>, ending: &Result<Completion, Halt>) -> Res
             );
             turn.try_to_open_workspace().await?;
         }
-        Ok(_) | Err(Halt::Cancelled | Halt::Waiting { .. } | Halt::Limit(_) | Halt::Failed(_)) => {}
+        Ok(_) | Err(Halt::Cancelled | Halt::Limit(_) | Halt::Failed(_)) => {}
     }
     if turn.workspace.is_none() {
         return Ok(());
     }
     // The answer's last words must not wait for an upload.
     turn.store_staged().await?;
-    let is_saved = turn.close_workspace().await?;
+    let is_saved = turn.close_workspace(leaving).await?;
     turn.deliver(is_saved).await
+}
+
+async fn kill_processes(turn: &Turn<'_>) {
+    if let Some(open) = &turn.workspace {
+        open.sandbox
+            .kill()
+            .await
+            .or_log("a turn's processes were not stopped");
+    }
 }
 
 async fn release(
@@ -262,6 +277,7 @@ async fn release(
     log_bytes: usize,
 ) -> Result<(), LeaseLost> {
     let lease = turn.lease;
+    turn.note_traffic();
     let mut output = None;
     let (pause, outcome) = match ending {
         Ok(completion) => {
@@ -282,12 +298,16 @@ async fn release(
             )
         }
     };
-    if let Some(pause) = pause
-        && lease
+    if let Some(pause) = pause {
+        if lease
             .release(&turn.staged, pause, &mut turn.fold, log_bytes)
             .await?
-    {
-        return Ok(());
+        {
+            return Ok(());
+        }
+        if !turn.sandbox_settings.keep_processes {
+            kill_processes(turn).await;
+        }
     }
     for record in turn.fold.loose_ends() {
         turn.add_record(record);

@@ -4,7 +4,6 @@ use futures::TryStreamExt;
 use myelin_agent::Halt;
 use myelin_domain::limits::MIB;
 use myelin_sandbox::{Chunks, Error};
-use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 
 use crate::turn::lost;
@@ -60,10 +59,9 @@ impl From<myelin_service::Error> for Trouble {
 }
 
 /// Writes what the guest sends to a file, since S3 needs a length in advance and memory must not
-/// hold it all.
-pub(crate) async fn spool(mut chunks: Chunks, limit: u64) -> Result<TempPath, Trouble> {
-    let (file, path) = NamedTempFile::new()?.into_parts();
-    let mut file = tokio::fs::File::from_std(file);
+/// hold it all. The file has no name, so a crash leaves no copy.
+pub(crate) async fn spool(mut chunks: Chunks, limit: u64) -> Result<std::fs::File, Trouble> {
+    let mut file = tokio::fs::File::from_std(tempfile::tempfile()?);
     let mut size = 0;
     while let Some(chunk) = chunks.try_next().await? {
         size += chunk.len() as u64;
@@ -73,5 +71,5 @@ pub(crate) async fn spool(mut chunks: Chunks, limit: u64) -> Result<TempPath, Tr
         file.write_all(&chunk).await?;
     }
     file.flush().await?;
-    Ok(path)
+    Ok(file.into_std().await)
 }

@@ -8,11 +8,16 @@ use myelin_domain::{
     fold::Fold,
     log::{Body, Record, Retry},
     resource::FileRef,
+    settings::SandboxSettings,
     turn::{RetryReason, WarningCode},
+    workspace::{self, SandboxState},
 };
-use myelin_sandbox::{Launcher, Sandbox, Scan};
+use myelin_egress::Network;
+use myelin_sandbox::{Launcher, Sandbox, protocol::Outputs};
 use myelin_service::{Lease, LeaseLost, StateChange, telemetry::metrics};
 use tokio::time::Instant;
+
+use crate::network::Tunnel;
 
 pub(crate) struct Turn<'a> {
     pub lease: &'a Lease,
@@ -23,22 +28,29 @@ pub(crate) struct Turn<'a> {
     /// It includes what is staged.
     pub fold: Fold,
     pub staged: Vec<Record>,
-    /// The launcher's handle and the workspace's archive, as last committed.
+    pub sandbox_settings: SandboxSettings,
+    /// `None` for a session that names no host.
+    pub network: Option<Arc<Network>>,
+    /// The launcher's handle and the saved workspace, as last committed.
     pub sandbox_handle: Option<String>,
-    pub archive: Option<String>,
+    pub stored: Option<workspace::Workspace>,
     pub workspace: Option<Workspace>,
     /// Attachments that steers have brought, and that no sandbox has been given yet.
     pub unplaced: Vec<FileRef>,
     pub progress: Progress,
 }
 
-/// A sandbox that is open, and what it held when it was last restored or saved.
+/// A sandbox that is open, with its workspace in place.
 pub(crate) struct Workspace {
     pub sandbox: Arc<dyn Sandbox>,
-    pub saved: Scan,
-    pub saved_at: Instant,
-    /// Its size at the latest scan.
-    pub bytes: u64,
+    /// At the latest scan.
+    pub outputs: Outputs,
+    /// Until then, large changes are not saved after a call.
+    pub large_save_at: Instant,
+    /// The size of the changes whose save was put off.
+    pub unsaved_bytes: u64,
+    pub is_set_up: bool,
+    pub tunnel: Option<Tunnel>,
 }
 
 /// What this invocation has done so far.
@@ -82,6 +94,14 @@ impl Turn<'_> {
         self.add_record(Record::new(body));
     }
 
+    pub fn note_sandbox(&mut self, edit: impl FnOnce(&mut SandboxState)) {
+        let mut known = self.fold.sandbox.clone();
+        edit(&mut known);
+        if known != self.fold.sandbox {
+            self.add(Body::Sandbox(known));
+        }
+    }
+
     /// Says it once in a turn, however many workers come across it.
     pub fn warn(&mut self, code: WarningCode, message: String) {
         if !self.fold.has_warned(code, &message) {
@@ -90,6 +110,7 @@ impl Turn<'_> {
     }
 
     pub async fn store_staged(&mut self) -> Result<(), Halt> {
+        self.note_traffic();
         let records = std::mem::take(&mut self.staged);
         self.lease
             .append(|| records)

@@ -9,7 +9,7 @@ use std::{
 use myelin_protocol::WORKSPACE;
 
 /// Where a path really leads, links included. Its last parts need not exist yet.
-pub(crate) fn resolve(path: &str) -> io::Result<PathBuf> {
+pub(crate) fn resolve(path: impl AsRef<Path>) -> io::Result<PathBuf> {
     let whole = Path::new(WORKSPACE).join(path);
     let existing = whole
         .ancestors()
@@ -27,7 +27,7 @@ pub(crate) fn resolve(path: &str) -> io::Result<PathBuf> {
 }
 
 /// A pipe or a device would block the guest.
-fn regular(path: &str) -> io::Result<PathBuf> {
+fn regular(path: impl AsRef<Path>) -> io::Result<PathBuf> {
     let real = resolve(path)?;
     match real.metadata() {
         Ok(found) if found.is_dir() => Err(io::Error::other("it is a folder")),
@@ -36,7 +36,7 @@ fn regular(path: &str) -> io::Result<PathBuf> {
     }
 }
 
-pub(crate) fn open(path: &str) -> io::Result<File> {
+pub(crate) fn open(path: impl AsRef<Path>) -> io::Result<File> {
     File::open(regular(path)?)
 }
 

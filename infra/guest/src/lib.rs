@@ -1,16 +1,34 @@
 //! The server inside a sandbox: it runs commands and moves files for one session. It is the same code under
 //! bubblewrap, in Docker and in a MicroVM. It isolates nothing itself, so it must never be started on a host.
 
+mod bodies;
+mod environment;
+mod fence;
 mod files;
+mod folders;
+mod handover;
 mod inputs;
+mod memory;
+mod outputs;
+mod printed;
 mod processes;
+mod proxy;
 mod run;
 mod server;
-mod tree;
+mod state;
+mod workspace;
 
-use std::{io, os::fd::AsFd};
+use std::{
+    io,
+    os::fd::AsFd,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use tokio::net::{TcpListener, TcpStream, UnixListener};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// `--inherit` serves the listening socket that is its standard output, as under bubblewrap. Otherwise it listens on
 /// `--host` and `--port` and waits for its secret. `--attached` exits when standard input closes. `--relay` joins
@@ -47,8 +65,10 @@ pub fn main(arguments: impl Iterator<Item = String>) -> io::Result<()> {
                 });
             }
             processes::take_charge()?;
-            tree::make_folders()?;
+            folders::make_own()?;
+            tokio::spawn(memory::watch());
             if has("--inherit") {
+                environment::write_system_files()?;
                 let listener = std::os::unix::net::UnixListener::from(
                     io::stdout().as_fd().try_clone_to_owned()?,
                 );

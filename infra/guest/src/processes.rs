@@ -2,11 +2,12 @@
 
 use std::{
     fs, io,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
 use rustix::process::{Pid, Signal, WaitOptions};
+use tokio_util::sync::CancellationToken;
 
 pub(crate) struct Process {
     pid: i32,
@@ -17,30 +18,43 @@ pub(crate) struct Process {
 }
 
 /// A command that is running.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Owner {
+pub(crate) struct Running {
     pub shell: i32,
     /// Its shell's limit on file locks. Linux does not enforce that limit, and every descendant
     /// inherits it, even one that leaves its parent, its group and its environment behind.
     pub tag: u64,
+    pub too_heavy: CancellationToken,
 }
 
-static RUNNING: Mutex<Vec<Owner>> = Mutex::new(Vec::new());
+static RUNNING: Mutex<Vec<Running>> = Mutex::new(Vec::new());
 
-pub(crate) fn running() -> MutexGuard<'static, Vec<Owner>> {
-    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+pub(crate) fn running() -> MutexGuard<'static, Vec<Running>> {
+    crate::lock(&RUNNING)
 }
 
 impl Process {
-    /// The running command that started it. `None` if it is left over from an earlier one.
-    pub fn owner(&self) -> Option<Owner> {
-        let limits = fs::read_to_string(format!("/proc/{}/limits", self.pid)).unwrap_or_default();
-        let locks = limits
-            .lines()
-            .find_map(|line| line.strip_prefix("Max file locks"));
-        let tag = locks.and_then(|values| values.split_whitespace().nth(1)?.parse().ok());
-        let is_owner = |owner: &&Owner| owner.shell == self.group || Some(owner.tag) == tag;
-        running().iter().find(is_owner).copied()
+    /// The number that follows `label` in one of its files in `/proc`, at this position.
+    fn number(&self, file: &str, label: &str, position: usize) -> Option<u64> {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.pid)).ok()?;
+        let values = text.lines().find_map(|line| line.strip_prefix(label))?;
+        values.split_whitespace().nth(position)?.parse().ok()
+    }
+
+    /// That of the command that started it, which may have ended since.
+    pub fn tag(&self) -> u64 {
+        let by_group = running()
+            .iter()
+            .find(|command| command.shell == self.group)
+            .map(|command| command.tag);
+        by_group
+            .or_else(|| self.number("limits", "Max file locks", 1))
+            .unwrap_or(0)
+    }
+
+    /// Its own pages, and its share of those that others have too.
+    pub fn proportional_bytes(&self) -> u64 {
+        let kib = self.number("smaps_rollup", "Pss:", 0);
+        kib.map_or(self.resident_bytes, |kib| kib << 10)
     }
 }
 
@@ -91,7 +105,7 @@ pub(crate) fn descendants() -> Vec<Process> {
 
 /// Collects the orphans that have ended. Shells are left to whoever waits for them.
 pub(crate) fn reap(processes: &[Process]) {
-    let shells: Vec<_> = running().iter().map(|owner| owner.shell).collect();
+    let shells: Vec<_> = running().iter().map(|command| command.shell).collect();
     let ended = processes
         .iter()
         .filter(|process| process.is_zombie && !shells.contains(&process.pid));
@@ -99,6 +113,16 @@ pub(crate) fn reap(processes: &[Process]) {
         // This fails for a process that has a parent of its own to collect it.
         rustix::process::waitpid(Some(pid), WaitOptions::NOHANG).ok();
     }
+}
+
+pub(crate) fn any_alive() -> bool {
+    descendants().iter().any(|process| !process.is_zombie)
+}
+
+/// Spares what earlier commands left in the background.
+pub(crate) async fn kill_commands() {
+    let tags: Vec<_> = running().iter().map(|command| command.tag).collect();
+    kill(|process| tags.contains(&process.tag())).await;
 }
 
 pub(crate) async fn kill_all() {

@@ -2,8 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, ErrorKind},
-    path::{Path, PathBuf},
+    io::{self, ErrorKind, Seek, SeekFrom},
+    ops::Range,
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -23,6 +24,7 @@ use myelin_store::{
     objects::{CHUNK_BYTES, Object, Objects, UPLOAD_URL_LIFETIME},
 };
 use serde::Deserialize;
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 /// Keys are made of ids by the store, so none can lead out of the folder.
@@ -71,11 +73,10 @@ impl Disk {
         tokio::task::spawn_blocking(write).await?
     }
 
-    async fn store_copy(&self, key: &str, source: PathBuf) -> io::Result<()> {
-        self.store(key, move |file| {
-            io::copy(&mut File::open(source)?, file).map(drop)
-        })
-        .await
+    async fn store_copy(&self, key: &str, mut source: File) -> io::Result<()> {
+        source.rewind()?;
+        self.store(key, move |file| io::copy(&mut source, file).map(drop))
+            .await
     }
 
     /// What S3's lifecycle rule does: removes uploads that nobody completed within a day.
@@ -165,8 +166,8 @@ impl Objects for Disk {
             .await?)
     }
 
-    async fn put_file(&self, key: &str, path: &Path) -> Result<()> {
-        Ok(self.store_copy(key, path.to_owned()).await?)
+    async fn put_file(&self, key: &str, file: File) -> Result<()> {
+        Ok(self.store_copy(key, file).await?)
     }
 
     async fn get(&self, key: &str) -> Result<Option<Object>> {
@@ -179,6 +180,17 @@ impl Objects for Disk {
         }))
     }
 
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
+        let Some(mut file) = unless_missing(tokio::fs::File::open(self.root.join(key)).await)?
+        else {
+            return Ok(None);
+        };
+        file.seek(SeekFrom::Start(range.start)).await?;
+        let size = range.end - range.start;
+        let chunks = ReaderStream::with_capacity(file.take(size), CHUNK_BYTES).boxed();
+        Ok(Some(Object { size, chunks }))
+    }
+
     async fn size(&self, key: &str) -> Result<Option<u64>> {
         Ok(
             unless_missing(tokio::fs::metadata(self.root.join(key)).await)?
@@ -187,7 +199,11 @@ impl Objects for Disk {
     }
 
     async fn copy(&self, from: &str, to: &str) -> Result<bool> {
-        Ok(unless_missing(self.store_copy(to, self.root.join(from)).await)?.is_some())
+        let Some(source) = unless_missing(File::open(self.root.join(from)))? else {
+            return Ok(false);
+        };
+        self.store_copy(to, source).await?;
+        Ok(true)
     }
 
     async fn delete(&self, key: &str) -> Result<()> {

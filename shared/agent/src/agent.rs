@@ -1,6 +1,6 @@
 //! What one invocation's loop works with.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use myelin_domain::{
     config::Config,
@@ -8,6 +8,7 @@ use myelin_domain::{
     settings::Settings,
     turn::{Failure, FailureKind, StopReason},
 };
+use myelin_egress::Network;
 use myelin_llm::{CallOptions, Error, Provider};
 
 use crate::{
@@ -30,6 +31,8 @@ pub struct Agent<'a> {
     pub tools: Toolbox<'a>,
     /// What the sandbox has installed; `None` where there is no sandbox.
     pub inventory: Option<String>,
+    /// `None` for a session that names no host.
+    pub network: Option<Arc<Network>>,
     pub cache_key: String,
     pub rations: Rations,
 }

@@ -1,7 +1,7 @@
 //! A call's three stages. It is begun at the desk, which stores that it may run; executed away from
 //! it; and recorded at the desk again.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use myelin_domain::{
     content::{Call, CallOutcome, ToolResult},
@@ -27,6 +27,9 @@ use crate::{
 const SANDBOX_STOPPED: &str = "The sandbox stopped during this call. The next call gets a new one, with \
     /workspace as last saved.";
 
+/// A restore or a setup that takes longer is a step of its own, after which the call may no longer fit.
+const SLOW_START: Duration = Duration::from_secs(30);
+
 /// All that running a call takes.
 enum Job<'a> {
     /// There is nothing to run.
@@ -34,6 +37,7 @@ enum Job<'a> {
     SubAgent,
     Sandbox(Arc<dyn Sandbox>, SandboxAction),
     Mcp(&'a mcp::Tool, Map<String, Value>),
+    Fetch(String),
 }
 
 impl<'a> Agent<'a> {
@@ -56,6 +60,7 @@ impl<'a> Agent<'a> {
             Job::Answered(output) => return self.record(level, call, output).await.map(drop),
             Job::SubAgent => self.run_sub_agent(level, call).await?,
             Job::Mcp(tool, input) => self.interrupt.or(self.tools.mcp.call(tool, input)).await?,
+            Job::Fetch(url) => self.interrupt.or(Box::pin(self.web_fetch(&url))).await?,
             Job::Sandbox(sandbox, action) => {
                 changed = changes_workspace(&call.name).then(|| sandbox.clone());
                 self.act(level, call, &sandbox, action).await?
@@ -95,10 +100,22 @@ impl<'a> Agent<'a> {
                 return Ok(Job::Answered(Output::new(CallOutcome::Interrupted, text)));
             }
             Ok(Resolved::BuiltIn(Invocation::Sandbox(action))) => {
-                desk.host.begin_step(StepKind::ToolCall {
+                let step = StepKind::ToolCall {
                     timeout: workspace::timeout(&action),
+                };
+                desk.host.begin_step(step)?;
+                let asked = Instant::now();
+                let sandbox = desk.host.sandbox().await?;
+                if asked.elapsed() > SLOW_START {
+                    desk.host.begin_step(step)?;
+                }
+                Job::Sandbox(sandbox, action)
+            }
+            Ok(Resolved::BuiltIn(Invocation::WebFetch(fetch))) => {
+                desk.host.begin_step(StepKind::ToolCall {
+                    timeout: myelin_egress::FETCH_TIME,
                 })?;
-                Job::Sandbox(desk.host.sandbox().await?, action)
+                Job::Fetch(fetch.url)
             }
             Ok(Resolved::Mcp(tool, input)) => {
                 desk.host.begin_step(StepKind::ToolCall {
@@ -146,6 +163,7 @@ impl<'a> Agent<'a> {
             result_bytes: self.result_bytes(),
             overflow_path: overflow_path(&format!("{}.txt", call.id)),
             printed: &printed,
+            network: self.network.as_deref(),
         };
         let acted = workspace::run(&workbench, action).await;
         self.outlet.take_unsent_of(&call.id);

@@ -30,6 +30,7 @@ mod toolbox;
 pub mod transcript;
 mod turn;
 mod waits;
+mod web;
 mod workspace;
 
 pub use agent::Agent;
@@ -40,3 +41,4 @@ pub use interrupt::{Halt, Interrupt};
 pub use rations::Rations;
 pub use shown::Shown;
 pub use toolbox::Toolbox;
+pub use workspace::describe_ending;

@@ -27,6 +27,19 @@ pub(crate) enum Enclosure {
     Upload(FileRef),
 }
 
+impl Enclosure {
+    pub fn of_type(bytes: Vec<u8>, mime_type: Option<&str>) -> Self {
+        let known = mime_type.filter(|&label| label != "application/octet-stream");
+        let extensions = known
+            .and_then(mime_guess::get_mime_extensions_str)
+            .unwrap_or_default();
+        let is_subtype =
+            |extension: &&&str| known.is_some_and(|label| label.ends_with(**extension));
+        let extension = extensions.iter().find(is_subtype).or(extensions.first());
+        Self::Raw(bytes, extension.unwrap_or(&"bin"))
+    }
+}
+
 impl Output {
     pub fn new(outcome: CallOutcome, text: impl Into<String>) -> Self {
         Self {

@@ -3,6 +3,7 @@
 
 use myelin_domain::{
     fold::{Attachment, Place, Request},
+    hosts::{HostRule, in_words},
     log::Preview,
     resource::Skill,
     text::quote,
@@ -31,9 +32,15 @@ impl Agent<'_> {
                 "You have no shell. You can read the user's files, which are in /workspace/inputs/."
                     .to_owned()
             }
-            Some(inventory) => sandbox(inventory, self.config.sandbox.network),
+            Some(inventory) => self.about_sandbox(inventory),
             None => "You have no shell and no files here.".to_owned(),
         });
+        if !self.hosts().is_empty() {
+            let hosts = in_words(self.hosts());
+            paragraphs.push(format!(
+                "You can reach these hosts, and no others: {hosts}."
+            ));
+        }
         paragraphs.extend(self.tools.mcp.instructions().map(str::to_owned));
         if level.parent.is_some() {
             let task = "Another agent gave you this task. It sees only your last message, so put your whole \
@@ -46,20 +53,33 @@ impl Agent<'_> {
         paragraphs.extend(instruction.filter(|instruction| !instruction.trim().is_empty()));
         paragraphs.join("\n\n")
     }
-}
 
-fn sandbox(inventory: &str, has_network: bool) -> String {
-    let network = if has_network {
-        "It can reach the network."
-    } else {
-        "It has no network, so nothing can be installed."
-    };
-    format!(
-        "You have a Linux sandbox. {network} Its working directory, /workspace, lasts for the whole \
-         session; processes end with each turn. The user's files are in /workspace/inputs/. To give the \
-         user a file, save it in /workspace/outputs/: each new or changed file there is delivered when \
-         your turn ends.\n{inventory}"
-    )
+    fn hosts(&self) -> &[HostRule] {
+        self.network.as_ref().map_or(&[], |network| network.rules())
+    }
+
+    fn about_sandbox(&self, inventory: &str) -> String {
+        let network = match &self.network {
+            Some(network) if network.has_credentials() => {
+                "Its network is an HTTP proxy, which pip, npm, cargo, git and curl already use, and \
+                which adds the credentials that some hosts need."
+            }
+            Some(network) if !network.rules().is_empty() => {
+                "Its network is an HTTP proxy, which pip, npm, cargo, git and curl already use."
+            }
+            _ => "It has no network, so nothing can be installed.",
+        };
+        let processes = match self.settings.sandbox().keep_processes {
+            true => "processes last until you are told otherwise",
+            false => "processes end with each turn",
+        };
+        format!(
+            "You have a Linux sandbox. {network} Its working directory, /workspace, lasts for the whole \
+             session; {processes}. The user's files are in /workspace/inputs/. To give the \
+             user a file, save it in /workspace/outputs/: each new or changed file there is delivered when \
+             your turn ends.\n{inventory}"
+        )
+    }
 }
 
 fn answer_format(to_what: &str, schema: &Value) -> String {

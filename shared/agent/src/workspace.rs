@@ -9,6 +9,7 @@ use std::time::Duration;
 use myelin_domain::{config::seconds, tools::SandboxAction};
 use myelin_sandbox::Result;
 
+pub use self::bash::describe_ending;
 pub(crate) use self::bench::Workbench;
 use crate::{Halt, output::Output};
 

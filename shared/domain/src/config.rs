@@ -6,7 +6,9 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use url::Url;
 
-use crate::model::Model;
+use crate::{hosts::HostRule, model::Model};
+
+pub const MOST_WORKSPACE_MIB: u32 = 4_096;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -19,7 +21,7 @@ pub struct Config {
     pub delta_interval_ms: u64,
     /// Whether a request that streams its turn also runs it. `None` leaves that to the deployment.
     pub live_turns: Option<bool>,
-    /// Private ranges that every project's MCP and webhook URLs may reach.
+    /// Private ranges that every project's MCP servers, webhooks and allowed hosts may be in.
     pub outbound_allow: Vec<IpNet>,
     pub models: Vec<Model>,
     pub limits: Limits,
@@ -88,7 +90,12 @@ pub fn seconds(count: u32) -> Duration {
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
     pub enabled: bool,
-    pub network: bool,
+    /// The hosts from which every project's sessions may choose.
+    pub allow_hosts: Vec<HostRule>,
+    /// What one turn may send and receive.
+    pub traffic_mib: u32,
+    /// Read only to be refused with advice.
+    network: bool,
     pub memory_mib: u32,
     pub processes: u32,
     pub workspace_mib: u32,
@@ -101,6 +108,8 @@ impl Default for Sandbox {
         let image = "myelin-sandbox".to_owned();
         Self {
             enabled: true,
+            allow_hosts: Vec::new(),
+            traffic_mib: 2048,
             network: false,
             memory_mib: 1024,
             processes: 256,
@@ -120,6 +129,18 @@ pub struct Target {
 
 impl Config {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        let config = Self::parse_stored(text)?;
+        let advice = "`sandbox.network` is gone. Remove it, list the hosts that sandboxes may reach \
+            in `sandbox.allow_hosts` ([\"*\"] is every public one), and name them in each session's \
+            `sandbox.allow_hosts`";
+        match config.sandbox.network {
+            true => Err(ConfigError(advice.to_owned())),
+            false => Ok(config),
+        }
+    }
+
+    /// One that an earlier release accepted must still open.
+    pub fn parse_stored(text: &str) -> Result<Self, ConfigError> {
         toml::from_str::<Self>(text)
             .map_err(|error| ConfigError(error.to_string()))?
             .checked()
@@ -168,7 +189,13 @@ impl Config {
             ("limits.sweep_seconds", limits.sweep_seconds, 1, 3_600),
             ("sandbox.memory_mib", sandbox.memory_mib, 16, 1 << 20),
             ("sandbox.processes", sandbox.processes, 16, 1 << 16),
-            ("sandbox.workspace_mib", sandbox.workspace_mib, 1, 4_096),
+            ("sandbox.traffic_mib", sandbox.traffic_mib, 1, 1 << 20),
+            (
+                "sandbox.workspace_mib",
+                sandbox.workspace_mib,
+                1,
+                MOST_WORKSPACE_MIB,
+            ),
         ];
         let (name, value, min, max) = ranges
             .into_iter()

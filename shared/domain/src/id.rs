@@ -74,6 +74,7 @@ macro_rules! ids {
 }
 
 ids! {
+    CredentialId = "cred",
     DeliveryId = "dlv",
     EventId = "evt",
     FileId = "file",

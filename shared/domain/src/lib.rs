@@ -5,6 +5,7 @@ pub mod content;
 pub mod event;
 pub mod fold;
 pub mod fragments;
+pub mod hosts;
 pub mod id;
 pub mod limits;
 pub mod log;
@@ -26,6 +27,7 @@ pub mod text;
 pub mod time;
 pub mod tools;
 pub mod turn;
+pub mod workspace;
 
 /// The SHA-256 digest of some bytes.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> [u8; 32] {
@@ -56,6 +58,10 @@ pub fn same_secret(a: &str, b: &str) -> bool {
 /// Serialises a value of ours, none of which has a map key that JSON cannot hold.
 pub fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("our types always serialise")
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// For an optional field in which JSON's `null` is a value like any other.

@@ -17,6 +17,7 @@ use crate::{
     resource::{FileRef, Skill},
     time::Time,
     turn::{Budget, Outcome, PendingCall, RetryReason, StopReason, Usage, WarningCode},
+    workspace::SandboxState,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -353,6 +354,7 @@ pub enum Body {
     InputsLeftOver(Vec<FileRef>),
     /// This is a fork, and its workspace was saved later than its history ends.
     WorkspaceNewer,
+    Sandbox(SandboxState),
     Outputs(OutputsUpdate),
     /// A delivered file, and the path and stamp that it had in `outputs/`.
     File {

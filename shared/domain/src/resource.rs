@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
+    hosts::Target,
     id::{
-        DeliveryId, EventId, FileId, McpServerId, ProjectId, SessionId, SessionKey, SkillId,
-        TurnKey, WebhookId,
+        CredentialId, DeliveryId, EventId, FileId, McpServerId, ProjectId, SessionId, SessionKey,
+        SkillId, TurnKey, WebhookId,
     },
     time::Time,
 };
@@ -118,6 +119,54 @@ pub struct McpEndpoint {
     pub name: String,
     pub url: String,
     pub headers: BTreeMap<String, String>,
+}
+
+/// A header that is added, outside the sandbox, to a session's requests to one host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Credential {
+    pub id: CredentialId,
+    pub name: String,
+    pub host: Target,
+    pub header: String,
+    pub value: Sealed,
+    pub created_at: Time,
+    pub updated_at: Time,
+}
+
+/// A credential with its value decrypted. It has no `Debug`, so that it cannot be logged.
+pub struct OpenCredential {
+    pub host: Target,
+    pub header: String,
+    pub value: String,
+}
+
+/// Files and skills whose bytes are being stored ahead of their records. If it is left behind, the
+/// bytes of those that never got a record are removed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unclaimed {
+    pub id: EventId,
+    pub files: Vec<FileId>,
+    pub skills: Vec<SkillId>,
+    /// The session that is delivering them.
+    pub session: Option<SessionId>,
+    pub created_at: Time,
+}
+
+impl Unclaimed {
+    pub fn new(created_at: Time) -> Self {
+        Self {
+            id: EventId::random(),
+            files: Vec::new(),
+            skills: Vec::new(),
+            session: None,
+            created_at,
+        }
+    }
+
+    /// When whoever was storing them has gone: no function runs for longer.
+    pub fn abandoned_at(&self) -> Time {
+        self.created_at + std::time::Duration::from_secs(15 * 60)
+    }
 }
 
 /// The events that a webhook can be told of.

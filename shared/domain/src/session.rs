@@ -82,8 +82,8 @@ pub struct State {
     /// Where the latest turn starts in the log; 0 before the first.
     pub latest_turn: u64,
     pub turn: Option<OpenTurn>,
-    /// The name of the published workspace archive.
-    pub workspace: Option<String>,
+    /// As last published.
+    pub workspace: Option<crate::workspace::Workspace>,
     /// The entry that published it, where that is known.
     pub workspace_seq: Option<u64>,
     /// What the launcher needs to find this session's sandbox again.

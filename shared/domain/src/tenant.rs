@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
+    hosts::HostRule,
     id::{KeyId, ProjectId, SessionId},
     time::Time,
 };
@@ -20,9 +21,13 @@ pub struct Project {
     /// Null allows every model.
     pub allowed_models: Option<Vec<String>>,
     pub monthly_token_limit: Option<u64>,
-    /// Private ranges that this project's MCP and webhook URLs may reach.
+    /// Private ranges that this project's MCP servers, webhooks and allowed hosts may be in.
     #[schema(value_type = Vec<String>)]
     pub outbound_allow: Vec<IpNet>,
+    /// The hosts from which its sessions may choose, besides the configuration's.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>, required)]
+    pub allow_hosts: Vec<HostRule>,
     pub disabled: bool,
     pub created_at: Time,
 }
@@ -38,6 +43,7 @@ impl Project {
             allowed_models: None,
             monthly_token_limit: None,
             outbound_allow: Vec::new(),
+            allow_hosts: Vec::new(),
             disabled: false,
             created_at,
         }
@@ -80,15 +86,46 @@ scopes! {
     McpServersWrite = "mcp_servers:write",
     WebhooksRead = "webhooks:read",
     WebhooksWrite = "webhooks:write",
+    CredentialsRead = "credentials:read",
+    CredentialsWrite = "credentials:write",
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Key {
     pub id: KeyId,
     pub name: Option<String>,
-    pub scopes: Vec<Scope>,
+    scopes: Vec<Scope>,
+    /// How many scopes there were when it was made. Format 1 had ten.
+    #[serde(default = "ten")]
+    known_scopes: usize,
     pub hash: String,
     pub created_at: Time,
+}
+
+fn ten() -> usize {
+    10
+}
+
+impl Key {
+    pub fn new(bearer: Bearer, name: Option<String>, scopes: Vec<Scope>, created_at: Time) -> Self {
+        Self {
+            id: bearer.id,
+            name,
+            scopes,
+            known_scopes: Scope::ALL.len(),
+            hash: bearer.hash,
+            created_at,
+        }
+    }
+
+    /// A key that was given every scope also has those that came later.
+    pub fn scopes(&self) -> &[Scope] {
+        let mut known = Scope::ALL.iter().take(self.known_scopes);
+        match known.all(|scope| self.scopes.contains(scope)) {
+            true => Scope::ALL,
+            false => &self.scopes,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -115,24 +152,24 @@ pub struct Token {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CredentialKind {
+pub enum BearerKind {
     Key,
     Token,
 }
 
 /// What a bearer's text says of itself: `myk_` or `myt_`, the project, and 256 secret bits. Naming the project lets
 /// the key and its project be read at once; the id comes from the hash.
-pub struct Credential {
-    pub kind: CredentialKind,
+pub struct Bearer {
+    pub kind: BearerKind,
     pub project: ProjectId,
     pub id: KeyId,
     pub hash: String,
 }
 
-impl Credential {
+impl Bearer {
     /// A new credential, and the text that is shown once.
-    pub fn mint(kind: CredentialKind, project: ProjectId) -> (Self, String) {
-        let prefix = if kind == CredentialKind::Key {
+    pub fn mint(kind: BearerKind, project: ProjectId) -> (Self, String) {
+        let prefix = if kind == BearerKind::Key {
             "myk"
         } else {
             "myt"
@@ -148,8 +185,8 @@ impl Credential {
     pub fn parse(text: &str) -> Option<Self> {
         let (prefix, rest) = text.split_once('_')?;
         let kind = match prefix {
-            "myk" => CredentialKind::Key,
-            "myt" => CredentialKind::Token,
+            "myk" => BearerKind::Key,
+            "myt" => BearerKind::Token,
             _ => return None,
         };
         Some(Self::of(
@@ -159,7 +196,7 @@ impl Credential {
         ))
     }
 
-    fn of(kind: CredentialKind, project: ProjectId, text: &str) -> Self {
+    fn of(kind: BearerKind, project: ProjectId, text: &str) -> Self {
         let digest = crate::sha256(text);
         let id = uuid::Builder::from_random_bytes(std::array::from_fn(|i| digest[i])).into_uuid();
         Self {

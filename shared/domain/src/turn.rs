@@ -128,6 +128,9 @@ pub enum WarningCode {
     NoAnswer,
     ToolLeftOut,
     InputNotShown,
+    SetupFailed,
+    NetworkUnavailable,
+    ProcessesEnded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -76,6 +76,10 @@ pub mod op {
         ReadMcpServers: Some(McpServersRead), None;
         CreateMcpServer: Some(McpServersWrite), None;
         DeleteMcpServer: Some(McpServersWrite), None;
+        ReadCredentials: Some(CredentialsRead), None;
+        CreateCredential: Some(CredentialsWrite), None;
+        UpdateCredential: Some(CredentialsWrite), None;
+        DeleteCredential: Some(CredentialsWrite), None;
         ReadWebhooks: Some(WebhooksRead), None;
         CreateWebhook: Some(WebhooksWrite), None;
         DeleteWebhook: Some(WebhooksWrite), None;

@@ -1,6 +1,8 @@
 //! The one HTTP client for URLs that tenants supply. It reaches public addresses, and the private ranges that the
 //! operator opened, and nothing else.
 
+mod spellings;
+
 use std::{
     io,
     net::{IpAddr, SocketAddr},
@@ -14,9 +16,13 @@ use reqwest::{
     dns::{Addrs, Name, Resolve, Resolving},
     redirect::Policy,
 };
+use tokio::net::TcpStream;
 use url::{Host, Url};
 
+pub use spellings::spellings;
+
 const URL_BYTES: usize = 2048;
+const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Of IPv6 only `2000::/3` is public; the last four here are its parts that embed IPv4 or are never routed.
 static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
@@ -37,7 +43,12 @@ pub enum Refusal {
     Malformed,
     #[error("{0} is a private address, and is not in outbound_allow")]
     Private(IpAddr),
+    /// The address itself stays out of the message: tenants read it, and it maps the operator's network.
+    #[error("{0} has a private address that is not in outbound_allow")]
+    PrivateName(String),
 }
+
+pub type DialError = Box<dyn std::error::Error + Send + Sync>;
 
 #[async_trait]
 pub trait Resolver: Send + Sync {
@@ -123,29 +134,70 @@ impl Guard {
             .ok()
             .filter(|url| text.len() <= URL_BYTES && is_plain(url))
             .ok_or(Refusal::Malformed)?;
-        match url.host() {
-            Some(Host::Ipv4(address)) => self.check(address.into())?,
-            Some(Host::Ipv6(address)) => self.check(address.into())?,
-            Some(Host::Domain(_)) => {}
-            None => return Err(Refusal::Malformed),
-        }
+        self.check_host(&url.host().ok_or(Refusal::Malformed)?)?;
         Ok(url)
     }
 
-    /// A client for this one URL. It never leaves its origin and uses no proxy, and a name is checked by the addresses that
-    /// it resolves to when they are dialled. The error says why there is none.
+    pub fn check_host(&self, host: &Host<impl Sized>) -> Result<(), Refusal> {
+        match *host {
+            Host::Ipv4(address) => self.check(address.into()),
+            Host::Ipv6(address) => self.check(address.into()),
+            Host::Domain(_) => Ok(()),
+        }
+    }
+
+    async fn open_addresses(&self, name: &str) -> Result<Vec<IpAddr>, DialError> {
+        let found = self.resolver.resolve(name).await?;
+        let (open, closed): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .partition(|&address| self.check(address).is_ok());
+        if open.is_empty() && !closed.is_empty() {
+            return Err(Refusal::PrivateName(name.to_owned()).into());
+        }
+        Ok(open)
+    }
+
+    pub async fn connect(&self, host: &Host, port: u16) -> Result<TcpStream, DialError> {
+        self.check_host(host)?;
+        let addresses = match host {
+            Host::Domain(name) => self.open_addresses(name).await?,
+            Host::Ipv4(address) => vec![(*address).into()],
+            Host::Ipv6(address) => vec![(*address).into()],
+        };
+        let mut failure = io::Error::other("it has no address");
+        for address in addresses {
+            let dialled =
+                tokio::time::timeout(CONNECT_PATIENCE, TcpStream::connect((address, port))).await;
+            match dialled.unwrap_or_else(|late| Err(late.into())) {
+                Ok(connection) => {
+                    connection.set_nodelay(true)?;
+                    return Ok(connection);
+                }
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure.into())
+    }
+
+    /// It uses no proxy, and checks a name by the addresses that it resolves to when they are dialled.
+    /// The caller must put each URL's host through `check_host`.
+    pub fn client(&self, redirects: Redirects) -> reqwest::ClientBuilder {
+        reqwest::Client::builder()
+            .dns_resolver(self.clone())
+            .redirect(redirects.policy())
+            .no_proxy()
+            .connect_timeout(CONNECT_PATIENCE)
+            .user_agent(concat!("myelin/", env!("CARGO_PKG_VERSION")))
+    }
+
+    /// A client for this one URL, whose origin it never leaves. The error says why there is none.
     pub fn client_for(
         &self,
         url: &str,
         redirects: Redirects,
     ) -> Result<(reqwest::Client, Url), String> {
         let url = self.check_url(url).map_err(|refusal| refusal.to_string())?;
-        let builder = reqwest::Client::builder()
-            .dns_resolver(self.clone())
-            .redirect(redirects.policy())
-            .no_proxy()
-            .connect_timeout(Duration::from_secs(5))
-            .user_agent(concat!("myelin/", env!("CARGO_PKG_VERSION")));
+        let builder = self.client(redirects);
         // Reading the system's certificates takes milliseconds, and plain HTTP has no use for them.
         let builder = if url.scheme() == "http" {
             builder.tls_certs_only([])
@@ -160,18 +212,7 @@ impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
         let guard = self.clone();
         Box::pin(async move {
-            let found = guard.resolver.resolve(name.as_str()).await?;
-            let (open, closed): (Vec<_>, Vec<_>) = found
-                .into_iter()
-                .partition(|&address| guard.check(address).is_ok());
-            if open.is_empty() && !closed.is_empty() {
-                // The address itself stays out of the message: tenants read it, and it maps the operator's network.
-                return Err(format!(
-                    "{} has a private address that is not in outbound_allow",
-                    name.as_str()
-                )
-                .into());
-            }
+            let open = guard.open_addresses(name.as_str()).await?;
             Ok(Box::new(open.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
         })
     }

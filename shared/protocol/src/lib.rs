@@ -1,26 +1,42 @@
 //! What the guest and its client say to each other.
 
-use std::collections::BTreeMap;
+mod workspace;
 
 use serde::{Deserialize, Serialize};
 
+pub use workspace::{
+    Closing, Found, Open, Output, Outputs, Ready, RestoreAt, Save, Saved, Scan, Trust,
+};
+
 /// Raise this when a worker needs something that older guests lack. MicroVMs that run one are
 /// then replaced.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 pub const PORT: u16 = 8080;
 pub const WORKSPACE: &str = "/workspace";
 pub const INPUTS: &str = "/workspace/inputs";
 pub const OUTPUTS: &str = "/workspace/outputs";
 /// Holds the current turn's skills, which are never saved.
 pub const SKILLS: &str = "/workspace/skills";
+/// Under bubblewrap the guest writes these in `/run`, and `/etc` has a link to each.
+pub const SYSTEM_FILES: [(&str, &str); 4] = [
+    ("passwd", "agent:x:1000:1000:Agent:/tmp:/bin/bash\n"),
+    ("group", "agent:x:1000:\n"),
+    ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),
+    (
+        "nsswitch.conf",
+        "passwd: files\ngroup: files\nhosts: files\n",
+    ),
+];
 pub const LISTED_INPUTS: usize = 256;
-/// A command that prints more than this is stopped.
+pub const LISTED_OUTPUTS: usize = 25_000;
+/// Of a command that prints more than this, the start and the end are kept.
 pub const OUTPUT_BYTES: usize = 16 << 20;
 
 /// This much of it is reported while it runs.
 pub const REPORTED_BYTES: usize = 64 << 10;
 
-/// A request from an older epoch than the guest has seen gets 409. A newer one first kills every process.
+/// A request from an older epoch than the guest has seen gets 409. A newer one ends the
+/// requests of all before it.
 pub const EPOCH_HEADER: &str = "x-myelin-epoch";
 pub const SECRET_HEADER: &str = "x-myelin-secret";
 /// Where a MicroVM's lifecycle hooks arrive. `run` brings the secret.
@@ -55,8 +71,19 @@ pub struct Ran {
     /// Standard output and error, as they were interleaved.
     pub output: String,
     pub ending: Ending,
-    /// Whether it was clipped, and the whole is at `overflow_path`.
-    pub has_overflowed: bool,
+    pub overflow: Overflow,
+    /// Whether background processes were killed for their memory since that was last said.
+    pub has_shed_processes: bool,
+}
+
+/// What is at `overflow_path`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Overflow {
+    Nothing,
+    Whole,
+    /// Half of `OUTPUT_BYTES` from each end.
+    Ends,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,31 +92,7 @@ pub enum Ending {
     Exit(i32),
     Signal(i32),
     TimedOut,
-    TooMuchOutput,
     TooMuchMemory,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Scan {
-    /// Changes whenever anything that an archive would hold does.
-    pub fingerprint: String,
-    /// What the client last left here, to know the workspace by.
-    pub mark: String,
-    pub is_empty: bool,
-    pub bytes: u64,
-    /// When asked for, the regular files under `outputs`, by path from there.
-    pub outputs: BTreeMap<String, Output>,
-    /// The names and sizes of what `inputs` holds. `None` if that is more than `LISTED_INPUTS`.
-    pub inputs: Option<BTreeMap<String, u64>>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Output {
-    pub bytes: u64,
-    /// Changes with the file, and survives an archive.
-    pub stamp: String,
-    /// Seconds since the Unix epoch.
-    pub modified: i64,
 }
 
 /// `name` with `suffix` before its extension, shortened where needed to the 255 bytes that file systems allow.
@@ -118,12 +121,13 @@ pub fn clip(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
     }
-    let head = text.floor_char_boundary(max_bytes / 2);
-    let tail = text.ceil_char_boundary(text.len() - max_bytes / 2);
-    format!(
-        "{}\n[… {} bytes left out …]\n{}",
-        &text[..head],
-        tail - head,
-        &text[tail..]
-    )
+    join_ends(text, text, text.len() as u64, max_bytes)
+}
+
+/// The same for a text of `total` bytes, of which only a `start` and an `end` are at hand.
+pub fn join_ends(start: &str, end: &str, total: u64, max_bytes: usize) -> String {
+    let head = &start[..start.floor_char_boundary(max_bytes / 2)];
+    let tail = &end[end.ceil_char_boundary(end.len().saturating_sub(max_bytes / 2))..];
+    let missing = total.saturating_sub((head.len() + tail.len()) as u64);
+    format!("{head}\n[… {missing} bytes left out …]\n{tail}")
 }

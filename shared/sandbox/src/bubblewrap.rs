@@ -8,7 +8,7 @@ use std::{
 };
 
 use myelin_domain::config;
-use myelin_protocol::WORKSPACE;
+use myelin_protocol::{SYSTEM_FILES, WORKSPACE};
 use tokio::process::Command;
 
 use crate::{Error, Result, started::Started};
@@ -26,7 +26,6 @@ const SYSTEM: [&str; 9] = [
     "/etc/fonts",
     "/etc/matplotlibrc",
 ];
-const FOR_NETWORK: [&str; 3] = ["/etc/resolv.conf", "/etc/ssl/certs", "/etc/pki/tls/certs"];
 
 /// Whether a path on the host, which need not exist yet, shows inside a sandbox.
 pub fn can_see(path: &Path) -> bool {
@@ -76,14 +75,16 @@ pub(crate) fn start(
         "--dev",
         "/dev",
     ]);
-    if limits.network {
-        command.arg("--share-net");
-    }
-    for path in SYSTEM
-        .iter()
-        .chain(FOR_NETWORK.iter().filter(|_| limits.network))
-    {
+    for path in SYSTEM {
         command.args(["--ro-bind-try", path, path]);
+    }
+    command.args(["--size", "65536", "--tmpfs", "/run"]);
+    for (name, _) in SYSTEM_FILES {
+        command.args([
+            "--symlink",
+            &format!("/run/{name}"),
+            &format!("/etc/{name}"),
+        ]);
     }
     let size = (u64::from(limits.workspace_mib) << 20).to_string();
     for path in [WORKSPACE, "/tmp", "/dev/shm"] {

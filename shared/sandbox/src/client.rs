@@ -1,14 +1,20 @@
 //! The guest's HTTP client.
 
-use std::{io, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{config, limits::MIB, logged::Logged};
-use myelin_protocol::{EPOCH_HEADER, REPORTED_BYTES, Report, Run};
-use reqwest::{Body, Method, RequestBuilder, StatusCode, header::HeaderMap};
+use myelin_protocol::{
+    EPOCH_HEADER, Found, Open, REPORTED_BYTES, Report, RestoreAt, Run, Save, Trust,
+};
+use reqwest::{
+    Body, Method, RequestBuilder, StatusCode,
+    header::{self, HeaderMap},
+};
 
-use crate::{Chunks, Command, Error, Printed, Ran, Result, Sandbox, Scan, collect};
+use crate::{Chunks, Command, Error, Io, Printed, Ran, Result, Sandbox, collect, socket::Socket};
 
 /// A MicroVM is suspended when no request has come for a while, even if a command is running.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -23,17 +29,26 @@ pub(crate) fn http() -> reqwest::ClientBuilder {
         .connect_timeout(QUICK)
 }
 
+#[derive(Clone)]
 pub(crate) struct Guest {
     pub http: reqwest::Client,
+    /// For the tunnel, since a WebSocket needs HTTP/1.1.
+    pub http1: reqwest::Client,
     pub origin: String,
     pub headers: HeaderMap,
     pub epoch: u64,
     pub limits: config::Sandbox,
+    /// Held so that its path can never come to mean another guest's.
+    pub _socket: Option<Arc<Socket>>,
 }
 
 impl Guest {
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        let request = self.http.request(method, format!("{}{route}", self.origin));
+        self.request_by(&self.http, method, route)
+    }
+
+    fn request_by(&self, http: &reqwest::Client, method: Method, route: &str) -> RequestBuilder {
+        let request = http.request(method, format!("{}{route}", self.origin));
         request
             .headers(self.headers.clone())
             .header(EPOCH_HEADER, self.epoch)
@@ -57,6 +72,10 @@ impl Guest {
         }
     }
 
+    async fn call(&self, request: RequestBuilder) -> Result<()> {
+        self.send(request).await.map(drop)
+    }
+
     async fn json<T: serde::de::DeserializeOwned>(
         &self,
         request: RequestBuilder,
@@ -77,9 +96,8 @@ impl Guest {
     }
 
     pub async fn ping(&self) -> Result<()> {
-        self.send(self.request(Method::GET, "/ping").timeout(QUICK))
+        self.call(self.request(Method::GET, "/ping").timeout(QUICK))
             .await
-            .map(drop)
     }
 
     /// Waits for a guest that is starting or waking.
@@ -129,6 +147,50 @@ async fn read_reports(mut chunks: Chunks, printed: &Printed<'_>) -> Result<Ran> 
 
 #[async_trait]
 impl Sandbox for Guest {
+    async fn open(&self, open: &Open) -> Result<Found> {
+        let request = self.request(Method::POST, "/open").json(open);
+        self.json(request.timeout(2 * SLOW), 16 * MIB).await
+    }
+
+    async fn restore(&self, at: RestoreAt, bytes: Bytes) -> Result<()> {
+        let request = self.request(Method::PUT, "/restore").query(&at);
+        self.call(request.body(bytes).timeout(2 * SLOW)).await
+    }
+
+    async fn save(&self, save: &Save) -> Result<Chunks> {
+        self.send(self.transfer(Method::POST, "/save", "").json(save))
+            .await
+    }
+
+    async fn trust(&self, trust: &Trust) -> Result<()> {
+        self.call(
+            self.request(Method::PUT, "/trust")
+                .json(trust)
+                .timeout(SLOW),
+        )
+        .await
+    }
+
+    async fn tunnel(&self) -> Result<Box<dyn Io>> {
+        let request = self
+            .request_by(&self.http1, Method::GET, "/tunnel")
+            .header(header::CONNECTION, "Upgrade")
+            .header(header::UPGRADE, "websocket")
+            .header(header::SEC_WEBSOCKET_VERSION, "13")
+            .header(header::SEC_WEBSOCKET_KEY, myelin_tunnel::generate_key());
+        let response = tokio::time::timeout(QUICK, request.send())
+            .await
+            .map_err(Error::lost)?;
+        let response = response.map_err(|error| Error::lost(error.without_url()))?;
+        match response.status() {
+            StatusCode::SWITCHING_PROTOCOLS => {
+                Ok(Box::new(response.upgrade().await.map_err(Error::lost)?))
+            }
+            StatusCode::CONFLICT => Err(Error::Fenced),
+            other => Err(Error::Lost(format!("the sandbox answered {other}"))),
+        }
+    }
+
     async fn run(&self, command: Command, printed: &Printed<'_>) -> Result<Ran> {
         let timeout_seconds = command.timeout_seconds;
         let config::Sandbox {
@@ -159,10 +221,23 @@ impl Sandbox for Guest {
         }
     }
 
-    async fn kill(&self) -> Result<()> {
-        self.send(self.request(Method::POST, "/kill").timeout(QUICK))
+    async fn stop(&self) -> Result<()> {
+        self.call(self.request(Method::POST, "/stop").timeout(QUICK))
             .await
-            .map(drop)
+    }
+
+    async fn kill(&self) -> Result<()> {
+        self.call(self.request(Method::POST, "/kill").timeout(QUICK))
+            .await
+    }
+
+    async fn note_set_up(&self) -> Result<()> {
+        self.call(self.request(Method::PUT, "/set-up").timeout(QUICK))
+            .await
+    }
+
+    async fn read_output(&self, name: &str) -> Result<Chunks> {
+        self.send(self.transfer(Method::GET, "/output", name)).await
     }
 
     async fn read(&self, path: &str) -> Result<Chunks> {
@@ -170,12 +245,8 @@ impl Sandbox for Guest {
     }
 
     async fn write(&self, path: &str, content: Chunks) -> Result<()> {
-        self.send(
-            self.transfer(Method::PUT, "/file", path)
-                .body(Body::wrap_stream(content)),
-        )
-        .await
-        .map(drop)
+        let request = self.transfer(Method::PUT, "/file", path);
+        self.call(request.body(Body::wrap_stream(content))).await
     }
 
     async fn place_input(&self, name: &str, content: Chunks) -> Result<String> {
@@ -185,36 +256,8 @@ impl Sandbox for Guest {
         self.json(request, 2048).await
     }
 
-    async fn pack(&self) -> Result<Chunks> {
-        self.send(self.transfer(Method::GET, "/tree", "")).await
-    }
-
-    async fn unpack(&self, folder: &str, archive: Chunks) -> Result<()> {
-        self.send(
-            self.transfer(Method::PUT, "/tree", folder)
-                .body(Body::wrap_stream(archive)),
-        )
-        .await
-        .map(drop)
-    }
-
-    async fn scan(&self, with_outputs: bool) -> Result<Scan> {
-        self.json(
-            self.request(Method::GET, "/scan")
-                .query(&[("outputs", with_outputs)])
-                .timeout(SLOW),
-            16 * MIB,
-        )
-        .await
-    }
-
-    async fn mark(&self, mark: &str) -> Result<()> {
-        self.send(
-            self.request(Method::PUT, "/mark")
-                .body(mark.to_owned())
-                .timeout(QUICK),
-        )
-        .await
-        .map(drop)
+    async fn place_skill(&self, name: &str, archive: Chunks) -> Result<()> {
+        let request = self.transfer(Method::PUT, "/skill", name);
+        self.call(request.body(Body::wrap_stream(archive))).await
     }
 }

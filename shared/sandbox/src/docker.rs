@@ -54,14 +54,7 @@ pub(crate) async fn start(
         "--read-only",
         "--cap-drop=ALL",
     ]);
-    command.args([
-        "--security-opt=no-new-privileges",
-        if limits.network {
-            "--network=bridge"
-        } else {
-            "--network=none"
-        },
-    ]);
+    command.args(["--security-opt=no-new-privileges", "--network=none"]);
     command.arg(format!(
         "--memory={}m",
         limits.memory_mib + limits.workspace_mib

@@ -5,6 +5,7 @@ mod client;
 mod docker;
 mod local;
 mod microvm;
+mod socket;
 mod started;
 
 use std::{io, sync::Arc};
@@ -18,6 +19,8 @@ pub use bubblewrap::can_see;
 pub use local::Local;
 pub use microvm::{MicroVms, VmSettings};
 pub use myelin_protocol::{self as protocol, Command, Ending, Ran, Scan};
+use myelin_protocol::{Found, Open, RestoreAt, Save, Trust};
+pub use myelin_tunnel::Io;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -60,21 +63,30 @@ pub async fn collect(mut chunks: Chunks, limit: usize) -> Result<Option<Vec<u8>>
 /// One session's sandbox, as held by one worker. All that it returns is untrusted.
 #[async_trait]
 pub trait Sandbox: Send + Sync {
+    /// Comes first, and again once a workspace that was behind has been restored.
+    async fn open(&self, open: &Open) -> Result<Found>;
+    async fn restore(&self, at: RestoreAt, bytes: Bytes) -> Result<()>;
+    /// A layer's frames, with a `Scan` or an error as their trailer.
+    async fn save(&self, save: &Save) -> Result<Chunks>;
+    async fn trust(&self, trust: &Trust) -> Result<()>;
+    /// A WebSocket that is past its handshake, over which commands' connections come.
+    async fn tunnel(&self) -> Result<Box<dyn Io>>;
     /// Several can run at once. `printed` is told of the start of its output meanwhile.
     async fn run(&self, command: Command, printed: &Printed<'_>) -> Result<Ran>;
-    /// Kills every process that a command has started.
+    /// Kills the commands that are running, with their processes.
+    async fn stop(&self) -> Result<()>;
+    /// Kills background processes too.
     async fn kill(&self) -> Result<()>;
+    async fn note_set_up(&self) -> Result<()>;
     async fn read(&self, path: &str) -> Result<Chunks>;
+    /// By its name in the latest scan.
+    async fn read_output(&self, name: &str) -> Result<Chunks>;
     async fn write(&self, path: &str, content: Chunks) -> Result<()>;
     /// Puts a file in `inputs/`, whole or not at all, and gives its name there. That is numbered if
     /// other content has taken it.
     async fn place_input(&self, name: &str, content: Chunks) -> Result<String>;
-    /// The workspace as a `.tar.gz`.
-    async fn pack(&self) -> Result<Chunks>;
-    /// Replaces what a folder holds with a `.tar.gz`, or with nothing if there are no bytes.
-    async fn unpack(&self, folder: &str, archive: Chunks) -> Result<()>;
-    async fn scan(&self, with_outputs: bool) -> Result<Scan>;
-    async fn mark(&self, mark: &str) -> Result<()>;
+    /// Unpacks a `.tar.gz` in `skills/`, until the sandbox is next opened.
+    async fn place_skill(&self, name: &str, archive: Chunks) -> Result<()>;
 }
 
 pub struct Opened {

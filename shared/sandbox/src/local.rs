@@ -15,6 +15,7 @@ use crate::{
     Error, Launcher, Opened, Result, Sandbox, bubblewrap,
     client::{self, Guest},
     docker,
+    socket::Socket,
     started::Started,
 };
 
@@ -24,7 +25,7 @@ const KEPT_IDLE: usize = 8;
 
 const INVENTORY: &str = r#"
 printf 'Programs:'
-for name in python3 node ruby perl gcc make git jq awk sed grep find tar zip unzip sqlite3 curl convert ffmpeg pandoc pdftotext; do
+for name in python3 pip node npm cargo ruby perl gcc make git jq awk sed grep find tar zip unzip sqlite3 curl convert ffmpeg pandoc pdftotext; do
   command -v $name >/dev/null && printf ' %s' $name
 done
 command -v python3 >/dev/null && python3 -I -c '
@@ -34,9 +35,7 @@ print("\nPython packages besides the standard library:", " ".join(filter(u.find_
 true"#;
 
 struct Warm {
-    started: Started,
-    http: reqwest::Client,
-    _socket_folder: tempfile::TempDir,
+    _started: Started,
     /// The latest worker's client. While that worker holds it too, the guest is in use.
     guest: Arc<Guest>,
     used_at: Instant,
@@ -94,16 +93,9 @@ impl Local {
     }
 
     async fn start(&self, epoch: u64, limits: &config::Sandbox) -> Result<Warm> {
-        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let folder = tempfile::Builder::new()
-            .prefix("myelin-")
-            .permissions(private)
-            .tempdir()
-            .map_err(Error::lost)?;
-        let socket = folder.path().join("guest");
-        let listener = std::os::unix::net::UnixListener::bind(&socket).map_err(Error::lost)?;
+        let (socket, listener) = Socket::bind().map_err(Error::lost)?;
         let http = client::http()
-            .unix_socket(socket)
+            .unix_socket(socket.path.clone())
             .tls_certs_only([])
             .build()
             .map_err(Error::lost)?;
@@ -112,7 +104,15 @@ impl Local {
         } else {
             docker::start(listener, &http, limits).await?
         };
-        let guest = connect(&http, &started, epoch, limits);
+        let guest = Arc::new(Guest {
+            http: http.clone(),
+            http1: http,
+            origin: "http://guest".into(),
+            headers: started.headers.clone(),
+            epoch,
+            limits: limits.clone(),
+            _socket: Some(Arc::new(socket)),
+        });
         if let Err(error) = guest.ping().await {
             let mut said = String::new();
             if let Some(stderr) = started.process.stderr.take() {
@@ -129,30 +129,11 @@ impl Local {
             });
         }
         Ok(Warm {
-            started,
-            http,
-            _socket_folder: folder,
+            _started: started,
             guest,
             used_at: Instant::now(),
         })
     }
-}
-
-fn connect(
-    http: &reqwest::Client,
-    started: &Started,
-    epoch: u64,
-    limits: &config::Sandbox,
-) -> Arc<Guest> {
-    let http = http.clone();
-    let headers = started.headers.clone();
-    Arc::new(Guest {
-        http,
-        origin: "http://guest".into(),
-        headers,
-        epoch,
-        limits: limits.clone(),
-    })
 }
 
 #[async_trait]
@@ -184,7 +165,11 @@ impl Launcher for Local {
         limits: &config::Sandbox,
     ) -> Result<Opened> {
         let kept = lock(&self.pool).get_mut(&key).map(|warm| {
-            warm.guest = connect(&warm.http, &warm.started, epoch, limits);
+            warm.guest = Arc::new(Guest {
+                epoch,
+                limits: limits.clone(),
+                ..Guest::clone(&warm.guest)
+            });
             warm.used_at = Instant::now();
             warm.guest.clone()
         });

@@ -37,7 +37,8 @@ pub struct VmSettings {
 
 pub struct MicroVms {
     client: Client,
-    http: OnceLock<reqwest::Client>,
+    /// A client for any version of HTTP, and one for 1.1.
+    http: OnceLock<(reqwest::Client, reqwest::Client)>,
     settings: VmSettings,
 }
 
@@ -179,12 +180,13 @@ impl MicroVms {
         let request = request.allowed_ports(PortSpecification::Port(PORT.into()));
         let mut headers = request.send().await.map_err(Error::lost)?.auth_token;
         headers.insert(SECRET_HEADER.to_owned(), handle.secret.clone());
-        let http = match self.http.get() {
-            Some(http) => http.clone(),
-            None => client::http()
-                .build()
-                .map(|http| self.http.get_or_init(|| http).clone())
-                .map_err(Error::lost)?,
+        let (http, http1) = match self.http.get() {
+            Some(clients) => clients.clone(),
+            None => {
+                let any = client::http().build().map_err(Error::lost)?;
+                let http1 = client::http().http1_only().build().map_err(Error::lost)?;
+                self.http.get_or_init(|| (any, http1)).clone()
+            }
         };
         let scheme = if handle.endpoint.contains("://") {
             ""
@@ -194,10 +196,12 @@ impl MicroVms {
         let origin = format!("{scheme}{}", handle.endpoint.trim_end_matches('/'));
         let guest = Guest {
             http,
+            http1,
             origin,
             headers: (&headers).try_into().map_err(Error::lost)?,
             epoch,
             limits: limits.clone(),
+            _socket: None,
         };
         guest.ready(Duration::from_secs(4)).await?;
         Ok(Opened {

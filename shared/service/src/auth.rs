@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use myelin_domain::{
     id::{KeyId, ProjectId, SessionKey},
     same_secret,
-    tenant::{Access, Credential, CredentialKind, Key, Project, Scope, Token},
+    tenant::{Access, Bearer, BearerKind, Key, Project, Scope, Token},
     time::Time,
 };
 use myelin_store::Deployment;
@@ -24,7 +24,7 @@ pub struct NewToken {
 
 impl Service {
     pub async fn authenticate(&self, bearer: &str) -> Result<Principal> {
-        let credential = Credential::parse(bearer).ok_or(Error::Unauthorized)?;
+        let credential = Bearer::parse(bearer).ok_or(Error::Unauthorized)?;
         let principal = self
             .principals
             .get(
@@ -52,10 +52,10 @@ impl Service {
         }
     }
 
-    async fn look_up(&self, credential: &Credential) -> Result<Principal> {
+    async fn look_up(&self, credential: &Bearer) -> Result<Principal> {
         let token = match credential.kind {
-            CredentialKind::Key => None,
-            CredentialKind::Token => Some(
+            BearerKind::Key => None,
+            BearerKind::Token => Some(
                 self.store
                     .get::<Token>(credential.project, credential.id)
                     .await?
@@ -104,14 +104,8 @@ impl Service {
         name: Option<String>,
         scopes: Vec<Scope>,
     ) -> Result<(Key, String)> {
-        let (credential, text) = Credential::mint(CredentialKind::Key, project);
-        let key = Key {
-            id: credential.id,
-            name,
-            scopes,
-            hash: credential.hash,
-            created_at: self.now(),
-        };
+        let (credential, text) = Bearer::mint(BearerKind::Key, project);
+        let key = Key::new(credential, name, scopes, self.now());
         self.store.put(project, &key).await?;
         Ok((key, text))
     }
@@ -148,8 +142,7 @@ impl Service {
                 ));
             }
         }
-        let (Credential { id, hash, .. }, text) =
-            Credential::mint(CredentialKind::Token, session.project);
+        let (Bearer { id, hash, .. }, text) = Bearer::mint(BearerKind::Token, session.project);
         let created_at = self.now();
         let expires_at = created_at + lifetime;
         let token = Token {

@@ -25,7 +25,7 @@ impl Service {
             let unreadable = |error| {
                 myelin_store::Error::Unreadable(format!("push the configuration again: {error}"))
             };
-            Ok(Arc::new(Config::parse(&text).map_err(unreadable)?))
+            Ok(Arc::new(Config::parse_stored(&text).map_err(unreadable)?))
         };
         self.stored_config.get((), age, read).await
     }

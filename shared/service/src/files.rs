@@ -1,7 +1,5 @@
 //! A project's files: uploaded in one request or through a URL, or delivered by an agent.
 
-use std::path::Path;
-
 use futures::TryStreamExt;
 use myelin_domain::{
     content::MediaKind,
@@ -114,31 +112,38 @@ impl Service {
         })
     }
 
-    /// `content` is a file on this machine.
     pub async fn create_file(
         &self,
         principal: &Principal,
         name: &str,
         declared_type: Option<&str>,
-        content: &Path,
+        content: std::fs::File,
     ) -> Result<File> {
-        let size_bytes = std::fs::metadata(content)?.len();
+        let size_bytes = content.metadata()?.len();
         let file = self
             .new_file(principal, name, declared_type, size_bytes)
             .await?;
         let project = principal.project.id;
+        let note = self.expect_files(project, None, vec![file.id]).await?;
         self.store
             .objects
             .put_file(&object_keys::file(project, file.id), content)
             .await?;
         self.store.put(project, &file).await?;
+        self.forget_unclaimed(project, &note).await;
         Ok(file)
     }
 
     /// Stores the bytes of what an agent left at `path` below `outputs/`. The file exists once the
     /// lease has committed it as delivered.
-    pub async fn upload_output(&self, key: SessionKey, path: &str, content: &Path) -> Result<File> {
-        let id = FileId::random();
+    pub async fn upload_output(
+        &self,
+        key: SessionKey,
+        id: FileId,
+        path: &str,
+        content: std::fs::File,
+    ) -> Result<File> {
+        let size_bytes = content.metadata()?.len();
         self.store
             .objects
             .put_file(&object_keys::file(key.project, id), content)
@@ -148,7 +153,7 @@ impl Service {
             id,
             mime_type: mime_type_of(&filename),
             filename,
-            size_bytes: std::fs::metadata(content)?.len(),
+            size_bytes,
             session_id: Some(key.session),
             path: Some(path.to_owned()),
             created_at: self.now(),
@@ -198,18 +203,25 @@ impl Service {
             // The bytes move out of reach of the upload's URL, which stays valid for a while.
             let objects = &self.store.objects;
             let staged = object_keys::upload(project, file.id);
-            if objects.size(&staged).await? != Some(file.size_bytes)
-                || !objects
-                    .copy(&staged, &object_keys::file(project, file.id))
-                    .await?
-            {
+            let incomplete = || {
                 let message = format!(
                     "The {} bytes have not arrived. PUT them to upload_url first.",
                     file.size_bytes
                 );
-                return Err(Error::Conflict("upload_incomplete", message));
+                Error::Conflict("upload_incomplete", message)
+            };
+            if objects.size(&staged).await? != Some(file.size_bytes) {
+                return Err(incomplete());
+            }
+            let note = self.expect_files(project, None, vec![file.id]).await?;
+            if !objects
+                .copy(&staged, &object_keys::file(project, file.id))
+                .await?
+            {
+                return Err(incomplete());
             }
             self.store.put(project, &file).await?;
+            self.forget_unclaimed(project, &note).await;
             tokio::try_join!(
                 self.store.delete::<Upload>(project, file.id),
                 objects.delete(&staged)

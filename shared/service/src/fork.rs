@@ -186,6 +186,7 @@ impl Service {
                 | Body::WorkspaceSaved
                 | Body::InputsLeftOver(_)
                 | Body::WorkspaceNewer
+                | Body::Sandbox(_)
                 | Body::Outputs(_)
                 | Body::Notice { .. }
                 | Body::Warning { .. }
@@ -236,26 +237,40 @@ impl Service {
         Ok(())
     }
 
-    /// Gives the source's state as of the archive that was copied. A running turn removes an archive
-    /// once it has published the next, so a miss means: look again.
+    /// Gives the source's state as of the workspace that was copied. A running turn removes layers
+    /// once it has folded them, so a miss means: look again.
     async fn copy_workspace(&self, from: SessionKey, to: SessionKey) -> Result<State> {
         let mut missed = None;
         loop {
             let state = self.state(from).await?;
-            let Some(name) = &state.workspace else {
+            let Some(workspace) = &state.workspace else {
                 return Ok(state);
             };
-            if missed.as_ref() == Some(name) {
-                return Err(StoreError::Unreadable(
-                    "the session's workspace archive is missing".into(),
-                )
-                .into());
+            if missed.as_ref() == Some(workspace) {
+                let problem = "a part of the session's workspace is missing";
+                return Err(StoreError::Unreadable(problem.into()).into());
             }
-            let [source, copy] = [from, to].map(|key| object_keys::workspace(key, name));
-            if self.store.objects.copy(&source, &copy).await? {
+            let names = workspace.objects();
+            let copies = names
+                .iter()
+                .map(|name| self.copy_workspace_object(from, to, name));
+            if !futures::future::try_join_all(copies)
+                .await?
+                .contains(&false)
+            {
                 return Ok(state);
             }
             missed = state.workspace;
         }
+    }
+
+    async fn copy_workspace_object(
+        &self,
+        from: SessionKey,
+        to: SessionKey,
+        name: &str,
+    ) -> Result<bool> {
+        let [source, copy] = [from, to].map(|key| object_keys::workspace(key, name));
+        Ok(self.store.objects.copy(&source, &copy).await?)
     }
 }

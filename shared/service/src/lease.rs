@@ -17,6 +17,7 @@ use myelin_domain::{
     session::{OpenTurn, Phase, State},
     time::Time,
     turn::{Answer, Needs},
+    workspace::Workspace,
 };
 use myelin_store::{Appended, Change, Commit};
 use tokio::sync::{Mutex, Notify};
@@ -44,8 +45,9 @@ impl LeaseLost {
 pub enum StateChange<'a> {
     /// The launcher's handle of the session's sandbox.
     Sandbox(Option<&'a str>),
-    /// The name of the archive that is now the workspace.
-    Workspace(&'a str),
+    Saved(&'a Workspace),
+    /// The same files as before, in other objects.
+    Converted(&'a Workspace),
     Delivered(&'a [File]),
 }
 
@@ -255,10 +257,11 @@ impl Lease {
         let mut files: &[File] = &[];
         match change {
             StateChange::Sandbox(handle) => after.sandbox = handle.map(str::to_owned),
-            StateChange::Workspace(archive) => {
-                after.workspace = Some(archive.to_owned());
+            StateChange::Saved(workspace) => {
+                after.workspace = Some(workspace.clone());
                 after.workspace_seq = Some(entry.seq);
             }
+            StateChange::Converted(workspace) => after.workspace = Some(workspace.clone()),
             StateChange::Delivered(delivered) => files = delivered,
         }
         let mut change = self

@@ -27,7 +27,8 @@ impl Principal {
             }
             _ => false,
         };
-        let granted = self.key.scopes.contains(&scope) && self.token.as_ref().is_none_or(token_has);
+        let granted =
+            self.key.scopes().contains(&scope) && self.token.as_ref().is_none_or(token_has);
         granted.then_some(()).ok_or(Error::InsufficientScope(scope))
     }
 

@@ -1,10 +1,17 @@
 //! Projects, what they may reach, and what they have used.
 
 use ipnet::IpNet;
-use myelin_domain::{id::ProjectId, tenant::Project, time::Date};
+use myelin_domain::{hosts::HostRule, id::ProjectId, tenant::Project, time::Date};
 use myelin_store::{DailyUsage, Deployment};
 
-use crate::{Error, Result, Service};
+use crate::{Result, Service};
+
+/// What the operator has opened to a project.
+pub struct Reach {
+    pub private_ranges: Vec<IpNet>,
+    /// From which its sessions may choose.
+    pub hosts: Vec<HostRule>,
+}
 
 impl Service {
     pub async fn create_project(&self, project: &Project) -> Result<()> {
@@ -15,38 +22,28 @@ impl Service {
         self.require(Deployment, "project", id).await
     }
 
-    /// Applies `edit` to the project as it is, again if somebody else's edit lands first.
     pub async fn update_project(
         &self,
         id: &str,
         edit: impl Fn(Project) -> Project,
     ) -> Result<Project> {
-        let missing = || Error::missing("project", id);
-        let id = id.parse().map_err(|_| missing())?;
-        loop {
-            let mut stored = self
-                .store
-                .get_versioned::<Project>(Deployment, id)
-                .await?
-                .ok_or_else(missing)?;
-            stored.doc = edit(stored.doc);
-            if self.store.update(Deployment, &stored).await? {
-                self.forget_principals();
-                return Ok(stored.doc);
-            }
-        }
+        let project = self.edit(Deployment, "project", id, edit).await?;
+        self.forget_principals();
+        Ok(project)
     }
 
-    /// The private ranges that the project's MCP and webhook URLs may reach, as stored just now.
-    pub async fn outbound_allow(&self, project: ProjectId) -> Result<Vec<IpNet>> {
-        let mut ranges = self.config().await?.outbound_allow.clone();
-        let project = self.store.get::<Project>(Deployment, project).await?;
-        ranges.extend(
-            project
-                .into_iter()
-                .flat_map(|project| project.outbound_allow),
-        );
-        Ok(ranges)
+    /// As stored just now.
+    pub async fn reach(&self, project: ProjectId) -> Result<Reach> {
+        let config = self.config().await?;
+        let mut reach = Reach {
+            private_ranges: config.outbound_allow.clone(),
+            hosts: config.sandbox.allow_hosts.clone(),
+        };
+        if let Some(project) = self.store.get::<Project>(Deployment, project).await? {
+            reach.private_ranges.extend(project.outbound_allow);
+            reach.hosts.extend(project.allow_hosts);
+        }
+        Ok(reach)
     }
 
     /// By day and model, both dates included.

@@ -56,6 +56,29 @@ impl Service {
             .ok_or_else(|| Error::missing(kind, id))
     }
 
+    /// Applies `edit` to the document as it is, again if somebody else's edit lands first.
+    pub(crate) async fn edit<D: Doc>(
+        &self,
+        owner: D::Owner,
+        kind: &'static str,
+        id: &str,
+        edit: impl Fn(D) -> D,
+    ) -> Result<D> {
+        let missing = || Error::missing(kind, id);
+        let id = id.parse().map_err(|_| missing())?;
+        loop {
+            let mut stored = self
+                .store
+                .get_versioned::<D>(owner, id)
+                .await?
+                .ok_or_else(missing)?;
+            stored.doc = edit(stored.doc);
+            if self.store.update(owner, &stored).await? {
+                return Ok(stored.doc);
+            }
+        }
+    }
+
     /// Newest first.
     pub async fn list<D: Doc>(
         &self,

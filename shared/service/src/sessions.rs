@@ -44,6 +44,9 @@ impl Service {
         if !settings.mcp_servers.is_empty() {
             principal.require(Scope::McpServersRead)?;
         }
+        if !settings.sandbox().credentials.is_empty() {
+            principal.require(Scope::CredentialsRead)?;
+        }
         let project = principal.project.id;
         let new_state = |at: Time| State::new(settings.model_id.clone(), at);
         let new_labels = |at: Time| Labels {
@@ -90,6 +93,7 @@ impl Service {
     async fn check_settings(&self, principal: &Principal, settings: &Settings) -> Result<()> {
         let project = &principal.project;
         self.require_model(project, &settings.model_id).await?;
+        self.check_network(principal, settings.sandbox()).await?;
         let servers = self
             .require_all::<McpServer>(project.id, "mcp_server", &settings.mcp_servers)
             .await?;
@@ -216,6 +220,7 @@ impl Service {
     /// Empties a hidden session. Its tombstone stays, and brings the sweeper back for a last pass, until nobody who
     /// might still write into it can be alive.
     pub async fn purge(&self, key: SessionKey, tombstone: &State) -> Result<()> {
+        self.remove_undelivered(key).await?;
         let last_pass = tombstone.updated_at + LAST_WRITER_GONE;
         if self.now() >= last_pass {
             return Ok(self.store.purge_for_good(key).await?);

@@ -2,7 +2,7 @@
 
 use myelin_domain::{
     id::{ProjectId, SkillId},
-    resource::Skill,
+    resource::{Skill, Unclaimed},
 };
 use myelin_store::{object_keys, objects::Object};
 
@@ -22,11 +22,17 @@ impl Service {
             description,
             created_at: self.now(),
         };
+        let note = Unclaimed {
+            skills: vec![skill.id],
+            ..Unclaimed::new(skill.created_at)
+        };
+        self.store.put(project, &note).await?;
         self.store
             .objects
             .put(&object_keys::skill(project, skill.id), archive.into())
             .await?;
         self.store.put(project, &skill).await?;
+        self.forget_unclaimed(project, &note).await;
         Ok(skill)
     }
 

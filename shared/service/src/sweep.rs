@@ -26,9 +26,14 @@ pub enum Sweep {
 }
 
 impl Service {
-    /// For a process that has the store to itself, before it runs any turn: whoever held a lease is gone.
+    /// For a process that has the store to itself, before it serves anything: whoever held a lease,
+    /// or was storing a file, is gone.
     pub async fn void_leases(&self) -> Result<()> {
+        let by = self.now() + MAX_DELAY;
         let void = async |due: Due| {
+            if let Due::Unclaimed(project, id) = due {
+                self.remove_if_abandoned(project, id, by).await?;
+            }
             if let Due::Session(key) = due
                 && let Some(state) = self.store.state(key).await?
                 && state
@@ -39,8 +44,8 @@ impl Service {
             }
             Ok(())
         };
-        let due = self.store.due(self.now() + MAX_DELAY);
-        Ok(due.try_for_each_concurrent(AT_ONCE, &void).await?)
+        let due = self.store.due(by).err_into();
+        due.try_for_each_concurrent(AT_ONCE, &void).await
     }
 
     /// One failure does not stop the rest; the first is reported at the end.
@@ -75,6 +80,10 @@ impl Service {
     async fn look_at(&self, due: Due, kind: Sweep) -> Result<Option<SessionKey>> {
         let key = match due {
             Due::Session(key) => key,
+            Due::Unclaimed(project, id) => {
+                self.remove_if_abandoned(project, id, self.now()).await?;
+                return Ok(None);
+            }
             Due::Delivery(project, webhook, delivery) => {
                 if let Some(owed) = self
                     .store

@@ -1,42 +1,59 @@
-//! A session's own objects: the archives of its workspace, and the media of its conversation.
+//! A session's own objects: the layers of its workspace, and the media of its conversation.
 
-use std::path::Path;
+use std::{fs::File, ops::Range};
 
-use myelin_domain::{
-    content::Media,
-    id::{EventId, SessionKey},
-    logged::Logged,
-};
+use myelin_domain::{content::Media, id::SessionKey, logged::Logged, to_json};
 use myelin_store::{object_keys, objects::Object};
 
-use crate::{Result, Service};
+use crate::{Result, Service, resources::secret_context};
 
 impl Service {
-    /// Gives the archive's name. It counts only once a lease has committed that.
-    pub async fn upload_archive(&self, key: SessionKey, archive: &Path) -> Result<String> {
-        let name = EventId::random().0.simple().to_string();
-        self.store
-            .objects
-            .put_file(&object_keys::workspace(key, &name), archive)
-            .await?;
-        Ok(name)
+    /// It counts only once a lease has committed a workspace that names it.
+    pub async fn put_workspace_object(
+        &self,
+        key: SessionKey,
+        name: &str,
+        content: File,
+    ) -> Result<()> {
+        let key = object_keys::workspace(key, name);
+        Ok(self.store.objects.put_file(&key, content).await?)
     }
 
-    pub async fn archive(&self, key: SessionKey, name: &str) -> Result<Option<Object>> {
-        Ok(self
-            .store
-            .objects
-            .get(&object_keys::workspace(key, name))
-            .await?)
+    pub async fn workspace_object(
+        &self,
+        key: SessionKey,
+        name: &str,
+        range: Option<Range<u64>>,
+    ) -> Result<Option<Object>> {
+        let key = object_keys::workspace(key, name);
+        Ok(match range {
+            Some(range) => self.store.objects.get_range(&key, range).await?,
+            None => self.store.objects.get(&key).await?,
+        })
     }
 
-    pub async fn discard_archive(&self, key: SessionKey, name: &str) {
+    pub async fn discard_workspace_object(&self, key: SessionKey, name: &str) {
         let deleted = self
             .store
             .objects
             .delete(&object_keys::workspace(key, name))
             .await;
-        deleted.or_log("an old archive stays until its session is deleted");
+        deleted.or_log("a part of an old workspace stays until its session is deleted");
+    }
+
+    /// Text that the session's sandbox can keep, but not read.
+    pub async fn seal_for(&self, key: SessionKey, secret: String) -> Result<String> {
+        let context = secret_context(key.project, key.session);
+        Ok(to_json(&self.vault.seal(&context, secret).await?))
+    }
+
+    pub async fn unseal_for(&self, key: SessionKey, sealed: &str) -> Option<String> {
+        let context = secret_context(key.project, key.session);
+        let opened = self
+            .vault
+            .open(&context, &serde_json::from_str(sealed).ok()?)
+            .await;
+        opened.or_log("what a sandbox kept sealed does not open")
     }
 
     pub async fn put_media(

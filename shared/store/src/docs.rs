@@ -4,9 +4,15 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{
-    id::{DeliveryId, FileId, KeyId, McpServerId, ProjectId, SessionKey, SkillId, WebhookId},
+    id::{
+        CredentialId, DeliveryId, EventId, FileId, KeyId, McpServerId, ProjectId, SessionKey,
+        SkillId, WebhookId,
+    },
     limits::DAY,
-    resource::{Delivered, Delivery, DeliveryStatus, File, McpServer, Skill, Upload, Webhook},
+    resource::{
+        Credential, Delivered, Delivery, DeliveryStatus, File, McpServer, Skill, Unclaimed, Upload,
+        Webhook,
+    },
     tenant::{self, Project, Token},
     time::Time,
 };
@@ -95,6 +101,7 @@ doc!(File, "FILE", ProjectId, FileId);
 doc!(Delivered[0], "DELIVERED", SessionKey, FileId);
 doc!(Skill, "SKILL", ProjectId, SkillId);
 doc!(McpServer, "MCP", ProjectId, McpServerId);
+doc!(Credential, "CREDENTIAL", ProjectId, CredentialId);
 doc!(Webhook, "WEBHOOK", ProjectId, WebhookId);
 doc! {
     Token, "TOKEN", ProjectId, KeyId,
@@ -106,6 +113,12 @@ doc! {
     Upload[0], "UPLOAD", ProjectId, FileId,
     fn expires_at(&self) -> Option<Time> {
         Some(self.0.created_at + DAY)
+    }
+}
+doc! {
+    Unclaimed, "UNCLAIMED", ProjectId, EventId,
+    fn due_at(&self) -> Option<Time> {
+        Some(self.abandoned_at())
     }
 }
 doc! {

@@ -2,12 +2,13 @@
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use myelin_domain::{
-    id::{DeliveryId, ProjectId, SessionKey, WebhookId},
+    id::{DeliveryId, EventId, ProjectId, SessionKey, WebhookId},
+    resource::Unclaimed,
     time::Time,
 };
 
 use crate::{
-    Result, Store, keys, object_keys,
+    Doc, Result, Store, keys, object_keys,
     table::{Item, Query, Write, number, text},
 };
 
@@ -16,12 +17,14 @@ use crate::{
 pub enum Due {
     Session(SessionKey),
     Delivery(ProjectId, WebhookId, DeliveryId),
+    Unclaimed(ProjectId, EventId),
 }
 
 fn parse(item: &Item) -> Option<Due> {
     let (project, rest) = item.pk().split_once('#')?;
     let project = project.parse().ok()?;
     Some(match rest.split_once('#') {
+        None if rest == Unclaimed::KIND => Due::Unclaimed(project, item.sk().parse().ok()?),
         None => Due::Session(SessionKey {
             project,
             session: rest.parse().ok()?,

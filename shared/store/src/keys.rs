@@ -146,7 +146,7 @@ pub mod object_keys {
     }
 
     pub fn workspace(key: SessionKey, name: &str) -> String {
-        format!("{}workspace/{name}.tar.gz", session_prefix(key))
+        format!("{}workspace/{name}", session_prefix(key))
     }
 
     pub fn file(project: ProjectId, id: FileId) -> String {

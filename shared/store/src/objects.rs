@@ -1,16 +1,18 @@
 //! Large bytes: S3 on AWS, and files on disk under `myelin serve`.
 
-use std::{io, path::Path, time::Duration};
+use std::{fs::File, io, ops::Range, os::unix::fs::FileExt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use aws_sdk_s3::{
     Client,
     presigning::PresigningConfig,
-    primitives::ByteStream,
+    primitives::SdkBody,
     types::{Delete, ObjectIdentifier},
 };
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
 use tokio_util::io::ReaderStream;
 
 use crate::{Error, Result};
@@ -37,8 +39,11 @@ impl Object {
 #[async_trait]
 pub trait Objects: Send + Sync {
     async fn put(&self, key: &str, bytes: Bytes) -> Result<()>;
-    async fn put_file(&self, key: &str, path: &Path) -> Result<()>;
+    /// All of the file, wherever its position is. It need have no name, so that a crash leaves no copy.
+    async fn put_file(&self, key: &str, file: File) -> Result<()>;
     async fn get(&self, key: &str) -> Result<Option<Object>>;
+    /// `range` is not empty, and lies within the object.
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>>;
     async fn size(&self, key: &str) -> Result<Option<u64>>;
     /// False if there is nothing at `from`.
     async fn copy(&self, from: &str, to: &str) -> Result<bool>;
@@ -87,17 +92,26 @@ impl S3 {
         })
     }
 
-    async fn put_stream(&self, key: &str, body: ByteStream) -> Result<()> {
-        self.client()
-            .put_object()
-            .bucket(&self.bucket)
-            .key(key)
-            .body(body)
-            .send()
-            .await
-            .map_err(Error::unavailable)?;
-        Ok(())
+    async fn fetch(&self, key: &str, range: Option<String>) -> Result<Option<Object>> {
+        let request = self.client().get_object().bucket(&self.bucket).key(key);
+        Ok(
+            found(request.set_range(range).send().await)?.map(|reply| Object {
+                size: reply.content_length.unwrap_or(0) as u64,
+                chunks: ReaderStream::with_capacity(reply.body.into_async_read(), CHUNK_BYTES)
+                    .boxed(),
+            }),
+        )
     }
+}
+
+/// Each attempt reads from the start. The SDK's own body can do that only for a file with a name.
+fn body_of(file: Arc<File>, size: u64) -> SdkBody {
+    let frames = (0..size).step_by(CHUNK_BYTES).map(move |offset| {
+        let mut chunk = vec![0; CHUNK_BYTES.min((size - offset) as usize)];
+        file.read_exact_at(&mut chunk, offset)?;
+        io::Result::Ok(Frame::data(Bytes::from(chunk)))
+    });
+    SdkBody::from_body_1_x(StreamBody::new(futures::stream::iter(frames)))
 }
 
 /// Turns S3's 404 into `None`. Without `s3:ListBucket` a missing key would be a 403.
@@ -120,32 +134,34 @@ fn found<T, E: std::error::Error + 'static>(
 #[async_trait]
 impl Objects for S3 {
     async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
-        self.put_stream(key, bytes.into()).await
+        let request = self.client().put_object().bucket(&self.bucket).key(key);
+        request
+            .body(bytes.into())
+            .send()
+            .await
+            .map(drop)
+            .map_err(Error::unavailable)
     }
 
-    async fn put_file(&self, key: &str, path: &Path) -> Result<()> {
-        let body = ByteStream::read_from()
-            .path(path)
-            .buffer_size(CHUNK_BYTES)
-            .build()
-            .await;
-        self.put_stream(key, body.map_err(Error::unavailable)?)
-            .await
+    async fn put_file(&self, key: &str, file: File) -> Result<()> {
+        let size = file.metadata()?.len();
+        let file = Arc::new(file);
+        let body = SdkBody::retryable(move || body_of(file.clone(), size));
+        let request = self.client().put_object().bucket(&self.bucket).key(key);
+        let request = request.content_length(size as i64).body(body.into());
+        request.send().await.map(drop).map_err(Error::unavailable)
     }
 
     async fn get(&self, key: &str) -> Result<Option<Object>> {
-        Ok(found(
-            self.client()
-                .get_object()
-                .bucket(&self.bucket)
-                .key(key)
-                .send()
-                .await,
-        )?
-        .map(|reply| Object {
-            size: reply.content_length.unwrap_or(0) as u64,
-            chunks: ReaderStream::with_capacity(reply.body.into_async_read(), CHUNK_BYTES).boxed(),
-        }))
+        self.fetch(key, None).await
+    }
+
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
+        self.fetch(
+            key,
+            Some(format!("bytes={}-{}", range.start, range.end - 1)),
+        )
+        .await
     }
 
     async fn size(&self, key: &str) -> Result<Option<u64>> {

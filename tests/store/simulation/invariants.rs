@@ -28,7 +28,7 @@ use crate::{
         World,
         client::{Client, Frame},
         dynamo::Life,
-        sandbox::{Files, LEDGER},
+        sandbox::{LEDGER, files_in},
     },
 };
 
@@ -194,12 +194,10 @@ pub async fn check_session(world: &Arc<World>, project: ProjectId, key: &str, se
         check_log(&log);
     }
 
-    let archive = state
-        .workspace
-        .map(|name| world.objects.0.lock().unwrap()[&object_keys::workspace(key, &name)].clone());
-    let workspace: Files = archive
-        .map(|json| serde_json::from_slice(&json).unwrap())
-        .unwrap_or_default();
+    let layers = state.workspace.iter().flat_map(|saved| saved.objects());
+    let layer =
+        |name: String| world.objects.0.lock().unwrap()[&object_keys::workspace(key, &name)].clone();
+    let workspace = files_in(layers.flat_map(layer).collect());
     nothing_lost::check_inputs(world, project, session, &log, &workspace);
     nothing_lost::check_outputs(world, project, session, &workspace);
     nothing_lost::check_messages(session, &log);

@@ -1,6 +1,12 @@
 //! Objects in memory.
 
-use std::{collections::BTreeMap, path::Path, sync::Mutex};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{Read, Seek},
+    ops::Range,
+    sync::Mutex,
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -17,8 +23,22 @@ impl Objects for Memory {
         Ok(())
     }
 
-    async fn put_file(&self, key: &str, path: &Path) -> myelin_store::Result<()> {
-        self.put(key, std::fs::read(path)?.into()).await
+    async fn put_file(&self, key: &str, mut file: File) -> myelin_store::Result<()> {
+        let mut bytes = Vec::new();
+        file.rewind()?;
+        file.read_to_end(&mut bytes)?;
+        self.put(key, bytes.into()).await
+    }
+
+    async fn get_range(
+        &self,
+        key: &str,
+        range: Range<u64>,
+    ) -> myelin_store::Result<Option<Object>> {
+        Ok(self.0.lock().unwrap().get(key).map(|bytes| Object {
+            size: range.end - range.start,
+            chunks: chunks_of(bytes.slice(range.start as usize..range.end as usize)),
+        }))
     }
 
     async fn get(&self, key: &str) -> myelin_store::Result<Option<Object>> {

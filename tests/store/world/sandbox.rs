@@ -6,17 +6,22 @@ use std::{
 };
 
 use async_trait::async_trait;
-use myelin_domain::{config, id::SessionKey, sha256_hex, text::fit_file_name, to_json};
+use bytes::Bytes;
+use futures::{TryStreamExt, executor::block_on};
+use myelin_domain::{config, id::SessionKey, text::fit_file_name, to_json};
+use myelin_layers::{Change, Encoder, Kind, Node, Section, frames};
 use myelin_sandbox::{
-    Chunks, Command, Ending, Launcher, Opened, Printed, Ran, Result, Sandbox, Scan, chunks_of,
+    Chunks, Command, Ending, Io, Launcher, Opened, Printed, Ran, Result, Sandbox, Scan, chunks_of,
     collect,
-    protocol::{Output, WORKSPACE},
+    protocol::{
+        Found, Open, Output, Outputs, Overflow, Ready, RestoreAt, Save, Saved, Trust, WORKSPACE,
+    },
 };
 use tokio::sync::Notify;
 
 use super::chance::{chance, millis};
 
-/// Contents by path below `/workspace`. Its archive is its JSON.
+/// Contents by path below `/workspace`.
 pub type Files = BTreeMap<String, String>;
 
 /// The file that lists the commands that have run in a workspace, one to a line.
@@ -40,7 +45,50 @@ pub struct Sandboxes(pub Arc<Mutex<Vec<String>>>);
 struct Fake {
     everywhere: Arc<Mutex<Vec<String>>>,
     files: Mutex<Files>,
+    /// The files as of each layer that it has been given or has sent.
+    saves: Mutex<BTreeMap<Option<String>, Files>>,
+    restored: Mutex<Option<Files>>,
     killed: Notify,
+}
+
+/// Each file is kept as a link whose target is its content, so that a layer is only an index.
+pub fn files_in(layers: Vec<u8>) -> Files {
+    let frames: Vec<_> = block_on(frames(chunks_of(layers)).try_collect()).unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    let file = |change: Change| match change.node.unwrap().kind {
+        Kind::Symlink(content) => (text(change.path), text(content)),
+        other => panic!("{other:?}"),
+    };
+    frames
+        .iter()
+        .flat_map(|frame| frame.changes().unwrap())
+        .map(file)
+        .collect()
+}
+
+fn scan_of(files: &Files) -> Scan {
+    let output = |(path, content): (&String, &String)| {
+        let output = Output {
+            bytes: content.len() as u64,
+            stamp: content.clone(),
+            modified: 0,
+        };
+        Some((path.strip_prefix("outputs/")?.to_owned(), output))
+    };
+    let input = |(path, content): (&String, &String)| {
+        Some((
+            path.strip_prefix("inputs/")?.to_owned(),
+            content.len() as u64,
+        ))
+    };
+    Scan {
+        inputs: Some(files.iter().filter_map(input).collect()),
+        outputs: Some(Outputs {
+            files: files.iter().filter_map(output).collect(),
+            ..Outputs::default()
+        }),
+        ..Scan::default()
+    }
 }
 
 async fn text_of(chunks: Chunks) -> Result<String> {
@@ -64,6 +112,8 @@ impl Launcher for Sandboxes {
         let sandbox = Fake {
             everywhere: self.0.clone(),
             files: Mutex::default(),
+            saves: Mutex::default(),
+            restored: Mutex::default(),
             killed: Notify::new(),
         };
         Ok(Opened {
@@ -108,8 +158,13 @@ impl Sandbox for Fake {
         Ok(Ran {
             output: format!("ran {command}"),
             ending,
-            has_overflowed: false,
+            overflow: Overflow::Nothing,
+            has_shed_processes: false,
         })
+    }
+
+    async fn stop(&self) -> Result<()> {
+        self.kill().await
     }
 
     async fn kill(&self) -> Result<()> {
@@ -142,44 +197,78 @@ impl Sandbox for Fake {
             .unwrap())
     }
 
-    async fn pack(&self) -> Result<Chunks> {
-        Ok(chunks_of(to_json(&*self.files.lock().unwrap())))
+    async fn read_output(&self, name: &str) -> Result<Chunks> {
+        self.read(&format!("{WORKSPACE}/outputs/{name}")).await
     }
 
-    async fn unpack(&self, folder: &str, archive: Chunks) -> Result<()> {
-        let json = text_of(archive).await?;
-        if folder == WORKSPACE {
-            *self.files.lock().unwrap() = serde_json::from_str(&json).unwrap_or_default();
+    async fn open(&self, open: &Open) -> Result<Found> {
+        let files = match self.restored.lock().unwrap().take() {
+            None if open.head.is_some() => return Ok(Found::Behind { received: 0 }),
+            restored => restored.unwrap_or_default(),
+        };
+        let scan = scan_of(&files);
+        self.saves
+            .lock()
+            .unwrap()
+            .insert(open.head.clone(), files.clone());
+        *self.files.lock().unwrap() = files;
+        Ok(Found::Ready(Box::new(Ready {
+            scan,
+            ..Ready::default()
+        })))
+    }
+
+    async fn restore(&self, at: RestoreAt, bytes: Bytes) -> Result<()> {
+        assert!(at.is_last);
+        *self.restored.lock().unwrap() = Some(files_in(bytes.into()));
+        Ok(())
+    }
+
+    async fn save(&self, save: &Save) -> Result<Chunks> {
+        let files = self.files.lock().unwrap().clone();
+        let mut saves = self.saves.lock().unwrap();
+        let mut scan = scan_of(&files);
+        let mut answer = Vec::new();
+        let mut index = Encoder::new(Section::Index, &mut answer);
+        for (path, content) in &files {
+            if saves[&save.head].get(path) != Some(content) {
+                let kind = Kind::Symlink(content.clone().into());
+                let node = Some(Node {
+                    mode: 0,
+                    modified: (0, 0),
+                    kind,
+                });
+                index
+                    .push(&Change {
+                        path: path.clone().into(),
+                        node,
+                    })
+                    .unwrap();
+                scan.saved = Saved::Layer {
+                    bytes: 0,
+                    entries: files.len() as u64,
+                };
+            }
         }
+        index.finish().unwrap();
+        saves.insert(Some(save.name.clone()), files);
+        Encoder::trailer(&mut answer, to_json(&Ok::<_, String>(scan)).into()).unwrap();
+        Ok(chunks_of(answer))
+    }
+
+    async fn place_skill(&self, _: &str, _: Chunks) -> Result<()> {
         Ok(())
     }
 
-    async fn scan(&self, _: bool) -> Result<Scan> {
-        let files = self.files.lock().unwrap();
-        let output = |(path, content): (&String, &String)| {
-            let output = Output {
-                bytes: content.len() as u64,
-                stamp: content.clone(),
-                modified: 0,
-            };
-            Some((path.strip_prefix("outputs/")?.to_owned(), output))
-        };
-        let input = |(path, content): (&String, &String)| {
-            Some((
-                path.strip_prefix("inputs/")?.to_owned(),
-                content.len() as u64,
-            ))
-        };
-        Ok(Scan {
-            inputs: Some(files.iter().filter_map(input).collect()),
-            fingerprint: sha256_hex(to_json(&*files)),
-            is_empty: files.is_empty(),
-            outputs: files.iter().filter_map(output).collect(),
-            ..Scan::default()
-        })
+    async fn note_set_up(&self) -> Result<()> {
+        Ok(())
     }
 
-    async fn mark(&self, _: &str) -> Result<()> {
-        Ok(())
+    async fn trust(&self, _: &Trust) -> Result<()> {
+        unreachable!("no simulated session has a network")
+    }
+
+    async fn tunnel(&self) -> Result<Box<dyn Io>> {
+        unreachable!("no simulated session has a network")
     }
 }

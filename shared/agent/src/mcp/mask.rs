@@ -2,18 +2,9 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use myelin_domain::text::quote;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use myelin_outbound::spellings;
 
 const MASKED: &str = "[masked]";
-/// A shorter value, such as `true` or `v2`, would match ordinary text, and keeps no secret.
-const SHORTEST: usize = 6;
-const IN_URL: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~');
-
 /// A value this long is taken for a credential under any name.
 const LONG: usize = 20;
 const CREDENTIAL_WORDS: [&str; 8] = [
@@ -39,41 +30,14 @@ impl Mask {
     pub fn of(headers: &BTreeMap<String, String>) -> Self {
         let mut forms = Vec::new();
         for (name, value) in headers {
-            // A server often quotes the token without its scheme, or one cookie's value alone.
-            let mut secrets = vec![value.trim()];
-            if name.eq_ignore_ascii_case("cookie") {
-                secrets.extend(
-                    value
-                        .split(';')
-                        .filter_map(|pair| Some(pair.split_once('=')?.1.trim())),
-                );
-            } else {
-                secrets.extend(value.trim().split_once(' ').map(|(_, token)| token.trim()));
-            }
-            for secret in secrets
-                .into_iter()
-                .filter(|secret| secret.len() >= SHORTEST)
-            {
-                let quoted = quote(secret);
-                let in_json = &quoted[1..quoted.len() - 1];
-                let in_url = utf8_percent_encode(secret, IN_URL).to_string();
-                let is_credential = secret.len() >= LONG
-                    || CREDENTIAL_WORDS
-                        .iter()
-                        .any(|word| name.to_lowercase().contains(word));
-                let texts = [
-                    secret.to_owned(),
-                    in_json.to_owned(),
-                    in_json.replace('/', "\\/"),
-                    in_url,
-                ];
-                forms.extend(texts.map(|text| Form {
-                    text,
-                    is_credential,
-                }));
-            }
+            let is_named_so = CREDENTIAL_WORDS
+                .iter()
+                .any(|word| name.to_lowercase().contains(word));
+            forms.extend(spellings(name, value).into_iter().map(|text| Form {
+                is_credential: is_named_so || text.len() >= LONG,
+                text,
+            }));
         }
-        forms.dedup_by(|a, b| a.text == b.text && a.is_credential == b.is_credential);
         forms.sort_by_key(|form| Reverse(form.text.len()));
         Self(forms)
     }

@@ -3,7 +3,11 @@
 use std::{pin::pin, time::Duration};
 
 use myelin_domain::{limits::MIB, logged::Logged, text::clip, tools::Bash};
-use myelin_sandbox::{Command, Ending, Result, protocol::OUTPUT_BYTES};
+use myelin_egress::Network;
+use myelin_sandbox::{
+    Command, Ending, Result,
+    protocol::{OUTPUT_BYTES, Overflow},
+};
 
 use super::bench::Workbench;
 use crate::{
@@ -54,8 +58,22 @@ impl Workbench<'_> {
             }
             Some(trouble) => Output::error(format!("{printed}\n[{trouble}]")),
         };
-        if ran.has_overflowed {
-            output.text += &whole_output_is_in(&self.overflow_path);
+        match ran.overflow {
+            Overflow::Nothing => {}
+            Overflow::Whole => output.text += &whole_output_is_in(&self.overflow_path),
+            Overflow::Ends => {
+                let (each, path) = (OUTPUT_BYTES / 2 / MIB, &self.overflow_path);
+                output.text +=
+                    &format!("\n[The first and last {each} MiB of the output are in {path}]");
+            }
+        }
+        if ran.has_shed_processes {
+            output.text +=
+                "\n[Background processes were killed: the sandbox passed its memory limit]";
+        }
+        let denials = self.network.map(Network::take_denials).unwrap_or_default();
+        if !denials.is_empty() {
+            output.text += &format!("\n[Network: {}]", denials.join("; "));
         }
         Ok(Ok(output.whole()))
     }
@@ -65,7 +83,7 @@ impl Workbench<'_> {
     async fn keep_killing(&self) {
         while self
             .sandbox
-            .kill()
+            .stop()
             .await
             .or_log("a command could not be stopped")
             .is_some()
@@ -76,20 +94,23 @@ impl Workbench<'_> {
 }
 
 fn trouble(ending: Ending, halt: Option<Halt>, timeout: u32) -> Option<String> {
-    Some(match (ending, halt) {
-        (Ending::Exit(0), _) => return None,
-        (Ending::Exit(code), _) => format!("exit code {code}"),
-        (Ending::Signal(_), Some(Halt::Cancelled)) => "stopped by the user".to_owned(),
+    match (ending, halt) {
+        (Ending::Signal(_), Some(Halt::Cancelled)) => Some("stopped by the user".to_owned()),
         (Ending::Signal(_), Some(_)) => {
-            "interrupted: the worker had to stop, and killed the command".to_owned()
+            Some("interrupted: the worker had to stop, and killed the command".to_owned())
         }
-        (Ending::Signal(signal), None) => format!("killed by signal {signal}"),
-        (Ending::TimedOut, _) => format!("timed out after {timeout} s, and was killed"),
-        (Ending::TooMuchOutput, _) => format!(
-            "killed: its output passed the limit of {} MiB",
-            OUTPUT_BYTES / MIB
-        ),
-        (Ending::TooMuchMemory, _) => {
+        _ => describe_ending(ending, timeout),
+    }
+}
+
+/// `None` if the command succeeded.
+pub fn describe_ending(ending: Ending, timeout: u32) -> Option<String> {
+    Some(match ending {
+        Ending::Exit(0) => return None,
+        Ending::Exit(code) => format!("exit code {code}"),
+        Ending::Signal(signal) => format!("killed by signal {signal}"),
+        Ending::TimedOut => format!("timed out after {timeout} s, and was killed"),
+        Ending::TooMuchMemory => {
             "killed: the sandbox's processes passed their memory limit".to_owned()
         }
     })

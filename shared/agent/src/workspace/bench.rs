@@ -1,6 +1,7 @@
 //! What a call in the sandbox is given.
 
 use myelin_domain::model::Model;
+use myelin_egress::Network;
 use myelin_sandbox::{Printed, Sandbox};
 
 use crate::{Interrupt, Rations};
@@ -10,6 +11,7 @@ pub(crate) struct Workbench<'a> {
     pub sandbox: &'a dyn Sandbox,
     pub interrupt: &'a Interrupt,
     pub rations: &'a Rations,
+    pub network: Option<&'a Network>,
     pub model: &'a Model,
     /// How much text the model is given.
     pub result_bytes: usize,

@@ -1,5 +1,7 @@
 //! Reading, writing and editing a file.
 
+use std::borrow::Cow;
+
 use futures::TryStreamExt;
 use myelin_domain::{
     content::MediaKind,
@@ -30,15 +32,14 @@ impl Workbench<'_> {
         drop(no_writes);
         Ok(match MediaKind::of(&bytes) {
             Some(kind) => self.show_media(bytes, kind, bulk).await,
-            None if bytes.contains(&0) => Output::error(format!(
-                "{path} is not UTF-8 text. Inspect or convert it with bash."
-            )),
-            None => show_lines(
-                &String::from_utf8_lossy(&bytes),
-                offset.unwrap_or(1).max(1),
-                limit,
-                self.result_bytes,
-            ),
+            None => match text_of(&bytes) {
+                Some(text) => {
+                    show_lines(&text, offset.unwrap_or(1).max(1), limit, self.result_bytes)
+                }
+                None => Output::error(format!(
+                    "{path} is not UTF-8 text. Inspect or convert it with bash."
+                )),
+            },
         })
     }
 
@@ -70,9 +71,11 @@ impl Workbench<'_> {
             )));
         };
         // Models write LF whatever the file has.
-        if !text.contains(&old) && text.contains("\r\n") {
-            old = old.replace('\n', "\r\n");
-            new = new.replace('\n', "\r\n");
+        let is_mostly_crlf = 2 * text.matches("\r\n").count() > text.matches('\n').count();
+        let old_as_crlf = with_crlf(&old);
+        if text.contains(&old_as_crlf) && (is_mostly_crlf || !text.contains(&old)) {
+            old = old_as_crlf;
+            new = with_crlf(&new);
         }
         let count = if old.is_empty() {
             0
@@ -150,6 +153,16 @@ impl Workbench<'_> {
             )),
         }
     }
+}
+
+fn with_crlf(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', "\r\n")
+}
+
+/// UTF-8, or what a byte-order mark says it is.
+fn text_of(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    (!has_errors && !text.contains('\0')).then_some(text)
 }
 
 fn about(path: &str) -> impl Fn(Error) -> Error {

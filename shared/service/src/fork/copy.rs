@@ -262,6 +262,7 @@ fn copy(record: Record, fork: SessionId, turns: &HashMap<TurnId, TurnId>) -> Opt
         | Body::WorkspaceSaved
         | Body::InputsLeftOver(_)
         | Body::WorkspaceNewer
+        | Body::Sandbox(_)
         | Body::Outputs(_)
         | Body::File { .. }
         | Body::Notice { .. }

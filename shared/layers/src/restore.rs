@@ -1,0 +1,182 @@
+//! Filling an empty folder from a chain of layers.
+
+use std::{
+    collections::{BTreeMap, HashMap, hash_map::Entry},
+    ffi::OsStr,
+    fs::{self, File, Permissions},
+    io,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileExt, PermissionsExt, symlink},
+    },
+    path::{Path, PathBuf},
+};
+
+use bytes::BytesMut;
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+use tokio_util::codec::{Decoder, LengthDelimitedCodec};
+
+use crate::{
+    frame::{Frame, Section, codec, damaged, records},
+    mirror::{Mirror, Saved},
+    node::{Blob, Hash, Kind, Node},
+    survey::{Stamp, below},
+};
+
+/// Takes the index of each layer, oldest first, and then their content, cut anywhere.
+pub struct Restore {
+    root: PathBuf,
+    unread: BytesMut,
+    codec: LengthDelimitedCodec,
+    tree: BTreeMap<Vec<u8>, Node>,
+    /// Once the files have been made.
+    wanted: Option<Wanted>,
+}
+
+/// Where each piece that has not come yet belongs: a number in `files`, and an offset.
+#[derive(Default)]
+struct Wanted {
+    files: Vec<PathBuf>,
+    places: HashMap<Hash, Vec<(usize, u64)>>,
+}
+
+impl Restore {
+    pub fn new(root: &Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            unread: BytesMut::new(),
+            codec: codec(),
+            tree: BTreeMap::new(),
+            wanted: None,
+        }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.unread.extend_from_slice(bytes);
+        while let Some(body) = self.codec.decode(&mut self.unread)? {
+            let frame = Frame::new(body)?;
+            match frame.section {
+                Section::Index if self.wanted.is_none() => {
+                    for change in frame.changes()? {
+                        match change.node {
+                            Some(node) => self.tree.insert(change.path, node),
+                            None => self.tree.remove(&change.path),
+                        };
+                    }
+                }
+                Section::Content => self.wanted()?.fill(records(&frame.inflate()?)?)?,
+                Section::Index | Section::Trailer => {
+                    return Err(damaged("a frame is out of place"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn wanted(&mut self) -> io::Result<&mut Wanted> {
+        let wanted = match self.wanted.take() {
+            Some(wanted) => wanted,
+            None => self.make_entries()?,
+        };
+        Ok(self.wanted.insert(wanted))
+    }
+
+    fn make_entries(&self) -> io::Result<Wanted> {
+        let mut wanted = Wanted::default();
+        let mut first_names = HashMap::new();
+        let mut folder = self.root.clone();
+        for (path, node) in &self.tree {
+            let path = below(&self.root, path);
+            // A folder that was not wanted in the survey has no entry of its own.
+            if let Some(parent) = path.parent().filter(|parent| *parent != folder) {
+                fs::create_dir_all(parent)?;
+                folder = parent.to_owned();
+            }
+            if node.is_linked() {
+                match first_names.entry(node) {
+                    Entry::Occupied(first) => {
+                        fs::hard_link(first.get(), &path)?;
+                        continue;
+                    }
+                    Entry::Vacant(first) => first.insert(path.clone()),
+                };
+            }
+            match &node.kind {
+                Kind::Folder => fs::create_dir_all(&path)?,
+                Kind::Fifo => make_fifo(&path)?,
+                Kind::Symlink(target) => symlink(OsStr::from_bytes(target), &path)?,
+                Kind::File { size, pieces, .. } => {
+                    File::create_new(&path)?.set_len(*size)?;
+                    for piece in pieces {
+                        let places = wanted.places.entry(piece.hash).or_default();
+                        places.push((wanted.files.len(), piece.offset));
+                    }
+                    wanted.files.push(path);
+                }
+            }
+        }
+        Ok(wanted)
+    }
+
+    pub fn finish(mut self) -> io::Result<Mirror> {
+        if !self.wanted()?.places.is_empty() || !self.unread.is_empty() {
+            return Err(damaged("a file's content is missing"));
+        }
+        let mut stamps = HashMap::new();
+        let mut entries = Vec::new();
+        // Children go first, since a folder's mode may shut them off.
+        for (name, node) in self.tree.into_iter().rev() {
+            let path = below(&self.root, &name);
+            let stamp = match stamps.get(&node) {
+                Some(stamp) => *stamp,
+                None => set_attributes(&path, &node)?,
+            };
+            if node.is_linked() {
+                stamps.insert(node.clone(), stamp);
+            }
+            entries.push((name, node, stamp));
+        }
+        let saved = |(name, node, stamp): (_, _, Stamp)| {
+            let stamp = stamp.if_settled();
+            (name, Saved { node, stamp })
+        };
+        Ok(Mirror(entries.into_iter().map(saved).collect()))
+    }
+}
+
+impl Wanted {
+    /// Pieces of files that later layers removed are passed over.
+    fn fill(&mut self, blobs: Vec<Blob>) -> io::Result<()> {
+        for blob in blobs {
+            for (file, offset) in self.places.remove(&blob.hash).unwrap_or_default() {
+                let file = File::options().write(true).open(&self.files[file])?;
+                file.write_all_at(blob.bytes, offset)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn set_attributes(path: &Path, node: &Node) -> io::Result<Stamp> {
+    if !matches!(node.kind, Kind::Symlink(_)) {
+        fs::set_permissions(path, Permissions::from_mode(node.mode))?;
+    }
+    let time = Timespec {
+        tv_sec: node.modified.0,
+        tv_nsec: node.modified.1.into(),
+    };
+    let times = Timestamps {
+        last_access: time,
+        last_modification: time,
+    };
+    rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?;
+    Ok(Stamp::of(&path.symlink_metadata()?))
+}
+
+/// A guest runs on Linux, but the crate is also built into the program for macOS.
+fn make_fifo(path: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::fs::mkfifoat(CWD, path, rustix::fs::Mode::RWXU)?);
+    #[cfg(not(target_os = "linux"))]
+    Err(io::Error::other(format!("{} is a pipe", path.display())))
+}
