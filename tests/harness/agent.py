@@ -1,5 +1,6 @@
 """A session whose model makes the tool calls that a test names, and a view of the commands they start."""
 
+import copy
 import secrets
 from typing import Any
 
@@ -7,6 +8,7 @@ import psutil
 
 from harness.client import Client, Turn, ok
 from harness.config import CHAT, Json
+from harness.conversation import fork
 from harness.model import Script
 from harness.replies import ToolCall, bash
 from harness.waiting import until
@@ -56,6 +58,12 @@ class Agent:
         result = self.result(bash(command), **message)
         assert not result["is_error"], result["content"]
         return str(result["content"]).strip()
+
+    def fork(self) -> "Agent":
+        """The agent of a fork, whose sandbox is new and so holds only what was saved."""
+        forked = copy.copy(self)
+        forked.id = fork(self.api, self.id)
+        return forked
 
     def answer(self, call: ToolCall, content: str, **fields: Any) -> Json:
         body = {"call_id": call.id, "content": content} | fields

@@ -1,5 +1,8 @@
 """What a deployment that the suite started has stored, read without going through its API."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -22,14 +25,39 @@ def table_bytes(env: Environment) -> bytes:
     return b"".join(path.read_bytes() for path in _data_folder(env).rglob("myelin.db*"))
 
 
-def session_objects(env: Environment, session: str) -> set[tuple[str, str]]:
-    """The name and time of writing of each object that belongs to the session."""
+@dataclass(frozen=True)
+class StoredObject:
+    name: str
+    written_at: str
+    size: int
+
+
+def _objects(env: Environment, prefix: str, owner: str) -> Iterator[StoredObject]:
+    """The objects under the prefix that have the owner's id in their name."""
     if isinstance(env, LocalStackEnvironment):
         bucket = f"{env.details['localstack_url']}/{env.function('worker')['variables']['MYELIN_BUCKET']}"
-        listing = httpx.get(bucket, params={"prefix": "sessions/", "max-keys": 100_000}, trust_env=False)
-        entries = ElementTree.fromstring(listing.raise_for_status().text).iterfind("{*}Contents")
-        objects = {(entry.findtext("{*}Key", ""), entry.findtext("{*}LastModified", "")) for entry in entries}
-    else:
-        files = (path for path in _data_folder(env).glob("objects/**") if session in str(path) and path.is_file())
-        objects = {(str(path), str(path.stat().st_mtime_ns)) for path in files}
-    return {(name, time) for name, time in objects if session in name}
+        listing = httpx.get(bucket, params={"prefix": prefix, "max-keys": 100_000}, trust_env=False)
+        for entry in ElementTree.fromstring(listing.raise_for_status().text).iterfind("{*}Contents"):
+            name, time, size = (entry.findtext(f"{{*}}{field}", "") for field in ("Key", "LastModified", "Size"))
+            if owner in name:
+                yield StoredObject(name, time, int(size))
+        return
+    for path in _data_folder(env).glob(f"objects/{prefix}**"):
+        with suppress(FileNotFoundError):
+            if owner in str(path) and path.is_file():
+                status = path.stat()
+                yield StoredObject(str(path), str(status.st_mtime_ns), status.st_size)
+
+
+def session_objects(env: Environment, session: str) -> set[StoredObject]:
+    return set(_objects(env, "sessions/", session))
+
+
+def layers(env: Environment, session: str) -> set[StoredObject]:
+    """The objects that hold the session's workspace."""
+    return {stored for stored in session_objects(env, session) if "/workspace/" in stored.name}
+
+
+def file_objects(env: Environment, project: str) -> set[StoredObject]:
+    """The contents of the project's files, whether or not a record names them."""
+    return set(_objects(env, "files/", project))

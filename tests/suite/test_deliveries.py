@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from harness import jobs
-from harness.agent import Agent, Sleeper, warnings
+from harness.agent import Agent, warnings
 from harness.client import ok
 from harness.command import Command
 from harness.conversation import compacting_turn, told
@@ -89,6 +89,14 @@ def test_a_file_that_is_too_large_is_warned_about_once(agent, api, model):
     assert told(model.requests[-1]).count(first.of("turn.warning")[0]["message"]) == 1
 
 
+def test_a_flood_of_outputs_is_a_warning_and_the_sandbox_goes_on_working(agent):
+    flood = agent.turn(bash("cd outputs; seq 220000 | xargs touch; echo last > report.txt"))
+    assert (flood.answer, set(warnings(flood))) == ("Done.", {"file_not_delivered"})
+    assert len(names(flood)) == 100 and "report.txt" in names(flood)
+    cleared = agent.turn(bash("ls -U outputs | wc -l; rm -r outputs; mkdir outputs; touch outputs/only"))
+    assert (cleared.results[0]["content"], names(cleared), warnings(cleared)) == ("220001\n", ["only"], [])
+
+
 def assert_draft_arrives_once(agent):
     """With the cancelled turn, or else after a warning with the next."""
     cancelled = agent.finish()
@@ -101,18 +109,17 @@ def assert_draft_arrives_once(agent):
 
 
 def test_a_cancel_during_a_hand_off_loses_no_output(deploy, config, new_project, model, cleanup):
-    api, counter, sleeper = new_project(deploy(config.but(limits=HANDS_OFF))), CountingTool(), Sleeper()
-    cleanup.enter_context(counter)
+    api, counter = new_project(deploy(config.but(limits=HANDS_OFF))), cleanup.enter_context(CountingTool())
     agent = Agent(api, model, mcp_servers=[register(api, "counter", counter.url)])
-    # A hand-off stops the sleeper and then saves the ballast, and the cancel is aimed at that save.
-    work = f"echo half > outputs/draft; head -c 32M /dev/urandom > ballast; {sleeper.command} &"
-    agent.start(bash(work), counter.call(HELD))
+    # The hand-off that follows the last result saves the ballast, and the cancel is aimed at that save.
+    agent.start(bash("echo half > outputs/draft; head -c 32M /dev/urandom > ballast"), counter.call(HELD))
     counter.wait_held()
-    sleeper.wait_running()
     resumed = model.hold()
-    counter.release()
-    until(lambda: sleeper.count() == 0 or resumed.reached.is_set(), "the hand-off")
-    api.cancel(agent.id)
+    with api.follow(agent.id) as stream:
+        stream.until("agent.tool_result")
+        counter.release()
+        stream.until("agent.tool_result")
+        api.cancel(agent.id)
     api.settled(agent.id)
     resumed.release()
     assert_draft_arrives_once(agent)

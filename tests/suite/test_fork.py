@@ -6,6 +6,7 @@ from itertools import permutations
 import pytest
 
 from harness import jobs
+from harness.at_rest import session_objects
 from harness.client import ok, refused
 from harness.config import CHAT, FORMATS, MESSAGES, ROOMY
 from harness.replies import bash, text, thinking, tool
@@ -128,21 +129,16 @@ def test_a_fork_does_not_deliver_its_sources_outputs_again(api, model):
     assert api.run_turn(fork(api, source)).of("agent.file") == []
 
 
-@pytest.mark.serve_only
 def test_a_fork_keeps_its_workspace_and_large_texts_when_the_source_is_purged(api, env, model):
     source = api.create_session(instruction="界" * 90_000, model_id=ROOMY)
     long_reply = "y" * 500_000
-    model.reply(bash("echo kept > note"))
+    model.reply(bash("echo kept > first"), bash("cp first note"), bash("rm first"))
     model.reply(text(long_reply))
     api.run_turn(source)
     copy = fork(api, source)
-
-    def objects():
-        return [path for path in (env.data / "objects").rglob("*") if source in str(path) and path.is_file()]
-
-    assert objects()
+    assert session_objects(env, source)
     ok(api.delete(f"/v1/sessions/{source}"), 204)
-    until(lambda: not objects(), "the source's objects to be purged")
+    until(lambda: not session_objects(env, source), "the source's objects to be purged")
     assert api.session(copy)["instruction"] == "界" * 90_000
     assert long_reply in [event.get("content") for event in api.events(copy)]
     assert run(api, model, copy, "cat note").split() == ["kept"]

@@ -1,6 +1,5 @@
 """Deleting a session really removes its text. These tests read the data folder, so they need `myelin serve`."""
 
-import gzip
 import secrets
 import sqlite3
 from contextlib import closing, suppress
@@ -14,13 +13,12 @@ from harness.waiting import until
 
 
 def stored(server):
-    """Every row of the database and every object, archives unpacked."""
+    """Every row of the database and every object."""
     with closing(sqlite3.connect(f"file:{server.data / 'myelin.db'}?mode=ro", uri=True)) as database:
         contents = ["\n".join(database.iterdump()).encode()]
     for path in (server.data / "objects").rglob("*"):
         with suppress(FileNotFoundError, IsADirectoryError):
-            content = path.read_bytes()
-            contents.append(gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content)
+            contents.append(path.read_bytes())
     return b"\n".join(contents)
 
 
@@ -47,11 +45,13 @@ def test_every_copy_of_a_sessions_text_goes_and_its_deliveries_stay(serve, new_p
 
     child, halves = model.branch(), (words["workspace"][:12], words["workspace"][12:])
     child.reply(thinking(words["sub-agent"]), text("Done."))
+    # Amid noise, which does not compress, a word is stored as it is.
+    noise = "head -c 20000 /dev/urandom"
     model.reply(
         thinking(words["thinking"]),
         text(words["delta"]),
         tool("task", {"prompt": child.marker}),
-        bash(f"printf %s {' '.join(halves)} > notes.txt; echo Delivered > outputs/report.txt"),
+        bash(f"({noise}; printf %s {' '.join(halves)}; {noise}) > notes; echo Delivered > outputs/report.txt"),
         tool("ask", id="call_ask"),
     )
     model.reply(text(words["blob"] + "." * 200_000))

@@ -157,6 +157,24 @@ def test_a_fork_of_a_stored_session_remembers_all_that_it_did(fixture, facts, se
 
 
 @every_fixture
+def test_a_stored_workspace_keeps_its_files_through_a_change_and_a_restart(fixture, facts, server, config, model):
+    server.start(config)
+    sessions = {name: session for name, session in facts["sessions"].items() if session["shell"]}
+    assert sessions
+    with Client(server.url, facts["key"]) as api:
+        for webhook in api.items("/v1/webhooks"):
+            ok(api.delete(f"/v1/webhooks/{webhook['id']}"), 204)
+        with Client(server.url, facts["running"]["key"]) as other:
+            other.finish(facts["running"]["id"])
+        check_waiting_turn(api, facts)
+        for session in sessions.values():
+            output_of(api, model, session["id"], bash("echo new > added"))
+            session["shell"]["cat added"] = "new"
+        server.restart()
+        check_sessions(api, model, sessions)
+
+
+@every_fixture
 def test_a_stored_project_can_be_patched(fixture, facts, server, config):
     server.start(config)
     with server.admin() as admin:

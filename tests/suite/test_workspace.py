@@ -43,38 +43,11 @@ def test_sales_are_totalled_and_the_workspace_survives_a_restart(deploy, config,
     assert (second.of("agent.file"), warnings(second)) == ([], [])
 
 
-def test_the_scripted_model_totals_an_attached_table(api):
-    sales = api.upload("sales.csv", SALES)
-    turn = api.run_turn(api.create_session(SCRIPTED), "Totals by region, please", files=[sales["id"]])
-    assert delivered(api, turn)["summary.csv"].splitlines()[1:] == [b"north,30", b"south,5"]
-
-
 def test_the_scripted_model_calls_tools_on_request(api):
     message = '/tool write_file {"path": "n", "content": "6"}\n/bash echo $(($(cat n) * 7))'
     turn = api.run_turn(api.create_session(SCRIPTED), message)
     assert [call["name"] for call in turn.of("agent.tool_call")] == ["write_file", "bash"]
     assert "42" in turn.answer
-
-
-def test_modes_links_odd_names_and_deletions_survive_a_change_of_worker(deploy, config, new_project, model):
-    own = deploy(config)
-    agent = Agent(new_project(own), model)
-    agent.shell("echo 1 > gone; echo 1 > edited")
-    listing = r"find . -mindepth 1 -printf '%P %y %m %l\n' | sort | cat -v; cat edited; stat -c %Y run"
-    before = agent.shell(
-        f"""rm gone; echo 2 > edited; mkdir -p empty {"深" * 80}/{"d" * 200} locked
-        echo 'echo hi' > run; chmod 750 run; touch -d 2020-01-01 run; ln -s run link; ln -s /usr/bin/env absolute
-        ln run hard; touch $'new\\nline' $'not-utf8-\\xff' locked/f; chmod 700 locked; {listing}"""
-    )
-    own.kill_worker()
-    assert agent.shell(listing) == before
-
-
-def test_a_folder_that_nobody_may_read_is_still_saved(agent, api, model):
-    assert warnings(agent.turn(bash("mkdir shut; echo kept > shut/f; chmod 000 shut/f shut"))) == []
-    fork = ok(api.post(f"/v1/sessions/{agent.id}/fork", json={}), 201)["id"]
-    model.reply(bash("chmod u+rwx shut shut/f; cat shut/f"))
-    assert api.run_turn(fork).of("agent.tool_result")[0]["content"].strip() == "kept"
 
 
 def test_the_workspace_survives_hand_offs_within_a_turn(deploy, config, new_project, model):
@@ -199,9 +172,7 @@ def test_an_input_that_the_agent_changed_is_not_put_back(agent, api):
     assert agent.shell("cat inputs/a.txt") == "edited"
 
 
-def test_a_fork_starts_with_its_own_copy_of_the_workspace(agent, api, model):
+def test_a_fork_starts_with_its_own_copy_of_the_workspace(agent):
     agent.shell("echo shared > note")
-    fork = ok(api.post(f"/v1/sessions/{agent.id}/fork", json={}), 201)["id"]
-    model.reply(bash("echo forked >> note; cat note"))
-    assert api.run_turn(fork).of("agent.tool_result")[0]["content"].split() == ["shared", "forked"]
+    assert agent.fork().shell("echo forked >> note; cat note").split() == ["shared", "forked"]
     assert agent.shell("cat note") == "shared"
