@@ -42,15 +42,14 @@ def test_commands_run_side_by_side_and_each_has_its_own_output_and_exit_code(api
 
 
 @pytest.mark.parametrize("escape", ESCAPES)
-@pytest.mark.parametrize("trouble", ["timed out", "output passed the limit"])
-def test_a_command_that_is_killed_takes_its_own_processes_and_no_others(api, model, trouble, escape):
+def test_a_command_that_times_out_takes_its_own_processes_and_no_others(api, model, escape):
     agent, latch, spared, doomed = Agent(api, model), Latch(), Sleeper(), Sleeper()
     bystander = bash(f"{ESCAPES[escape].format(spared.command)} echo before; {latch.wait}; echo after")
     started = (
         f"{ESCAPES[escape].format(doomed.command)} until grep -qs {doomed.command[6:]} /proc/$!/cmdline; do :; done"
     )
-    culprit = bash(f"{started}; sleep 100", timeout_seconds=1) if trouble == "timed out" else bash(f"{started}; yes")
-    assert trouble in start_beside(agent, bystander, [latch, spared], culprit)
+    culprit = bash(f"{started}; sleep 100", timeout_seconds=1)
+    assert "timed out" in start_beside(agent, bystander, [latch, spared], culprit)
     doomed.wait_gone()
     assert (latch.count(), spared.count()) == (1, 1)
     latch.release()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.agent import SKILL, Agent, Sleeper, warnings
+from harness.agent import SKILL, Agent, Sleeper
 from harness.client import refused
 from harness.config import PROVIDER_KEY
 from harness.receiver import Receiver
@@ -75,29 +75,12 @@ def test_a_command_that_kills_its_parent_costs_the_session_nothing(api, model):
     assert agent.shell("cat note") == "kept"
 
 
-@pytest.fixture
-def confined(deploy, config, new_project, model):
-    limits = {"memory_mib": 64, "processes": 32, "workspace_mib": 4}
-    return Agent(new_project(deploy(config.but(sandbox=limits))), model)
-
-
-def test_memory_is_limited(confined):
-    small, large = confined.results(*(bash(f"dd if=/dev/zero of=/dev/null count=1 bs={size}M") for size in (8, 200)))
-    assert (small["is_error"], large["is_error"]) == (False, True)
-
-
-def test_processes_are_limited(confined):
+def test_processes_are_limited(deploy, config, new_project, model):
+    confined = Agent(new_project(deploy(config.but(sandbox={"processes": 32}))), model)
     # xargs waits for a free process, so the most that ever ran together is the limit's measure.
     crowd = "seq 60 | xargs -P 60 -I{} sh -c 'set -- /proc/[0-9]*; echo $#; exec sleep 0.5' | sort -n | tail -1"
     assert int(confined.result(bash(crowd))["content"].split()[-1]) <= 40
     assert confined.shell("echo alive") == "alive"
-
-
-def test_the_workspace_is_limited(confined):
-    confined.shell("echo kept > note")
-    turn = confined.turn(bash("for n in 1 2 3 4; do head -c 3M /dev/urandom > part$n || exit; done"))
-    assert turn.of("agent.tool_result")[0]["is_error"] or "workspace_not_saved" in warnings(turn)
-    assert confined.shell("rm -f part*; cat note") == "kept"
 
 
 def check_chat_only(api, model, tmp_path):

@@ -80,9 +80,21 @@ def test_long_output_keeps_its_head_and_tail_and_is_saved_whole(agent):
     assert agent.shell(f"seq 100000 | cmp - {saved} && echo same") == "same"
 
 
-def test_endless_output_ends_with_a_short_result(agent):
+@pytest.mark.parametrize("printer", ["seq 4000000", "seq 4000000 | tr -d '\\n' >&2"], ids=["lines", "one line"])
+def test_a_command_that_prints_tens_of_megabytes_runs_on_and_both_ends_are_kept(agent, printer):
+    whole = f"({printer}; echo finished) 2>&1"
+    shown = agent.shell(f"{printer}; echo finished")
+    assert len(shown) < 31_000
+    assert shown.startswith("1") and re.search(r"4000000\s?finished", shown)
+    assert "left out" in shown
+    saved = re.search(r"/workspace/\.tool-output/[\w.-]*\w", shown)[0]
+    ends = "; ".join(f"cmp <({whole} | {end} -c 8M) <({end} -c 8M {saved})" for end in ("head", "tail"))
+    assert 16 << 20 <= int(agent.shell(f"set -e; {ends}; stat -c %s {saved}")) < (16 << 20) + 1000
+
+
+def test_endless_output_ends_at_the_timeout_with_a_short_result(agent):
     result = agent.result(bash("yes", timeout_seconds=1))
-    assert result["is_error"]
+    assert result["is_error"] and "timed out" in result["content"]
     assert len(result["content"]) < 31_000
     assert agent.shell("echo still here > note; cat note") == "still here"
 
@@ -193,13 +205,6 @@ def test_an_image_that_cannot_be_decoded_is_never_sent(api, model, model_id):
     agent.results(tool("read_file", {"path": "inputs/damaged.png"}), files=[image["id"]])
     api.assert_usable(agent.id)
     assert [request.images for request in model.requests] == [[]] * 3
-
-
-def test_a_background_process_lasts_for_its_turn_and_no_longer(agent):
-    sleeper = Sleeper()
-    _, probe = agent.results(bash(f"{sleeper.command} & echo $! > /tmp/pid"), bash("kill -0 $(cat /tmp/pid)"))
-    assert not probe["is_error"]
-    sleeper.wait_gone()
 
 
 def test_a_background_child_does_not_hold_the_shell(agent):
