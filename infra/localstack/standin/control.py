@@ -38,12 +38,13 @@ class Control:
         return web.json_response(self._stack.journal.report())
 
     async def _faults(self, request: web.Request) -> web.Response:
-        """Replaces all injected faults."""
+        """Replaces all injected faults. `link` holds each MicroVM to `bytes_per_second` and `requests_per_second`."""
         faults, proxy = await request.json(), self._stack.proxy
         proxy.down = set(faults.get("down", []))
         proxy.delay = faults.get("delay_ms", 0) / 1000
         proxy.loses_messages = faults.get("lose_messages", False)
         proxy.microvms.refusals = faults.get("launch_errors", [])
+        proxy.microvms.hold_links(faults.get("link", {}))
         return web.json_response({})
 
     async def _secret(self, request: web.Request) -> web.Response:
@@ -86,14 +87,17 @@ class Control:
 
     async def _microvms(self, _: web.Request) -> web.Response:
         microvms = self._stack.proxy.microvms
-        machines = [machine.describe() | {"request": machine.request} for machine in microvms.machines.values()]
+        machines = [
+            machine.describe() | {"request": machine.request, "link": machine.link.counts()}
+            for machine in microvms.machines.values()
+        ]
         return web.json_response({"machines": machines, "launch_errors": microvms.refusals})
 
     async def _microvm(self, request: web.Request) -> web.Response:
         """Does what the platform does to an idle or an old VM."""
         machine = self._stack.proxy.microvms.machines[request.match_info["id"]]
         if request.match_info["action"] == "suspend":
-            machine.state = "SUSPENDED"
+            machine.suspend()
         else:
             await machine.terminate()
         return web.json_response({})

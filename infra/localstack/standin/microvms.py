@@ -13,10 +13,11 @@ from pathlib import Path
 
 import aiohttp
 from aiohttp import web
-from yarl import URL
 
 from standin import Json
-from standin.listen import end_to_end, listen
+from standin.endpoint import Endpoint
+from standin.link import Link
+from standin.listen import listen
 from standin.policy import Call
 from standin.services import stop
 
@@ -29,6 +30,13 @@ _STATUS = {
     "ThrottlingException": 429,
     "InsufficientCapacityException": 500,
 }
+# What programs need of the image's /etc.
+_ETC = {
+    "passwd": "root:x:0:0:root:/root:/bin/bash\nagent:x:1000:1000::/home/agent:/bin/sh\n",
+    "group": "root:x:0:\nagent:x:1000:\n",
+    "hosts": "127.0.0.1 localhost\n::1 localhost\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+}
 
 
 def _error(code: str, message: str) -> web.Response:
@@ -38,12 +46,13 @@ def _error(code: str, message: str) -> web.Response:
 def _bubblewrap(guest: Path, port: int, folder: str) -> list[str]:
     """A fresh disk, an unprivileged user, and no network but its own loopback."""
     python = Path(sys.executable).resolve()
-    system = ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", str(python.parents[1])]
+    system = ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ssl/certs", str(python.parents[1])]
     return [
         shutil.which("bwrap") or "bwrap",
         *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--die-with-parent", "--new-session"),
         *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/workspace", "--chdir", "/workspace"),
         *(argument for path in system for argument in ("--ro-bind-try", path, path)),
+        *(argument for name in _ETC for argument in ("--ro-bind", f"{folder}/{name}", f"/etc/{name}")),
         *("--ro-bind", str(guest), "/opt/guest", "--bind", folder, "/run/vm"),
         *("--ro-bind", str(Path(__file__).with_name("relay.py")), "/opt/relay.py"),
         *(str(python), "-I", "/opt/relay.py", "/run/vm/socket", str(port), "/opt/guest"),
@@ -56,15 +65,18 @@ class MicroVm:
         self.request = request
         self.state = "PENDING"
         self.tokens: dict[str, list[Json]] = {}
+        self.link = Link()
         self._port = port
         self._started = time.time()
         self._machine = AsyncExitStack()
 
     async def start(self, cleanup: AsyncExitStack, guest: Path) -> None:
         """Returns while the VM is still pending. Its endpoint outlives it, to answer 502."""
-        self._endpoint = await listen(cleanup, self._serve)
+        self._url = await listen(cleanup, self._serve)
         cleanup.push_async_callback(self.terminate)
         folder = self._machine.enter_context(tempfile.TemporaryDirectory(prefix="microvm-"))
+        for name, text in _ETC.items():
+            Path(folder, name).write_text(text)
         process = await asyncio.create_subprocess_exec(
             *_bubblewrap(guest, self._port, folder), env={"PATH": "/usr/local/bin:/usr/bin:/bin"}
         )
@@ -73,6 +85,7 @@ class MicroVm:
         self._http = await self._machine.enter_async_context(
             aiohttp.ClientSession(connector=connector, auto_decompress=False, timeout=aiohttp.ClientTimeout())
         )
+        self._endpoint = Endpoint(self._http, self.link)
         self._machine.callback(asyncio.create_task(self._boot(process)).cancel)
 
     async def _boot(self, process: asyncio.subprocess.Process) -> None:
@@ -90,6 +103,11 @@ class MicroVm:
                 return bool(response.status == 200)
         return False
 
+    def suspend(self) -> None:
+        """Its processes run on, but no WebSocket lasts."""
+        self.state = "SUSPENDED"
+        self._endpoint.break_websockets()
+
     async def terminate(self) -> None:
         self.state = "TERMINATED"
         await self._machine.aclose()
@@ -99,7 +117,7 @@ class MicroVm:
         return {key: self.request[key] for key in echoed if key in self.request} | {
             "microvmId": self.id,
             "state": self.state,
-            "endpoint": self._endpoint,
+            "endpoint": self._url,
             "imageArn": self.request["imageIdentifier"],
             "imageVersion": "1.0",
             "maximumDurationInSeconds": self.request.get("maximumDurationInSeconds", 28800),
@@ -114,19 +132,7 @@ class MicroVm:
             self.state = "RUNNING"
         if self.state != "RUNNING" or port != self._port:
             raise web.HTTPBadGateway
-        headers = [pair for pair in end_to_end(request.headers) if not pair[0].lower().startswith("x-aws-proxy-")]
-        url = URL(f"http://guest{request.raw_path}", encoded=True)
-        response = web.StreamResponse(status=502)
-        try:
-            async with self._http.request(request.method, url, headers=headers, data=await request.read()) as reply:
-                response = web.StreamResponse(status=reply.status, headers=end_to_end(reply.headers))
-                await response.prepare(request)
-                async for chunk in reply.content.iter_any():
-                    await response.write(chunk)
-        except (aiohttp.ClientError, ConnectionError):
-            if response.prepared and request.transport:
-                request.transport.abort()
-        return response
+        return await self._endpoint.forward(request)
 
 
 class MicroVms:
@@ -138,6 +144,13 @@ class MicroVms:
         self.machines: dict[str, MicroVm] = {}
         self.refusals: list[str] = []
         """The errors that the next launches get."""
+        self._rates: dict[str, float] = {}
+
+    def hold_links(self, rates: dict[str, float]) -> None:
+        """Gives `Link.hold` these arguments for every VM, present and future."""
+        self._rates = rates
+        for machine in self.machines.values():
+            machine.link.hold(**rates)
 
     async def control(self, call: Call) -> web.Response:
         request = json.loads(call.body or b"{}")
@@ -176,6 +189,7 @@ class MicroVms:
                     return _error("ConflictException", "The client token was used with other parameters.")
                 return web.json_response(machine.describe())
         machine = MicroVm(request, self._port)
+        machine.link.hold(**self._rates)
         await machine.start(self._cleanup, self._guest)
         self.machines[machine.id] = machine
         return web.json_response(machine.describe())
