@@ -105,11 +105,11 @@ Parameters:
   WorkerSubnetIds:
     Type: CommaDelimitedList
     Default: ""
-    Description: Private subnets for the functions that run turns, to reach private MCP servers and model gateways. They need a NAT gateway.
+    Description: Private subnets for the functions that run turns, to reach private MCP servers, model gateways and allowed hosts. They need a NAT gateway.
   WorkerSecurityGroupIds:
     Type: CommaDelimitedList
     Default: ""
-    Description: Their security groups in WorkerSubnetIds.
+    Description: Their security groups in WorkerSubnetIds. Sandboxes' traffic to allowed hosts leaves through these too.
   KeyRotation:
     Type: String
     Default: "off"
@@ -257,7 +257,7 @@ Resources:
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
-      Description: !Sub Seals the MCP headers and webhook secrets of ${AWS::StackName}.
+      Description: !Sub Seals the MCP headers, webhook secrets, credentials and sandbox certificate authorities of ${AWS::StackName}.
       EnableKeyRotation: !If [RotatesKey, true, false]
 
   ProviderSecret:
@@ -741,6 +741,7 @@ Resources:
                   - dynamodb:PutItem
                   - dynamodb:UpdateItem
                   - dynamodb:DeleteItem
+                  - dynamodb:ConditionCheckItem
                 Resource: !GetAtt Table.Arn
               - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}/index/ordered"}
               - Effect: Allow
@@ -835,8 +836,7 @@ Resources:
               - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}/index/ordered"}
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
-                Resource: !Sub "${Bucket.Arn}/sessions/*"
-              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/files/*"}
+                Resource: [!Sub "${Bucket.Arn}/sessions/*", !Sub "${Bucket.Arn}/files/*"]
               - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/skills/*"}
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
               - Effect: Allow
@@ -845,7 +845,8 @@ Resources:
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: [!GetAtt TurnQueue.Arn, !GetAtt TakeoverQueue.Arn]
-              - {Effect: Allow, Action: kms:Decrypt, Resource: !GetAtt Key.Arn}
+              # It seals each sandbox's certificate authority, for the next worker.
+              - {Effect: Allow, Action: [kms:Decrypt, kms:GenerateDataKey], Resource: !GetAtt Key.Arn}
               - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref ProviderSecret}
               # Bedrock routes an inference profile to the model in any of its regions.
               - Effect: Allow
@@ -962,6 +963,10 @@ Resources:
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub "${Bucket.Arn}/sessions/*"
+              # Objects whose record was never committed.
+              - Effect: Allow
+                Action: s3:DeleteObject
+                Resource: [!Sub "${Bucket.Arn}/files/*", !Sub "${Bucket.Arn}/skills/*"]
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
               - Effect: Allow
                 Action: sqs:SendMessage
@@ -969,7 +974,7 @@ Resources:
 
   # ---- The sandbox ----
   # A MicroVM has the internet unless it is given a connector. This one leads into a VPC with no gateway,
-  # no resolver and no egress rule that matches anything.
+  # no resolver and no egress rule that matches anything. Allowed hosts are reached through the worker instead.
 
   SandboxVpc:
     Type: AWS::EC2::VPC

@@ -197,7 +197,7 @@ def test_concurrency_is_reserved_only_when_asked_for():
     [
         ("secretsmanager:GetSecretValue", "AdminSecret", {"AdminFunction"}),
         ("secretsmanager:GetSecretValue", "ProviderSecret", RUN_TURNS | {"JobsFunction"}),
-        ("kms:GenerateDataKey", "Key.Arn", {"ResourcesFunction"}),
+        ("kms:GenerateDataKey", "Key.Arn", RUN_TURNS | {"ResourcesFunction"}),
         ("kms:Decrypt", "Key.Arn", RUN_TURNS | {"WebhooksFunction"}),
         ("bedrock:InvokeModelWithResponseStream", "arn:aws:bedrock:eu-west-1::foundation-model/m", RUN_TURNS),
         ("sqs:SendMessage", "TakeoverQueue.Arn", {"WatchdogFunction"}),
@@ -214,6 +214,18 @@ def test_a_sensitive_permission_is_held_only_where_it_is_used(action, resource, 
     assert {name for name in functions() if role(name).allows(Need(action, resource))} == holders
 
 
+@pytest.mark.parametrize(
+    ("prefix", "holders"),
+    [
+        ("files", RUN_TURNS | {"ResourcesFunction", "SweeperFunction"}),
+        ("skills", {"ResourcesFunction", "SweeperFunction"}),
+    ],
+)
+def test_files_and_skills_are_deleted_only_by_what_stores_or_sweeps_them(prefix, holders):
+    need = Need("s3:DeleteObject", f"Bucket.Arn/{prefix}/x")
+    assert {name for name in functions() if role(name).allows(need)} == holders
+
+
 def test_no_secret_value_is_resolved_into_the_stack():
     assert "{{resolve:" not in json.dumps(resolved())
 
@@ -225,6 +237,10 @@ def test_the_sandbox_network_leads_nowhere():
     assert properties("SandboxSecurityGroup")["SecurityGroupEgress"] == [{"IpProtocol": "-1", "CidrIp": "127.0.0.1/32"}]
     variables = functions()["WorkerFunction"]["Environment"]["Variables"]
     assert variables["MYELIN_MICROVM_EGRESS"].endswith(":SandboxEgress")
+
+
+def test_the_functions_that_carry_a_sandboxs_traffic_are_outside_its_sealed_network():
+    assert [name for name in RUN_TURNS if "VpcConfig" in functions()[name]] == []
 
 
 def test_a_stack_without_a_sandbox_has_no_trace_of_microvms():
