@@ -23,11 +23,13 @@ from bench import (
     growth,
     history,
     live,
+    network,
     parallel,
     restart,
     round_trips,
     routes,
     sandbox,
+    saves,
 )
 from bench.report import now, progress
 from bench.servers import Bench, scripted_model
@@ -36,6 +38,8 @@ PARTS = {
     "compare": compare.compare,
     "tool-calls": sandbox.tool_calls,
     "large-file": sandbox.large_file,
+    "saves": saves.saves,
+    "network": network.network,
     "attachments": content.attachments,
     "typed-answers": content.typed_answers,
     "listing": growth.listing,
@@ -57,7 +61,10 @@ PARTS = {
 # Flag: full size, size under --quick, meaning.
 SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
     "rounds": (6, 1, "scales how often each measurement is repeated"),
-    "file-mib": (100, 2, "large-file"),
+    "file-mib": (100, 2, "large-file and network"),
+    "workspace-mib": (300, 10, "saves: the large workspace"),
+    "workspace-files": (20_000, 400, "saves: the workspace of many files"),
+    "changes": (20, 2, "saves: changes in a row; 17 or more include a fold"),
     "listed": ([100, 10_000], [20, 60], "listing: the two counts of sessions"),
     "fork-messages": (2000, 20, "fork"),
     "turns": (1000, 150, "long-session and long-session-reads"),

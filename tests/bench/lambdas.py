@@ -112,7 +112,7 @@ def described(python: Path) -> Json:
 
 @asynccontextmanager
 async def lambdas(
-    bench: Bench, *parameters: str, trace: bool = True, binaries: Path = BINARIES
+    bench: Bench, *parameters: str, trace: bool = True, binaries: Path = BINARIES, microvms: bool = False
 ) -> AsyncIterator[Lambdas]:
     """`parameters` are the template's, as NAME=VALUE."""
     python = python_environment("localstack", "infra/localstack/requirements.txt") / "python"
@@ -120,7 +120,7 @@ async def lambdas(
     data, port = bench.folder("localstack"), unused_port()
     (data / "myelin.toml").write_text(bench.configuration())
     command = [python, RUN, f"--port={port}", f"--data={data}", "--config=myelin.toml", *["--trace=trace"] * trace]
-    command += [f"--parameter={parameter}" for parameter in parameters]
+    command += [f"--parameter={parameter}" for parameter in parameters] + ["--sandbox=microvm"] * microvms
     with stopping(Child(command, data, {"MYELIN_BIN_DIR": str(binaries)})) as process:
         await process.printed("Myelin is listening")
         details = json.loads((data / "server.json").read_bytes())

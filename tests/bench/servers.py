@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -131,14 +131,14 @@ class Server[C: Client]:
 
 @asynccontextmanager
 async def myelin(
-    bench: Bench, *flags: str, settings: str = "", live: bool = False
+    bench: Bench, *flags: str, settings: str = "", live: bool = False, variables: Mapping[str, str] | None = None
 ) -> AsyncIterator[Server[MyelinClient]]:
     folder, port = bench.folder("myelin"), unused_port()
     (folder / "myelin.toml").write_text(bench.configuration(settings))
     command = [BINARIES / "myelin", "serve", "--port", port, "--data", "data", "--config", "myelin.toml", *flags]
     client = MyelinClient(bench.http, f"http://127.0.0.1:{port}")
     client.is_live = live
-    server = Server(client, port, lambda: Child(command, folder, {"MYELIN_ADMIN_KEY": ADMIN_KEY}))
+    server = Server(client, port, lambda: Child(command, folder, {"MYELIN_ADMIN_KEY": ADMIN_KEY, **(variables or {})}))
     async with server.running():
         await client.sign_in(ADMIN_KEY)
         yield server

@@ -115,6 +115,8 @@ class Proxy:
                 service=call.service,
                 operation=call.operation,
                 status=response.status,
+                path=call.path,
+                sent=len(call.body),
                 bytes=len(response.body) if isinstance(response.body, bytes) else 0,
                 **bodies,
             )
