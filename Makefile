@@ -70,7 +70,7 @@ check: debug sandbox python ## The quick loop: rustfmt, clippy, the Rust tests a
 	$(PYTEST) --env serve -n $(WORKERS) $(CORE) $(ARGS)
 
 test: lint debug sandbox localstack-python ## Lint, then run the Rust tests and the suite on `myelin serve` and LocalStack
-	@scripts/install.sh chromium jq
+	@scripts/install.sh chromium jq package-managers
 	cargo test --workspace --locked
 	$(PYTEST) --env serve -n $(WORKERS)
 	$(PYTEST) --env localstack -n $(WORKERS)

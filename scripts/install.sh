@@ -96,6 +96,21 @@ need_jq() {
   have jq || apt_install jq || conda_install jq jq
 }
 
+# What the tests of the sandbox's network run in it. A sandbox sees only /usr, so those in .tools or rustup's will not do.
+need_package_managers() {
+  on_macos && return
+  local missing=() cargo=cargo
+  in_usr() { PATH=/usr/local/bin:/usr/bin "$@" >/dev/null 2>&1; }
+  in_usr git --version || missing+=(git)
+  in_usr curl --version || missing+=(curl)
+  in_usr python3 -c 'import pip, ensurepip' || missing+=(python3-pip python3-venv)
+  in_usr npm --version || missing+=(npm)
+  # Debian 12's `cargo` is too old for sparse registries.
+  grep -qsx VERSION_CODENAME=bookworm /etc/os-release && cargo=cargo-web
+  in_usr cargo --version || missing+=("$cargo")
+  [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
+}
+
 need_node() {
   have npm && at_least "$(node --version | tr -d v)" 20.19 && return
   conda_install "nodejs=22" node npm npx
