@@ -14,6 +14,13 @@ A test that kills processes or needs other settings takes a deployment of its ow
     serve         the same for tests about `myelin serve` itself, which other environments skip:
                   `serve(config or None, flags=[...], variables={...})`
 
+A test of the sandbox's network runs on the stand-in internet of `harness.internet`:
+
+    hosts           the test's own hosts: `hosts.add("docs", page("Hello"))`
+    online          a client of a fresh project whose sessions may name them
+    deploy_online   a deployment that reaches them: a shared one, or with a `Config` one of the test's own
+    deploy_lasting  the same where sandboxes outlast workers, which on LocalStack takes the stand-in MicroVMs
+
 `@pytest.mark.serve_only` and `@pytest.mark.lambda_only` skip a test in the other environments.
 A failed test's report ends with what its deployments logged.
 
@@ -24,6 +31,7 @@ may rely on no other, and what must hold of a whole run is checked where each de
 import importlib
 import os
 import socket
+import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -36,6 +44,8 @@ pytest.register_assert_rewrite("harness")
 from harness.client import Admin, Project  # noqa: E402
 from harness.config import PROVIDER_KEY, Config, suite_config  # noqa: E402
 from harness.environment import AttachedEnvironment, Environment  # noqa: E402
+from harness.internet.hosts import Hosts  # noqa: E402
+from harness.internet.wiring import ONLINE, Internet  # noqa: E402
 from harness.model import ModelServer, Script  # noqa: E402
 from harness.serve import ServeEnvironment  # noqa: E402
 
@@ -96,9 +106,9 @@ def _report_logs(request: pytest.FixtureRequest, deployment: Environment) -> Non
         known.append(deployment)
 
 
-def _localstack(folder: Path) -> Environment:
+def _localstack(folder: Path, *flags: str) -> Environment:
     # Imported late, so that `--env serve` needs none of its dependencies.
-    made: Environment = importlib.import_module("harness.localstack").LocalStackEnvironment(folder)
+    made: Environment = importlib.import_module("harness.localstack").LocalStackEnvironment(folder, flags)
     return made
 
 
@@ -217,5 +227,73 @@ def deploy(request: pytest.FixtureRequest, env_kind: str, cleanup: ExitStack) ->
             deployment = request.getfixturevalue("spare_localstack")
             deployment.configure(config)
         return deployment
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def internet(env_kind: str, tmp_path_factory: pytest.TempPathFactory) -> Internet:
+    if env_kind == "attached" or sys.platform != "linux":
+        pytest.skip("needs a deployment that the suite starts, on Linux")
+    return Internet(tmp_path_factory.mktemp("internet"))
+
+
+@pytest.fixture
+def hosts(internet: Internet) -> Iterator[Hosts]:
+    with closing(Hosts(internet.authority, internet.resolver)) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def online_server(
+    internet: Internet, tmp_path_factory: pytest.TempPathFactory, config: Config
+) -> Iterator[Environment]:
+    with closing(ServeEnvironment(tmp_path_factory.mktemp("online"), variables=internet.variables)) as server:
+        server.start(config)
+        yield server
+
+
+@pytest.fixture
+def deploy_online(
+    request: pytest.FixtureRequest, env_kind: str, internet: Internet, hosts: Hosts, cleanup: ExitStack
+) -> Callable[..., Environment]:
+    def start(config: Config | None = None) -> Environment:
+        fixture = request.getfixturevalue
+        if env_kind == "serve":
+            return fixture("serve")(config, variables=internet.variables) if config else fixture("online_server")
+        cloud = fixture("deploy")(config) if config else fixture("env")
+        cleanup.enter_context(internet.around(cloud))
+        return cloud
+
+    return start
+
+
+@pytest.fixture
+def online(deploy_online: Callable[..., Environment], new_project: Callable[..., Project]) -> Project:
+    return new_project(deploy_online(), **ONLINE)
+
+
+@pytest.fixture(scope="session")
+def microvm_localstack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Environment]:
+    with closing(_localstack(tmp_path_factory.mktemp("microvm"), "--sandbox=microvm")) as deployment:
+        deployment.start(None)
+        yield deployment
+
+
+@pytest.fixture
+def deploy_lasting(
+    request: pytest.FixtureRequest,
+    env_kind: str,
+    internet: Internet,
+    deploy_online: Callable[..., Environment],
+    cleanup: ExitStack,
+) -> Callable[[Config], Environment]:
+    def start(config: Config) -> Environment:
+        if env_kind == "serve":
+            return deploy_online(config)
+        cloud = request.getfixturevalue("microvm_localstack")
+        cloud.configure(config)
+        cleanup.enter_context(internet.around(cloud))
+        return cloud
 
     return start

@@ -16,6 +16,7 @@
     sdk_types       a check of requests against the types of the providers' SDKs
     parallel        sub-agents, MCP calls and commands that a test holds in flight together
     pending         sending messages during a turn, and what became of them
+    internet        hosts, names and certificates on loopback, for the sandbox's network
     table           the table in a data folder that no server holds
     waiting         waiting on a condition
 
