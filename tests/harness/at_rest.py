@@ -32,11 +32,14 @@ class StoredObject:
     size: int
 
 
+def _bucket(env: LocalStackEnvironment) -> str:
+    return f"{env.details['localstack_url']}/{env.function('worker')['variables']['MYELIN_BUCKET']}"
+
+
 def _objects(env: Environment, prefix: str, owner: str) -> Iterator[StoredObject]:
     """The objects under the prefix that have the owner's id in their name."""
     if isinstance(env, LocalStackEnvironment):
-        bucket = f"{env.details['localstack_url']}/{env.function('worker')['variables']['MYELIN_BUCKET']}"
-        listing = httpx.get(bucket, params={"prefix": prefix, "max-keys": 100_000}, trust_env=False)
+        listing = httpx.get(_bucket(env), params={"prefix": prefix, "max-keys": 100_000}, trust_env=False)
         for entry in ElementTree.fromstring(listing.raise_for_status().text).iterfind("{*}Contents"):
             name, time, size = (entry.findtext(f"{{*}}{field}", "") for field in ("Key", "LastModified", "Size"))
             if owner in name:
@@ -61,3 +64,16 @@ def layers(env: Environment, session: str) -> set[StoredObject]:
 def file_objects(env: Environment, project: str) -> set[StoredObject]:
     """The contents of the project's files, whether or not a record names them."""
     return set(_objects(env, "files/", project))
+
+
+def everything_kept(env: Environment, session: str) -> dict[str, bytes]:
+    """The content, by name, of the deployment's logs, its table, its other files and the session's objects."""
+    kept = {}
+    for path in _data_folder(env).parent.rglob("*"):
+        with suppress(FileNotFoundError):
+            if path.is_file():
+                kept[str(path)] = path.read_bytes()
+    if isinstance(env, LocalStackEnvironment):
+        for stored in session_objects(env, session):
+            kept[stored.name] = httpx.get(f"{_bucket(env)}/{stored.name}", trust_env=False).content
+    return kept

@@ -29,6 +29,7 @@ def _confine(case: Any) -> None:
         case.media_type = "application/json"
     if isinstance(case.body, dict):
         case.body.pop("outbound_allow", None)
+        case.body.pop("allow_hosts", None)
 
 
 def _use_what_exists(case: Any) -> None:

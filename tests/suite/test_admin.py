@@ -7,7 +7,7 @@ from harness.config import CHAT, MESSAGES
 from harness.shapes import assert_invalid, is_id, unused_id
 from harness.waiting import until
 
-RESOURCES = ("sessions", "files", "skills", "mcp_servers", "webhooks")
+RESOURCES = ("sessions", "files", "skills", "mcp_servers", "webhooks", "credentials")
 
 
 def test_a_project_has_the_documented_defaults_and_can_be_changed(admin):
@@ -21,6 +21,7 @@ def test_a_project_has_the_documented_defaults_and_can_be_changed(admin):
         "allowed_models": None,
         "monthly_token_limit": None,
         "outbound_allow": [],
+        "allow_hosts": [],
         "disabled": False,
     }
     path = f"/v1/admin/projects/{project['id']}"

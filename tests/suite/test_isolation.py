@@ -8,6 +8,7 @@ import pytest
 from harness.client import ok, refused
 from harness.config import CHAT
 from harness.environment import ROOT
+from harness.internet.wiring import add_credential, reaching
 from harness.replies import tool
 from harness.shapes import unused_id
 
@@ -22,11 +23,12 @@ ID_PREFIXES = {
     "skills": "skill",
     "mcp_servers": "mcp",
     "webhooks": "wh",
+    "credentials": "cred",
     "projects": "prj",
     "keys": "key",
     "pending_messages": "evt",
 }
-RESOURCES = list(ID_PREFIXES)[:5]
+RESOURCES = list(ID_PREFIXES)[:6]
 SCOPES = {f"{resource}:{access}" for resource in RESOURCES for access in ("read", "write")}
 # Validation comes before existence, so a request must be valid to reach the tenant's boundary.
 BODIES = {
@@ -35,6 +37,7 @@ BODIES = {
     "POST /v1/sessions/{}/tool_results": {"call_id": "call_1", "content": "Forged"},
     "POST /v1/sessions/{}/approvals": {"call_id": "call_1", "approve": True},
     "POST /v1/sessions/{}/tokens": {"access": "chat"},
+    "PATCH /v1/credentials/{}": {"value": "a stranger's value"},
 }
 
 
@@ -66,6 +69,7 @@ def owned(api, model, closed_port):
         "skills": api.upload_skill(b"---\nname: notes\ndescription: Takes notes.\n---\nTake notes.\n")["id"],
         "mcp_servers": ok(api.post("/v1/mcp_servers", json={"name": "private", "url": url}), 201)["id"],
         "webhooks": ok(api.post("/v1/webhooks", json={"url": url, "events": ["turn.failed"]}), 201)["id"],
+        "credentials": add_credential(api, "private.test", "a private value"),
     }
 
 
@@ -135,12 +139,14 @@ def test_no_list_shows_another_projects_data(api, new_project, owned):
 
 
 def test_another_projects_resources_cannot_be_attached(new_project, owned):
-    stranger = new_project()
+    stranger = new_project(allow_hosts=["private.test"])
     session = stranger.create_session()
     refused(stranger.try_send(session, files=[owned["files"]]), 404, "file_not_found")
     refused(stranger.try_send(session, skills=[owned["skills"]]), 404, "skill_not_found")
     body = {"model_id": CHAT, "mcp_servers": [owned["mcp_servers"]]}
     refused(stranger.post("/v1/sessions", json=body), 404, "mcp_server_not_found")
+    body = {"model_id": CHAT, "sandbox": reaching("private.test", credentials=[owned["credentials"]])}
+    refused(stranger.post("/v1/sessions", json=body), 404, "credential_not_found")
 
 
 def test_a_key_does_not_work_under_another_projects_name(api, new_project):

@@ -12,6 +12,7 @@ import pytest
 from harness.client import ok
 from harness.config import SCRIPTED, Config
 from harness.environment import ROOT
+from harness.internet.wiring import add_credential
 from harness.receiver import Receiver
 from harness.serve import bare_environment
 
@@ -52,6 +53,7 @@ def furnish(api, url):
         "skill_id": api.upload_skill(SKILL)["id"],
         "mcp_server_id": ok(api.post("/v1/mcp_servers", json={"name": "probe", "url": url}), 201)["id"],
         "webhook_id": webhook["id"],
+        "credential_id": add_credential(api, "probe.test", "a value to hide"),
         "project_id": api.id,
     }
 

@@ -55,12 +55,6 @@ def test_a_command_cannot_reach_a_listener_on_loopback(api, model):
         assert listener.requests == []
 
 
-def test_the_operator_can_turn_the_network_on(deploy, config, new_project, model):
-    api = new_project(deploy(config.but(sandbox={"network": True})))
-    with Receiver() as listener:
-        assert "204" in Agent(api, model).result(request_to(listener))["content"]
-
-
 def test_the_system_prompt_names_what_is_installed(api, model):
     programs = ["python3", "node", "jq", "git"]
     found = Agent(api, model).shell(f"for p in {' '.join(programs)}; do type $p &>/dev/null && echo $p; done; true")

@@ -10,6 +10,7 @@ from standardwebhooks import Webhook
 
 from harness.client import Client, ok, refused
 from harness.environment import ROOT
+from harness.internet.wiring import add_credential
 from harness.mcp_mock import McpMock
 from harness.receiver import Receiver
 from harness.replies import Redacted, Reply, Thinking, bash, tool
@@ -182,6 +183,17 @@ def test_a_stored_project_can_be_patched(fixture, facts, server, config):
             for name in ("Renamed", "Renamed again"):
                 patched = ok(admin.patch(f"/v1/admin/projects/{project['id']}", json={"name": name}))
                 assert patched == project | {"name": name}
+
+
+@pytest.mark.parametrize("fixture", [ROOT / "tests/fixtures/format-3"], ids=["3"])
+def test_a_key_stored_with_all_ten_scopes_of_its_time_gains_the_later_ones(fixture, facts, server, config):
+    server.start(config)
+    with Client(server.url, facts["key"]) as api, server.admin() as admin:
+        add_credential(api, "git.test", "a private value")
+        assert len(api.items("/v1/credentials")) == 1
+        projects = admin.items("/v1/admin/projects")
+        keys = [key for project in projects for key in admin.items(f"/v1/admin/projects/{project['id']}/keys")]
+    assert ["sessions:read"] in [key["scopes"] for key in keys]
 
 
 @every_fixture
