@@ -283,5 +283,5 @@ def test_more_connections_than_are_carried_at_once_all_get_their_turn(online, mo
     word = secrets.token_hex(8)
     busy = hosts.add("busy", page(f"{word}\n"))
     agent = Agent(online, model, sandbox=reaching(busy))
-    crowd = f"curl -sS -Z --parallel-immediate --parallel-max 200 -H 'Connection: close' 'http://{busy}/[1-300]'"
+    crowd = f"curl --no-progress-meter -Z --parallel-immediate --parallel-max 200 -H 'Connection: close' 'http://{busy}/[1-300]'"
     assert agent.shell(f"{crowd} | grep -c {word}") == "300"

@@ -97,7 +97,8 @@ def test_a_process_has_a_network_only_while_a_worker_holds_the_turn(
         "touch /tmp/done",
     ]
     start = bash(f"({'; '.join(life)}) &>/tmp/said & until [ -s /tmp/feed ]; do sleep 0.02; done", timeout_seconds=30)
-    first = agent.turn(start, *([asked] if pause == "wait" else []))
+    model.reply(start)
+    first = agent.turn(asked if pause == "wait" else bash("true"))
     assert first.end["type"] == {"wait": "turn.waiting", "end": "turn.completed"}[pause]
     assert hung_up.wait(PATIENCE), "a connection outlived its worker's part of the turn"
     alone.release()

@@ -17,6 +17,10 @@ def holding(mib, then="sleep"):
     return f"""perl -e '$held = "x"; $held x= {mib} << 20; {then}'"""
 
 
+PACK = f"for n in 1 2 3 4; do {holding(30)} & done; wait"
+"""Over the limit together, though no one process is."""
+
+
 def test_a_command_over_the_limit_is_killed_and_told_why(api, model):
     small, large = Agent(api, model).results(bash(holding(8, "exit")), bash(holding(200), timeout_seconds=30))
     assert (small["is_error"], large["is_error"]) == (False, True)
@@ -31,8 +35,7 @@ def test_memory_that_a_pool_of_processes_shares_counts_once(api, model):
 
 def test_the_heaviest_background_command_is_killed_whole_and_the_next_result_says_so(api, model):
     agent, latch, light, child = Agent(api, model), Latch(), Sleeper(), Sleeper()
-    pack = f"for n in 1 2 3 4; do {holding(30)} & done"
-    model.reply(bash(f"{light.command} &"), bash(f"({child.command} & {latch.wait}; {pack}; wait) &"))
+    model.reply(bash(f"{light.command} &"), bash(f"({child.command} & {latch.wait}; {PACK}) &"))
     between = Gate()
     model.reply(between, bash("echo first"), bash("echo second"))
     api.send_message(agent.id)
@@ -49,7 +52,7 @@ def test_the_heaviest_background_command_is_killed_whole_and_the_next_result_say
 
 def test_a_light_command_is_not_killed_for_a_heavy_one_in_the_background(api, model):
     agent, latch, running, child = Agent(api, model), Latch(), Latch(), Sleeper()
-    agent.start(bash(f"({child.command} & {latch.wait}; {holding(200)}) &"), bash(f"{running.wait}; echo after"))
+    agent.start(bash(f"({child.command} & {latch.wait}; {PACK}) &"), bash(f"{running.wait}; echo after"))
     running.wait_running()
     child.wait_running()
     latch.release()
@@ -61,7 +64,7 @@ def test_a_light_command_is_not_killed_for_a_heavy_one_in_the_background(api, mo
 
 def test_the_limit_holds_while_no_worker_has_the_turn(api, model):
     agent, latch, child = Agent(api, model, tools=[LOOKUP]), Latch(), Sleeper()
-    model.reply(bash(f"({child.command} & {latch.wait}; {holding(200)}) &"))
+    model.reply(bash(f"({child.command} & {latch.wait}; {PACK}) &"))
     assert agent.turn(tool("lookup")).end["type"] == "turn.waiting"
     child.wait_running()
     latch.release()

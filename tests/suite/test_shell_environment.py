@@ -11,7 +11,7 @@ EXPECTED = {
     "whoami": "agent",
     "id -gn >/dev/null && echo named": "named",
     "echo ~ ~agent": "/tmp /tmp",
-    "getent ahostsv4 localhost | head -1 | cut -d' ' -f1": "127.0.0.1",
+    "getent ahosts localhost | grep -om1 127.0.0.1": "127.0.0.1",
     "getent hosts $HOSTNAME >/dev/null && echo resolves": "resolves",
     """perl -MIO::Socket::INET -e 'print IO::Socket::INET->new(LocalAddr => "localhost")->sockhost'""": "127.0.0.1",
     "mkdir -p ~/.local/bin; ln -s /bin/bash ~/.local/bin/mine; command -v mine": "/tmp/.local/bin/mine",
