@@ -265,7 +265,7 @@ Resources:
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
-      Description: A JSON object of model and target keys, under the names that api_key_env and token_env give.
+      Description: A JSON object of model, target and collector keys, under the names that api_key_env, token_env and headers_env give.
       SecretString: "{}"
 
   AdminSecret:
@@ -748,6 +748,9 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: [!Sub "${Bucket.Arn}/files/*", !Sub "${Bucket.Arn}/uploads/*"]
               - {Effect: Allow, Action: [s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/skills/*"}
+              # Running a schedule by hand sends a message. An erasure is queued for a worker.
+              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/sessions/*"}
+              - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt TurnQueue.Arn, !GetAtt WatchdogQueue.Arn]}
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
               - {Effect: Allow, Action: kms:GenerateDataKey, Resource: !GetAtt Key.Arn}
 
@@ -831,12 +834,15 @@ Resources:
                   - dynamodb:PutItem
                   - dynamodb:UpdateItem
                   - dynamodb:DeleteItem
+                  - dynamodb:ConditionCheckItem
                   - dynamodb:BatchWriteItem
                 Resource: !GetAtt Table.Arn
               - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}/index/ordered"}
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: [!Sub "${Bucket.Arn}/sessions/*", !Sub "${Bucket.Arn}/files/*"]
+              # Erasing a user reaches their unfinished uploads.
+              - {Effect: Allow, Action: s3:DeleteObject, Resource: !Sub "${Bucket.Arn}/uploads/*"}
               - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/skills/*"}
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
               - Effect: Allow
@@ -925,7 +931,7 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
+                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
               - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}/index/ordered"}
               - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/sessions/*"}
@@ -935,6 +941,8 @@ Resources:
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt WebhookQueue.Arn
               - {Effect: Allow, Action: kms:Decrypt, Resource: !GetAtt Key.Arn}
+              # For the trace collector's headers.
+              - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref ProviderSecret}
 
   SweeperRole:
     Type: AWS::IAM::Role
@@ -951,10 +959,12 @@ Resources:
               - Effect: Allow
                 Action:
                   - dynamodb:GetItem
+                  - dynamodb:BatchGetItem
                   - dynamodb:Query
                   - dynamodb:PutItem
                   - dynamodb:UpdateItem
                   - dynamodb:DeleteItem
+                  - dynamodb:ConditionCheckItem
                   - dynamodb:BatchWriteItem
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
@@ -963,7 +973,7 @@ Resources:
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub "${Bucket.Arn}/sessions/*"
-              # Objects whose record was never committed.
+              # Objects whose record was never committed, and files past their retention.
               - Effect: Allow
                 Action: s3:DeleteObject
                 Resource: [!Sub "${Bucket.Arn}/files/*", !Sub "${Bucket.Arn}/skills/*"]
@@ -1196,7 +1206,8 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Recoveries", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
             ["Myelin", "ModelRetries", "Stack", "${AWS::StackName}"],
             ["Myelin", "Takeovers", "Stack", "${AWS::StackName}"],
-            ["Myelin", "WebhookFailures", "Stack", "${AWS::StackName}"]]}},
+            ["Myelin", "WebhookFailures", "Stack", "${AWS::StackName}"],
+            ["Myelin", "TraceFailures", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Requests", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
             ["AWS/ApiGateway", "Count", "ApiName", "${AWS::StackName}"],
             ["AWS/ApiGateway", "4XXError", "ApiName", "${AWS::StackName}"],

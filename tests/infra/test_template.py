@@ -196,7 +196,7 @@ def test_concurrency_is_reserved_only_when_asked_for():
     ("action", "resource", "holders"),
     [
         ("secretsmanager:GetSecretValue", "AdminSecret", {"AdminFunction"}),
-        ("secretsmanager:GetSecretValue", "ProviderSecret", RUN_TURNS | {"JobsFunction"}),
+        ("secretsmanager:GetSecretValue", "ProviderSecret", RUN_TURNS | {"JobsFunction", "WebhooksFunction"}),
         ("kms:GenerateDataKey", "Key.Arn", RUN_TURNS | {"ResourcesFunction"}),
         ("kms:Decrypt", "Key.Arn", RUN_TURNS | {"WebhooksFunction"}),
         ("bedrock:InvokeModelWithResponseStream", "arn:aws:bedrock:eu-west-1::foundation-model/m", RUN_TURNS),
@@ -218,10 +218,12 @@ def test_a_sensitive_permission_is_held_only_where_it_is_used(action, resource, 
     ("prefix", "holders"),
     [
         ("files", RUN_TURNS | {"ResourcesFunction", "SweeperFunction"}),
+        ("uploads", RUN_TURNS | {"ResourcesFunction"}),
+        ("sessions", RUN_TURNS | {"SessionsFunction", "JobsFunction", "SweeperFunction"}),
         ("skills", {"ResourcesFunction", "SweeperFunction"}),
     ],
 )
-def test_files_and_skills_are_deleted_only_by_what_stores_or_sweeps_them(prefix, holders):
+def test_objects_are_deleted_only_by_what_stores_sweeps_or_erases_them(prefix, holders):
     need = Need("s3:DeleteObject", f"Bucket.Arn/{prefix}/x")
     assert {name for name in functions() if role(name).allows(need)} == holders
 
@@ -273,7 +275,7 @@ def test_the_dashboard_and_alarms_name_metrics_that_the_code_emits():
     ]
     ours = {name for namespace, name in metrics if namespace == "Myelin"}
     source = "".join(path.read_text() for top in ("functions", "shared") for path in (ROOT / top).rglob("*.rs"))
-    assert len(ours) == 10
+    assert len(ours) == 11
     assert {name for name in ours if f'"{name}"' not in source} == set()
 
 
