@@ -8,7 +8,11 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::exit::{Code, code_of, fail};
+use crate::{
+    args::Common,
+    exit::{Code, code_of, fail},
+    output::Printer,
+};
 
 /// What `myelin serve` leaves in its data folder, so that commands beside it need no configuration.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -128,6 +132,10 @@ impl Api {
         })
     }
 
+    pub fn has_token(&self) -> bool {
+        self.key.starts_with("myt_")
+    }
+
     pub fn is_local(&self) -> bool {
         is_loopback(&self.base)
     }
@@ -142,7 +150,10 @@ impl Api {
     }
 
     pub async fn send(request: RequestBuilder) -> Result<Response> {
-        let response = request.send().await.map_err(unreachable)?;
+        Self::checked(request.send().await.map_err(unreachable)?).await
+    }
+
+    pub async fn checked(response: Response) -> Result<Response> {
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -245,34 +256,68 @@ impl Api {
         Self::json(self.request(Method::PATCH, path).json(body)).await
     }
 
-    pub async fn create_session(&self, setup: crate::args::Setup) -> Result<Value> {
-        let model = match setup.model {
-            Some(model) => model.into(),
-            None => {
-                let (models, _) = self.list(&["models"], &[], 0).await?;
-                models
-                    .iter()
-                    .find(|model| model["default"] == true)
-                    .or(models.first())
-                    .context("this project may use no model")?["id"]
-                    .clone()
-            }
-        };
-        let mut body = serde_json::json!({
-            "model_id": model,
-            "thinking_enabled": !setup.no_thinking,
+    async fn default_model(&self) -> Result<String> {
+        let (models, _) = self.list(&["models"], &[], 0).await?;
+        let model = models
+            .iter()
+            .find(|model| model["default"] == true)
+            .or(models.first());
+        Ok(field(model.context("this project may use no model")?, "id"))
+    }
+
+    /// It sends only what was asked for, since each field would override an agent's.
+    pub async fn create_session(&self, mut setup: crate::args::Setup) -> Result<Value> {
+        if setup.model.is_none() && setup.agent.is_none() {
+            setup.model = Some(self.default_model().await?);
+        }
+        let has_network = !setup.allow_host.is_empty() || !setup.credential.is_empty();
+        let sandbox =
+            serde_json::json!({"allow_hosts": setup.allow_host, "credentials": setup.credential});
+        let body = serde_json::json!({
+            "agent_id": setup.agent,
+            "agent_version": setup.agent_version,
+            "user": setup.user,
+            "memory": setup.memory.then_some(true),
+            "model_id": setup.model,
+            "thinking_enabled": setup.no_thinking.then_some(false),
             "instruction": setup.instruction,
             "reasoning_effort": setup.reasoning_effort,
             "output_schema": setup.output_schema,
-            "mcp_servers": setup.mcp_server,
-            "require_approval": setup.require_approval,
+            "mcp_servers": (!setup.mcp_server.is_empty()).then_some(setup.mcp_server),
+            "require_approval": (!setup.require_approval.is_empty()).then_some(setup.require_approval),
+            "sandbox": has_network.then_some(sandbox),
             "metadata": Value::from_iter(setup.metadata),
         });
-        if !setup.allow_host.is_empty() || !setup.credential.is_empty() {
-            body["sandbox"] = serde_json::json!({"allow_hosts": setup.allow_host, "credentials": setup.credential});
-        }
-        self.post_once(&["sessions"], &body).await
+        self.post_once(&["sessions"], &without_nulls(body)).await
     }
+
+    pub async fn common(&self, collection: &str, command: Common, out: Printer) -> Result<()> {
+        match command {
+            Common::Get { id } => out.one(&self.get(&[collection, &id]).await?),
+            Common::Delete { ids } => {
+                for id in ids {
+                    self.delete(&[collection, &id]).await?;
+                    out.one(&serde_json::json!({"deleted": id}))?;
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+pub fn without_nulls(mut body: Value) -> Value {
+    if let Value::Object(fields) = &mut body {
+        fields.retain(|_, value| !value.is_null());
+    }
+    body
+}
+
+/// The pairs of a query that have a value.
+pub fn given<const N: usize>(pairs: [(&str, Option<String>); N]) -> Vec<(String, String)> {
+    let pairs = pairs.into_iter();
+    pairs
+        .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+        .collect()
 }
 
 /// A field that the API always sends as a string.

@@ -1,9 +1,17 @@
 //! The command line's grammar.
 
+mod common;
+mod product;
+
 use std::{net::IpAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use myelin_domain::hosts::HostRule;
+
+pub use self::{
+    common::{Common, List},
+    product::{Agents, Notes, Schedules, Users},
+};
 
 const AFTER_HELP: &str = "\
 Client commands read MYELIN_API, MYELIN_KEY and MYELIN_ADMIN_KEY. Beside a local server they need none of them.
@@ -37,6 +45,22 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
     },
+    /// Manage saved agents
+    #[command(subcommand)]
+    Agents(Agents),
+    /// Rank, export, erase and adopt end users
+    #[command(subcommand)]
+    Users(Users),
+    /// Manage a user's notes
+    Notes {
+        #[arg(long)]
+        user: String,
+        #[command(subcommand)]
+        command: Notes,
+    },
+    /// Manage schedules
+    #[command(subcommand)]
+    Schedules(Schedules),
     /// Manage files
     #[command(subcommand)]
     Files(Files),
@@ -62,6 +86,9 @@ pub enum Command {
         /// The last day
         #[arg(long)]
         to: Option<String>,
+        /// Only this end user's
+        #[arg(long)]
+        user: Option<String>,
     },
     /// Manage projects, with the admin key
     #[command(subcommand)]
@@ -148,6 +175,18 @@ pub struct Dynamodb {
 #[derive(Args, Default)]
 #[group(id = "setup")]
 pub struct Setup {
+    /// A saved agent, whose settings those given here override
+    #[arg(long, value_name = "ID")]
+    pub agent: Option<String>,
+    /// Keep to this version of it [default: each turn takes the newest]
+    #[arg(long, value_name = "N", requires = "agent")]
+    pub agent_version: Option<u32>,
+    /// The end user whose session it is
+    #[arg(long)]
+    pub user: Option<String>,
+    /// Give the agent its notes on that user
+    #[arg(long, requires = "user")]
+    pub memory: bool,
     /// [default: the deployment's default]
     #[arg(long)]
     pub model: Option<String>,
@@ -224,26 +263,6 @@ pub struct Verify {
     pub no_sandbox: bool,
 }
 
-#[derive(Args)]
-#[group(skip)]
-pub struct List {
-    /// The most to show; 0 shows all
-    #[arg(long, default_value_t = 50)]
-    pub limit: usize,
-}
-
-/// What every resource has.
-#[derive(Subcommand)]
-pub enum Common {
-    /// Show one
-    Get { id: String },
-    /// Delete one or more
-    Delete {
-        #[arg(required = true)]
-        ids: Vec<String>,
-    },
-}
-
 #[derive(Subcommand)]
 pub enum Sessions {
     /// Newest first
@@ -253,7 +272,21 @@ pub enum Sessions {
         /// Only those with this pair
         #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
         metadata: Vec<(String, String)>,
+        #[arg(long)]
+        user: Option<String>,
+        #[arg(long, value_name = "ID")]
+        agent: Option<String>,
+        /// idle, running, complete, cancelled or failed
+        #[arg(long)]
+        status: Option<String>,
+        /// Only those whose turn waits for a client
+        #[arg(long)]
+        waiting: bool,
+        #[arg(long, value_parser = ["created", "updated"])]
+        order: Option<String>,
     },
+    /// Write a session's saved workspace into a new or empty folder
+    Workspace { id: String, folder: PathBuf },
     /// Create one without sending a message
     Create(Setup),
     /// Set a session's title
@@ -282,9 +315,16 @@ pub enum Files {
         /// Only what this session delivered
         #[arg(long)]
         session: Option<String>,
+        #[arg(long, conflicts_with = "session")]
+        user: Option<String>,
     },
     /// Upload a file of up to 100 MiB
-    Upload { path: PathBuf },
+    Upload {
+        path: PathBuf,
+        /// The end user whose file it is
+        #[arg(long)]
+        user: Option<String>,
+    },
     /// Save a file
     Download {
         id: String,
@@ -316,6 +356,14 @@ pub enum McpServers {
         url: String,
         #[arg(long, value_name = "'NAME: VALUE'", value_parser = header)]
         header: Vec<(String, String)>,
+    },
+    /// Replace all of a server's headers
+    Update {
+        id: String,
+        #[arg(long, value_name = "'NAME: VALUE'", value_parser = header, required = true)]
+        header: Vec<(String, String)>,
+        #[arg(long)]
+        url: Option<String>,
     },
     #[command(flatten)]
     Common(Common),
@@ -373,6 +421,11 @@ pub struct ProjectSettings {
     pub allowed_models: Option<Vec<String>>,
     #[arg(long)]
     pub monthly_token_limit: Option<u64>,
+    #[arg(long)]
+    pub monthly_token_limit_per_user: Option<u64>,
+    /// Delete its sessions, files and notes once they are this old
+    #[arg(long)]
+    pub retention_days: Option<u32>,
     /// Hosts that its sessions may name
     #[arg(long, value_delimiter = ',', num_args = 0.., value_name = "HOSTS")]
     pub allow_hosts: Option<Vec<HostRule>>,
@@ -401,7 +454,7 @@ pub enum Projects {
         #[arg(long)]
         name: Option<String>,
         /// Lift a limit
-        #[arg(long, value_parser = ["allowed-models", "monthly-token-limit"])]
+        #[arg(long, value_parser = ["allowed-models", "monthly-token-limit", "monthly-token-limit-per-user", "retention-days"])]
         clear: Vec<String>,
         #[command(flatten)]
         settings: ProjectSettings,

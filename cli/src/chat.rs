@@ -44,9 +44,20 @@ struct Chat {
 }
 
 pub async fn run(api: Api, args: args::Chat, out: Printer) -> Result<()> {
+    // They are the session's user's, and are erased with the rest.
+    let user = match &args.session {
+        Some(id) if !args.file.is_empty() && !api.has_token() => api.get(&["sessions", id]).await?
+            ["user"]
+            .as_str()
+            .map(str::to_owned),
+        _ => args.setup.user.clone(),
+    };
     let mut files = Vec::new();
     for path in &args.file {
-        files.push(field(&transfer::upload(&api, path).await?, "id"));
+        files.push(field(
+            &transfer::upload(&api, path, user.as_deref()).await?,
+            "id",
+        ));
     }
     let session = match args.session {
         Some(session) => session,

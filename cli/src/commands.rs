@@ -8,10 +8,11 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Api, field},
+    agents,
+    api::{Api, field, given, without_nulls},
     args::{
-        Cli, Command, Common, Config, Credentials, Files, Keys, McpServers, ProjectSettings,
-        Projects, Sessions, Skills, Webhooks,
+        Cli, Command, Config, Credentials, Files, Keys, McpServers, ProjectSettings, Projects,
+        Sessions, Skills, Webhooks,
     },
     chat,
     config_file::read_config,
@@ -19,7 +20,7 @@ use crate::{
     exit::{Code, fail},
     openapi,
     output::{Printer, print, safe},
-    serve, transfer, verify,
+    schedules, serve, transfer, users, verify, workspace,
 };
 
 pub async fn run(cli: Cli) -> Result<()> {
@@ -48,13 +49,16 @@ pub async fn run(cli: Cli) -> Result<()> {
             Api::for_project()?.list(&["models"], &[], 0).await?,
             &["id", "context_window", "vision", "default"],
         ),
-        Command::Usage { from, to } => {
-            let days = [("from", from), ("to", to)]
-                .into_iter()
-                .filter_map(|(name, day)| Some((name.to_owned(), day?)));
+        Command::Agents(command) => agents::run(&Api::for_project()?, command, out).await,
+        Command::Users(command) => users::run(&Api::for_project()?, command, out).await,
+        Command::Notes { user, command } => {
+            users::notes(&Api::for_project()?, &user, command, out).await
+        }
+        Command::Schedules(command) => schedules::run(&Api::for_project()?, command, out).await,
+        Command::Usage { from, to, user } => {
             let request = Api::for_project()?
                 .request(Method::GET, &["usage"])
-                .query(&days.collect::<Vec<_>>());
+                .query(&given([("from", from), ("to", to), ("user", user)]));
             let rows = serde_json::from_value(Api::json(request).await?["items"].take())?;
             out.many(
                 (rows, false),
@@ -65,6 +69,7 @@ pub async fn run(cli: Cli) -> Result<()> {
                     "input_tokens",
                     "cached_input_tokens",
                     "output_tokens",
+                    "cost_usd",
                 ],
             )
         }
@@ -74,32 +79,40 @@ pub async fn run(cli: Cli) -> Result<()> {
     }
 }
 
-async fn common(api: &Api, collection: &str, command: Common, out: Printer) -> Result<()> {
-    match command {
-        Common::Get { id } => out.one(&api.get(&[collection, &id]).await?),
-        Common::Delete { ids } => {
-            for id in ids {
-                api.delete(&[collection, &id]).await?;
-                out.one(&json!({"deleted": id}))?;
-            }
-            Ok(())
-        }
-    }
-}
-
 async fn sessions(api: &Api, command: Sessions, out: Printer) -> Result<()> {
     out.one(&match command {
-        Sessions::List { list, metadata } => {
-            let query: Vec<_> = metadata
-                .into_iter()
-                .map(|(key, value)| (format!("metadata.{key}"), value))
-                .collect();
+        Sessions::Workspace { id, folder } => {
+            workspace::write(api, &id, &folder).await?;
+            json!({"saved": folder.to_string_lossy()})
+        }
+        Sessions::List {
+            list,
+            metadata,
+            user,
+            agent,
+            status,
+            waiting,
+            order,
+        } => {
+            let waiting = waiting.then(|| "true".to_owned());
+            let mut query = given([
+                ("user", user),
+                ("agent_id", agent),
+                ("status", status),
+                ("waiting", waiting),
+                ("order", order),
+            ]);
+            query.extend(
+                metadata
+                    .into_iter()
+                    .map(|(key, value)| (format!("metadata.{key}"), value)),
+            );
             return out.many(
                 api.list(&["sessions"], &query, list.limit).await?,
                 &["id", "status", "model_id", "updated_at", "title"],
             );
         }
-        Sessions::Common(command) => return common(api, "sessions", command, out).await,
+        Sessions::Common(command) => return api.common("sessions", command, out).await,
         Sessions::Create(setup) => api.create_session(setup).await?,
         Sessions::Rename { id, title } => {
             api.patch(&["sessions", &id], &json!({"title": title}))
@@ -118,14 +131,20 @@ async fn sessions(api: &Api, command: Sessions, out: Printer) -> Result<()> {
 
 async fn files(api: &Api, command: Files, out: Printer) -> Result<()> {
     match command {
-        Files::List { list, session } => {
-            let query = Vec::from_iter(session.map(|id| ("session_id".to_owned(), id)));
+        Files::List {
+            list,
+            session,
+            user,
+        } => {
+            let query = given([("session_id", session), ("user", user)]);
             out.many(
                 api.list(&["files"], &query, list.limit).await?,
                 &["id", "filename", "size_bytes", "created_at"],
             )
         }
-        Files::Upload { path } => out.one(&transfer::upload(api, &path).await?),
+        Files::Upload { path, user } => {
+            out.one(&transfer::upload(api, &path, user.as_deref()).await?)
+        }
         Files::Download { id, output } => {
             let path = transfer::download(
                 api,
@@ -136,7 +155,7 @@ async fn files(api: &Api, command: Files, out: Printer) -> Result<()> {
             .await?;
             out.one(&json!({"saved": path.to_string_lossy()}))
         }
-        Files::Common(command) => common(api, "files", command, out).await,
+        Files::Common(command) => api.common("files", command, out).await,
     }
 }
 
@@ -146,8 +165,8 @@ async fn skills(api: &Api, command: Skills, out: Printer) -> Result<()> {
             api.list(&["skills"], &[], list.limit).await?,
             &["id", "name", "description"],
         ),
-        Skills::Upload { path } => out.one(&transfer::post_form(api, "skills", &path).await?),
-        Skills::Common(command) => common(api, "skills", command, out).await,
+        Skills::Upload { path } => out.one(&transfer::post_form(api, "skills", &path, None).await?),
+        Skills::Common(command) => api.common("skills", command, out).await,
     }
 }
 
@@ -164,7 +183,11 @@ async fn mcp_servers(api: &Api, command: McpServers, out: Printer) -> Result<()>
             )
             .await?,
         ),
-        McpServers::Common(command) => common(api, "mcp_servers", command, out).await,
+        McpServers::Update { id, header, url } => {
+            let body = json!({"headers": Value::from_iter(header), "url": url});
+            out.one(&api.patch(&["mcp_servers", &id], &body).await?)
+        }
+        McpServers::Common(command) => api.common("mcp_servers", command, out).await,
     }
 }
 
@@ -192,7 +215,7 @@ async fn credentials(api: &Api, command: Credentials, out: Printer) -> Result<()
             let body = json!({"value": read_secret()?});
             out.one(&api.patch(&["credentials", &id], &body).await?)
         }
-        Credentials::Common(command) => common(api, "credentials", command, out).await,
+        Credentials::Common(command) => api.common("credentials", command, out).await,
     }
 }
 
@@ -218,7 +241,7 @@ async fn webhooks(api: &Api, command: Webhooks, out: Printer) -> Result<()> {
                 &["id", "event_type", "session_id", "status", "created_at"],
             )
         }
-        Webhooks::Common(command) => common(api, "webhooks", command, out).await,
+        Webhooks::Common(command) => api.common("webhooks", command, out).await,
     }
 }
 
@@ -226,10 +249,7 @@ async fn projects(api: &Api, command: Projects, out: Printer) -> Result<()> {
     let body = |name: Option<String>, settings: ProjectSettings| {
         let mut body = json!(settings);
         body["name"] = name.into();
-        body.as_object_mut()
-            .into_iter()
-            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        body
+        without_nulls(body)
     };
     out.one(&match command {
         Projects::List(list) => {

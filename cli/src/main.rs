@@ -1,5 +1,6 @@
 //! The `myelin` command: a whole server in one process, and a client of any deployment.
 
+mod agents;
 mod api;
 mod args;
 mod chat;
@@ -9,9 +10,12 @@ mod events;
 mod exit;
 mod openapi;
 mod output;
+mod schedules;
 mod serve;
 mod transfer;
+mod users;
 mod verify;
+mod workspace;
 
 use std::process::ExitCode;
 

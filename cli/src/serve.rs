@@ -214,12 +214,13 @@ async fn consume_queue(
         let worker = worker.clone();
         let answer = async move {
             let answered = match message {
-                QueueMessage::Webhook { .. } => {
+                QueueMessage::Webhook { .. } | QueueMessage::Trace { .. } => {
                     Box::pin(myelin_webhooks::handle(&worker.service, message)).await
                 }
                 QueueMessage::Watchdog(key) => Box::pin(worker.service.watch_turn(key)).await,
                 QueueMessage::Turn(_)
                 | QueueMessage::Takeover(_)
+                | QueueMessage::Erase(_)
                 | QueueMessage::Deleted { .. } => worker.handle(message, None).await,
             };
             if let Err(error) = answered {

@@ -44,29 +44,37 @@ async fn open(path: &Path) -> Result<(String, u64, Body)> {
     Ok((name, metadata.len(), Body::wrap_stream(chunks)))
 }
 
-pub async fn post_form(api: &Api, collection: &str, path: &Path) -> Result<Value> {
+pub async fn post_form(
+    api: &Api,
+    collection: &str,
+    path: &Path,
+    user: Option<&str>,
+) -> Result<Value> {
     let (name, size, body) = open(path).await?;
     ensure!(
         size <= MULTIPART_BYTES as u64,
         "{} is larger than the limit of {MULTIPART_BYTES} bytes",
         path.display()
     );
-    let form = multipart::Form::new().part(
+    let mut form = multipart::Form::new().part(
         "file",
         multipart::Part::stream_with_length(body, size).file_name(name),
     );
+    if let Some(user) = user {
+        form = form.text("user", user.to_owned());
+    }
     Api::json(api.request(Method::POST, &[collection]).multipart(form)).await
 }
 
-pub async fn upload(api: &Api, path: &Path) -> Result<Value> {
+pub async fn upload(api: &Api, path: &Path, user: Option<&str>) -> Result<Value> {
     let (filename, size, body) = open(path).await?;
     if size <= MULTIPART_BYTES as u64 {
-        return post_form(api, "files", path).await;
+        return post_form(api, "files", path, user).await;
     }
     let upload = api
         .post(
             &["files", "uploads"],
-            &json!({"filename": filename, "size_bytes": size}),
+            &json!({"filename": filename, "size_bytes": size, "user": user}),
         )
         .await?;
     Api::send(

@@ -207,7 +207,7 @@ impl Verify<'_> {
         let bytes = (0..=255).cycle().take(70_000).collect::<Vec<u8>>();
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, &bytes)?;
-        let id = field(&transfer::upload(self.api, file.path()).await?, "id");
+        let id = field(&transfer::upload(self.api, file.path(), None).await?, "id");
         self.files.push(id.clone());
         let back = Api::send(self.api.request(Method::GET, &["files", &id, "content"]))
             .await?

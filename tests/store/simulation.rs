@@ -6,6 +6,7 @@
 mod invariants;
 mod nothing_lost;
 mod pending;
+mod product;
 mod seen;
 mod user;
 
@@ -86,15 +87,16 @@ fn habits(sabotage: Option<Sabotage>) -> Habits {
     }
 }
 
+/// Its clock moves only when every task waits.
+fn seeded_runtime(seed: u64) -> tokio::runtime::Runtime {
+    fastrand::seed(seed);
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_time().start_paused(true).build().unwrap()
+}
+
 /// Panics if an invariant is broken. Otherwise gives the counts of what happened.
 fn run(seed: u64, sabotage: Option<Sabotage>) -> BTreeMap<String, usize> {
-    fastrand::seed(seed);
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_time()
-        .start_paused(true)
-        .build()
-        .unwrap();
-    runtime.block_on(async {
+    seeded_runtime(seed).block_on(async {
         let hands_off = fastrand::bool() || sabotage == Some(Sabotage::OwedOutputs);
         let hand_offs = if hands_off {
             "handoff_after_seconds = 0"

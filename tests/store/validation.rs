@@ -174,7 +174,7 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
     );
     assert_eq!(
         store
-            .list_by_last_write(project.id, Some(5))
+            .list_all_by_last_write(project.id)
             .await
             .unwrap()
             .len(),

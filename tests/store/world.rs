@@ -108,6 +108,20 @@ impl World {
         )
     }
 
+    /// The whole table.
+    pub fn items(&self) -> Vec<serde_json::Value> {
+        let mut scan = serde_json::json!({"TableName": TABLE});
+        let mut items = Vec::new();
+        loop {
+            let mut page = self.network.direct("Scan", &scan).1;
+            items.append(page["Items"].as_array_mut().unwrap());
+            scan["ExclusiveStartKey"] = page["LastEvaluatedKey"].take();
+            if scan["ExclusiveStartKey"].is_null() {
+                return items;
+            }
+        }
+    }
+
     pub async fn sweep_every_minute(self: Arc<Self>) {
         loop {
             sleep(Duration::from_secs(60)).await;

@@ -285,3 +285,14 @@ def test_more_connections_than_are_carried_at_once_all_get_their_turn(online, mo
     agent = Agent(online, model, sandbox=reaching(busy))
     crowd = f"curl --no-progress-meter -Z --parallel-immediate --parallel-max 200 -H 'Connection: close' 'http://{busy}/[1-300]'"
     assert agent.shell(f"{crowd} | grep -c {word}") == "300"
+
+
+def test_connections_that_commands_have_left_make_room_for_others(online, model, hosts):
+    host = hosts.add("slow", lambda request: Reply(b"Here." if request.path == "/" or hosts.closed.wait() else b""))
+    leave = f"for round in 1 2 3 4; do curl -s -Z --parallel-immediate -m 1 'https://{host}/[1-33]' &>/dev/null; done"
+    assert Agent(online, model, sandbox=reaching(host)).shell(f"{leave}; curl -sS -m 30 https://{host}/") == "Here."
+
+
+def test_a_tunnel_to_port_80_carries_requests_for_its_own_host_alone(agent, hosts, listed, unlisted):
+    own, other = agent.results(get(f"http://{listed}/", "-p"), get(f"http://{listed}/", f"-p -H 'Host: {unlisted}'"))
+    assert (own["content"].strip(), other["is_error"], hosts.requests_to(unlisted)) == ("Listed.", True, [])

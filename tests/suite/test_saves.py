@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.agent import LOOKUP, Agent, warnings
+from harness.agent import LOOKUP, Agent, delivered, warnings
+from harness.client import ok
 from harness.conversation import told
 from harness.replies import bash, tool
 
@@ -180,3 +181,33 @@ def test_a_large_change_is_saved_at_a_wait(api, model):
     model.reply(bash(LARGE))
     assert agent.turn(tool("lookup")).end["type"] == "turn.waiting"
     assert agent.fork().shell("md5sum -c sum") == "large: OK"
+
+
+def test_a_write_through_a_mapping_is_saved_and_delivered(api, model):
+    agent = Agent(api, model)
+    agent.shell("printf AAAA > outputs/db; sleep 0.05")
+    # Once a page has been read, writing it changes no time.
+    patch = "import mmap; f = open('outputs/db', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0]; m[:] = b'BBBB'"
+    assert delivered(api, agent.turn(bash(f'python3 -c "{patch}"'))) == {"db": b"BBBB"}
+    assert agent.fork().shell("cat outputs/db") == "BBBB"
+
+
+def test_a_linked_file_that_is_written_during_a_save_stays_one_file(api, model):
+    agent = Agent(api, model, sandbox={"keep_processes": True})
+    agent.shell("mkdir a m z; (cd m; touch $(seq 3000)); echo > a/db; ln a/db z/db; while :; do echo > a/db; done &")
+    assert agent.fork().shell("stat -c %h a/db") == "2"
+    ok(api.delete(f"/v1/sessions/{agent.id}"), 204)
+
+
+def test_after_a_restore_a_small_change_is_still_saved_with_its_result(deploy, config, new_project, model):
+    own = deploy(config.but(limits={"lease_seconds": 2}))
+    agent = Agent(new_project(own), model)
+    agent.shell("head -c 9M /dev/urandom > large")
+    own.kill_worker()
+    model.reply(bash("echo kept > note"))
+    gate = model.hold()
+    agent.start(bash("cat note"))
+    gate.wait_reached()
+    own.kill_worker()
+    turn = agent.finish()
+    assert (turn.results[-1]["content"], warnings(turn)) == ("kept\n", [])

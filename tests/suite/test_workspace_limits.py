@@ -55,3 +55,14 @@ def test_over_the_limit_of_entries_the_fullest_folder_is_left_out_and_the_model_
     assert warning["message"] in told(model.requests[1])
     assert agent.fork().shell("cat src/note; find . -path './swarm/*' | wc -l").split() == ["kept", "0"]
     assert warnings(agent.turn(bash("rm -rf swarm"))) == []
+
+
+def test_over_the_limit_a_renamed_file_is_not_the_one_left_out(deploy, config, new_project, model):
+    own = deploy(config)
+    agent = Agent(new_project(own), model)
+    # The sandbox then has more room than the limit, as a MicroVM does.
+    agent.shell("head -c 9M /dev/urandom > pad")
+    own.configure(config.but(sandbox={"workspace_mib": 4}))
+    agent.shell("rm pad; head -c 3M /dev/urandom > data")
+    agent.turn(bash("mv data renamed; head -c 2M /dev/urandom > junk"))
+    assert "renamed" in agent.fork().shell("ls")

@@ -255,7 +255,10 @@ impl Checks<'_> {
         }
         let file = tempfile::Builder::new().suffix(".png").tempfile()?;
         std::fs::write(&file, RED)?;
-        let id = self.remember("files", &transfer::upload(self.api, file.path()).await?);
+        let id = self.remember(
+            "files",
+            &transfer::upload(self.api, file.path(), None).await?,
+        );
         let message = json!({"content": "What colour is this image? Reply with one word, without tools.", "files": [id]});
         let (_, events) = self.turn(json!({}), message).await?;
         let answer = answer_in(&events);

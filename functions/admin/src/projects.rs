@@ -42,6 +42,15 @@ pub(crate) struct ProjectIn {
     #[serde(default, deserialize_with = "rules::given")]
     #[garde(skip)]
     monthly_token_limit: Option<Option<u64>>,
+    /// The same for each end user.
+    #[serde(default, deserialize_with = "rules::given")]
+    #[garde(skip)]
+    monthly_token_limit_per_user: Option<Option<u64>>,
+    /// Sessions, files and notes are deleted once they are this old. Null keeps them.
+    #[serde(default, deserialize_with = "rules::given")]
+    #[garde(inner(range(min = 1, max = 36_500)))]
+    #[schema(minimum = 1, maximum = 36_500)]
+    retention_days: Option<Option<u32>>,
     #[garde(length(max = 100))]
     #[schema(value_type = Option<Vec<String>>)]
     outbound_allow: Option<Vec<IpNet>>,
@@ -64,6 +73,10 @@ impl ProjectIn {
             monthly_token_limit: self.monthly_token_limit.unwrap_or(old.monthly_token_limit),
             outbound_allow: self.outbound_allow.unwrap_or(old.outbound_allow),
             allow_hosts: self.allow_hosts.unwrap_or(old.allow_hosts),
+            monthly_token_limit_per_user: self
+                .monthly_token_limit_per_user
+                .unwrap_or(old.monthly_token_limit_per_user),
+            retention_days: self.retention_days.unwrap_or(old.retention_days),
             disabled: self.disabled.unwrap_or(old.disabled),
             ..old
         }
@@ -142,7 +155,8 @@ pub(crate) async fn get_project_usage(
     days: Days,
 ) -> Result<Json<UsageOut>> {
     Ok(Json(
-        days.usage(&service, service.project(&id).await?.id).await?,
+        days.usage(&service, service.project(&id).await?.id, None)
+            .await?,
     ))
 }
 
@@ -170,7 +184,7 @@ pub(crate) async fn list_usage(
     let usages = futures::future::try_join_all(
         projects
             .iter()
-            .map(|project| days.usage(&service, project.id)),
+            .map(|project| days.usage(&service, project.id, None)),
     )
     .await?;
     for (project, usage) in projects.into_iter().zip(usages) {

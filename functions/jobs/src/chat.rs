@@ -9,13 +9,12 @@ use myelin_domain::{
     logged::Logged,
     pending::IfRunning,
     projection::Update,
-    session::Metadata,
     settings::Settings,
 };
 use myelin_http::{op, sse};
 use myelin_service::{
-    Accepted, Closed, Error, Follow, Follower, Here, Message, Principal, Result, Run, Sent,
-    Service, StreamPermit,
+    Accepted, Closed, Error, Follow, Follower, Here, Message, NewSession, Principal, Result, Run,
+    Sent, Service, StreamPermit,
 };
 use serde_json::json;
 use tokio::time::Instant;
@@ -115,7 +114,7 @@ async fn send(
     authorize::<op::CreateSession>(service, principal.clone()).await?;
     let settings = Settings::for_model(service.config().await?.default_model());
     let session = service
-        .create_session(principal, &settings, Metadata::new(), None)
+        .create_session(principal, &NewSession::of(settings), None)
         .await?;
     let sent = send(session.key).await;
     if sent.is_err() {

@@ -209,7 +209,7 @@ impl Frames {
             UpdateKind::Message(_)
             | UpdateKind::Answered(_)
             | UpdateKind::ToolDelta(_)
-            | UpdateKind::Started
+            | UpdateKind::Started { .. }
             | UpdateKind::Compacted
             | UpdateKind::Wait(_) => {}
         }

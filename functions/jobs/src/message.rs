@@ -77,8 +77,8 @@ pub(crate) enum BlockType {
 impl From<Usage> for Tokens {
     fn from(usage: Usage) -> Self {
         Self {
-            input_tokens: usage.input_tokens.saturating_sub(usage.cached_input_tokens),
-            cache_creation_input_tokens: 0,
+            input_tokens: usage.uncached_input_tokens(),
+            cache_creation_input_tokens: usage.cache_write_input_tokens,
             cache_read_input_tokens: usage.cached_input_tokens,
             output_tokens: usage.output_tokens,
         }
@@ -182,7 +182,7 @@ impl Messages {
                     text: "[Request interrupted by user]".to_owned(),
                 },
             ),
-            UpdateKind::Started
+            UpdateKind::Started { .. }
             | UpdateKind::BlockStart(_)
             | UpdateKind::Delta { .. }
             | UpdateKind::BlockVoid(_)

@@ -91,7 +91,7 @@ impl TurnSummary {
             "outputTokens": tokens.output_tokens,
             "cacheReadInputTokens": tokens.cache_read_input_tokens,
             "cacheCreationInputTokens": tokens.cache_creation_input_tokens,
-            "costUSD": null,
+            "costUSD": usage.cost_usd,
         });
         let success = verdict.error.is_none();
         let mut metadata = json!({
@@ -102,7 +102,7 @@ impl TurnSummary {
             "num_turns": self.replies,
             "session_id": self.session,
             "stop_reason": verdict.stop_reason,
-            "total_cost_usd": null,
+            "total_cost_usd": usage.cost_usd,
             "usage": tokens,
             "result": success.then_some(&self.text),
             "structured_output": self.output,

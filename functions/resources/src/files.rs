@@ -1,22 +1,22 @@
 //! Uploading, listing, reading and deleting files.
 
-use axum::{
-    Json,
-    body::Body,
-    http::{StatusCode, header},
-    response::{IntoResponse, Response},
+use axum::{Json, http::StatusCode, response::Response};
+use garde::Validate;
+use myelin_domain::{
+    resource::{Delivered, File},
+    user::{User, UserFile},
 };
-use myelin_domain::resource::{Delivered, File};
-use myelin_http::{App, Caller, Page, PageParams, Paging, Params, Path, Result, op};
-use myelin_service::{Download, Principal};
+use myelin_http::{
+    App, Caller, Page, PageParams, Paging, Params, Path, Result, Valid,
+    download::{self, Content},
+    op,
+};
+use myelin_service::{Error, Principal};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use utoipa::ToSchema;
 
 use crate::multipart::UploadForm;
-
-/// A file's bytes, for the document.
-#[derive(utoipa::ToSchema)]
-#[schema(value_type = String, format = Binary)]
-struct Content(#[expect(dead_code, reason = "only its schema is used")] Vec<u8>);
 
 /// Upload a file
 ///
@@ -28,13 +28,17 @@ struct Content(#[expect(dead_code, reason = "only its schema is used")] Vec<u8>)
 pub(crate) async fn upload_file(
     service: App,
     caller: Caller<op::UploadFile>,
-    UploadForm { file: spooled }: UploadForm,
+    UploadForm {
+        file: spooled,
+        user,
+    }: UploadForm,
 ) -> Result<(StatusCode, Json<File>)> {
     let file = service
         .create_file(
             &caller,
             &spooled.name,
             spooled.declared_type.as_deref(),
+            user,
             spooled.content,
         )
         .await?;
@@ -44,7 +48,7 @@ pub(crate) async fn upload_file(
 /// List files
 #[utoipa::path(
     get, path = "/v1/files", tag = "files",
-    params(PageParams, ("session_id" = Option<String>, Query, description = "Only what this session delivered")),
+    params(PageParams, ("session_id" = Option<String>, Query, description = "Only what this session delivered"), ("user" = Option<String>, Query, description = "Only this end user's; not with `session_id`")),
     responses((status = 200, body = Page<File>, description = "A page of files")),
 )]
 pub(crate) async fn list_files(
@@ -54,6 +58,19 @@ pub(crate) async fn list_files(
     page: Paging,
 ) -> Result<Paging> {
     service.require_own_session(&caller).await?;
+    if let Some(user) = params.user()? {
+        if caller.token.is_some() {
+            return Err(Error::UserNotGranted.into());
+        }
+        if params.get("session_id").is_some() {
+            return Err(Error::invalid("user", "cannot be given with session_id").into());
+        }
+        return page
+            .docs(&service, user.key(caller.project.id), |file: UserFile| {
+                file.0
+            })
+            .await;
+    }
     match params
         .parse("session_id", "a session's id")?
         .or(caller.token.as_ref().map(|token| token.session))
@@ -117,22 +134,32 @@ pub(crate) async fn download_file(
         "attachment; filename=\"{plain}\"; filename*=UTF-8''{}",
         utf8_percent_encode(&file.filename, NON_ALPHANUMERIC)
     );
-    let object = match service
+    let found = service
         .download(caller.project.id, &file, &disposition)
-        .await?
-    {
-        Download::Url(url) => {
-            return Ok((StatusCode::FOUND, [(header::LOCATION, url)]).into_response());
-        }
-        Download::Bytes(object) => object,
-    };
-    let headers = [
-        (header::CONTENT_TYPE, file.mime_type),
-        (header::CONTENT_LENGTH, object.size.to_string()),
-        (header::CONTENT_DISPOSITION, disposition),
-        (header::CONTENT_SECURITY_POLICY, "sandbox".to_owned()),
-    ];
-    Ok((headers, Body::from_stream(object.chunks)).into_response())
+        .await?;
+    Ok(download::respond(found, &file.mime_type, &disposition))
+}
+
+#[derive(Deserialize, Validate, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FilePatch {
+    /// Only for a file that has none.
+    #[garde(skip)]
+    user: User,
+}
+
+/// Give a file a user
+#[utoipa::path(
+    patch, path = "/v1/files/{file_id}", tag = "files", request_body = FilePatch, params(("file_id" = String, Path)),
+    responses((status = 200, body = File, description = "The file")),
+)]
+pub(crate) async fn update_file(
+    service: App,
+    caller: Caller<op::UpdateFile>,
+    Path(id): Path<String>,
+    Valid(body): Valid<FilePatch>,
+) -> Result<Json<File>> {
+    Ok(Json(service.adopt_file(&caller, &id, &body.user).await?))
 }
 
 /// Delete a file

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::{Json, http::header, response::IntoResponse};
 use myelin_http::{
-    App, Caller, Page, PageParams, Paging, Result, op,
+    App, Caller, Page, PageParams, Paging, Params, Result, op,
     usage::{Days, DaysParams, UsageOut},
 };
 use serde::Serialize;
@@ -88,13 +88,16 @@ pub(crate) async fn list_models(
 ///
 /// A turn counts once, on the day that it ends.
 #[utoipa::path(
-    get, path = "/v1/usage", tag = "deployment", params(DaysParams),
+    get, path = "/v1/usage", tag = "deployment", params(DaysParams, ("user" = Option<String>, Query, description = "Only this end user's")),
     responses((status = 200, body = UsageOut, description = "Turns and tokens by day and model")),
 )]
 pub(crate) async fn get_usage(
     service: App,
     caller: Caller<op::ListSessions>,
     days: Days,
+    params: Params,
 ) -> Result<Json<UsageOut>> {
-    days.usage(&service, caller.project.id).await.map(Json)
+    days.usage(&service, caller.project.id, params.user()?.as_ref())
+        .await
+        .map(Json)
 }

@@ -133,6 +133,37 @@ pub(crate) async fn get_mcp_server(
     )))
 }
 
+#[derive(Deserialize, Validate, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct McpServerPatch {
+    /// They replace all that it had.
+    #[garde(custom(sendable))]
+    headers: BTreeMap<String, String>,
+    #[garde(skip)]
+    url: Option<String>,
+}
+
+/// Change an MCP server's headers, and perhaps its URL
+///
+/// A running turn gets them at its next wait or hand-off.
+#[utoipa::path(
+    patch, path = "/v1/mcp_servers/{mcp_server_id}", tag = "mcp_servers", request_body = McpServerPatch,
+    params(("mcp_server_id" = String, Path)),
+    responses((status = 200, body = McpServerOut, description = "The server")),
+)]
+pub(crate) async fn update_mcp_server(
+    service: App,
+    caller: Caller<op::UpdateMcpServer>,
+    Path(id): Path<String>,
+    Valid(body): Valid<McpServerPatch>,
+) -> Result<Json<McpServerOut>> {
+    if let Some(url) = &body.url {
+        crate::urls::check_url(&service, &caller, url).await?;
+    }
+    let server = service.update_mcp_server(caller.project.id, &id, body.url, body.headers);
+    Ok(Json(show(server.await?)))
+}
+
 /// Delete an MCP server
 ///
 /// Sessions that use it go on without its tools, with a `turn.warning`.

@@ -7,8 +7,8 @@ use axum::{
     },
     http::{StatusCode, header::CONTENT_DISPOSITION},
 };
-use myelin_domain::limits::MULTIPART_BYTES;
-use myelin_http::{ApiError, Result};
+use myelin_domain::{limits::MULTIPART_BYTES, user::User};
+use myelin_http::{ApiError, Result, user_named};
 use myelin_service::Error;
 use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 use utoipa::ToSchema;
@@ -21,6 +21,9 @@ pub(crate) struct UploadForm {
     /// Up to 4 MiB.
     #[schema(value_type = String, format = Binary, content_media_type = "application/octet-stream")]
     pub file: Spooled,
+    /// The end user whose file it is. A skill has none.
+    #[schema(nullable = false)]
+    pub user: Option<User>,
 }
 
 pub(crate) struct Spooled {
@@ -67,13 +70,17 @@ impl<S: Send + Sync> FromRequest<S> for UploadForm {
         let mut form = Multipart::from_request(request, state)
             .await
             .map_err(not_a_form)?;
-        let mut file = None;
+        let (mut file, mut user) = (None, None);
         while let Some(mut field) = form.next_field().await.map_err(broken)? {
+            if field.name() == Some("user") {
+                user = Some(user_named(&field.text().await.map_err(broken)?)?);
+                continue;
+            }
             if field.name() != Some("file") {
                 let name = field.name().unwrap_or("body");
                 return Err(Error::invalid(
                     name,
-                    "is not a field of this form, which takes only `file`",
+                    "is not a field of this form, which takes only `file` and, for a file, `user`",
                 )
                 .into());
             }
@@ -105,6 +112,7 @@ impl<S: Send + Sync> FromRequest<S> for UploadForm {
         }
         Ok(Self {
             file: file.ok_or_else(|| Error::invalid("file", "is required"))?,
+            user,
         })
     }
 }

@@ -21,6 +21,9 @@ pub(crate) async fn create_skill(
     caller: Caller<op::CreateSkill>,
     form: UploadForm,
 ) -> Result<(StatusCode, Json<Skill>)> {
+    if form.user.is_some() {
+        return Err(myelin_service::Error::invalid("user", "is not a field of a skill").into());
+    }
     let mut upload = Vec::new();
     (&form.file.content).read_to_end(&mut upload)?;
     let read = tokio::task::spawn_blocking(move || skill_package::read(&upload))

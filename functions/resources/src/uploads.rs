@@ -5,7 +5,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
 };
 use garde::Validate;
-use myelin_domain::{id::FileId, resource::File, rules, time::Time};
+use myelin_domain::{id::FileId, resource::File, rules, time::Time, user::User};
 use myelin_http::{App, Caller, Path, Result, Valid, op};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -19,6 +19,9 @@ pub(crate) struct UploadIn {
     /// Exactly what will be sent: up to 100 MiB.
     #[garde(skip)]
     size_bytes: u64,
+    /// The end user whose file it is.
+    #[garde(skip)]
+    user: Option<User>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -41,7 +44,7 @@ pub(crate) async fn begin_upload(
     Valid(body): Valid<UploadIn>,
 ) -> Result<(StatusCode, Json<UploadOut>)> {
     let upload = service
-        .begin_upload(&caller, &body.filename, body.size_bytes)
+        .begin_upload(&caller, &body.filename, body.user, body.size_bytes)
         .await?;
     let mut upload_url = upload.url;
     if upload_url.starts_with('/') {

@@ -6,20 +6,26 @@ use myelin_domain::{
     limits::{METADATA_PAIRS, TITLE_CHARS},
     rules,
     session::Metadata,
-    settings::Settings,
+    settings::{Settings, SomeSettings},
+    user::User,
 };
-use myelin_http::{App, Caller, IdempotencyKey, Path, Result, Valid, op, read_object, validated};
-use myelin_service::{Error, Fork};
+use myelin_http::{
+    App, Caller, IdempotencyKey, Path, Result, Valid, op, read_object, take_fields, validated,
+};
+use myelin_service::{Error, Fork, NewSession};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::view::SessionOut;
 
+/// It needs `model_id` or `agent_id`. Settings that are given beside an agent override its own.
 #[derive(ToSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
 pub(crate) struct SessionIn {
     #[serde(flatten)]
-    settings: Settings,
+    #[schema(inline)]
+    settings: SomeSettings,
     #[serde(flatten)]
     #[schema(inline)]
     labels: LabelsIn,
@@ -32,6 +38,14 @@ struct LabelsIn {
     #[garde(custom(within_limits))]
     #[schema(value_type = HashMap<String, String>)]
     metadata: Metadata,
+    /// Your own id for the end user whose session it is.
+    #[garde(skip)]
+    user: Option<User>,
+    #[garde(length(max = 256))]
+    agent_id: Option<String>,
+    /// Without it, each turn takes the agent's newest version.
+    #[garde(skip)]
+    agent_version: Option<u32>,
 }
 
 fn within_limits(metadata: &Metadata, _: &()) -> garde::Result {
@@ -41,36 +55,30 @@ fn within_limits(metadata: &Metadata, _: &()) -> garde::Result {
     )
 }
 
-impl SessionIn {
-    /// The two halves are parsed apart, since serde's `flatten` loses the path of a bad field.
-    async fn read(request: Request) -> Result<Self> {
-        let mut fields = read_object(request).await?;
-        let labels = fields.shift_remove_entry("metadata").into_iter().collect();
-        Ok(Self {
-            settings: validated(fields)?,
-            labels: validated(labels)?,
-        })
-    }
-
-    /// What an `Idempotency-Key` compares. Its hash is stored, so the order of fields is fixed, and
-    /// those that 0.1.0 lacked count only when they are set.
-    fn canonical(&self) -> Value {
-        let mut request = json!(self.settings);
-        if let Value::Object(fields) = &mut request {
-            fields.retain(|name, value| !value.is_null() || name == "instruction");
-            let tools = fields.get_mut("tools").and_then(Value::as_array_mut);
-            for tool in tools.into_iter().flatten().filter_map(Value::as_object_mut) {
-                tool.retain(|name, value| name != "sub_agents" || *value == true);
-            }
-            fields.shift_insert(4, "metadata".to_owned(), json!(self.labels.metadata));
+/// What an `Idempotency-Key` compares. Its hash is stored, so the order of fields is fixed, and
+/// those that 0.1.0 lacked count only when they are set.
+fn canonical(settings: &Settings, labels: &LabelsIn) -> Value {
+    let mut request = json!(settings);
+    request["user"] = json!(labels.user);
+    if let Value::Object(fields) = &mut request {
+        fields.retain(|name, value| match name.as_str() {
+            "instruction" => true,
+            "skills" => !settings.skills.is_empty(),
+            "memory" => settings.memory,
+            _ => !value.is_null(),
+        });
+        let tools = fields.get_mut("tools").and_then(Value::as_array_mut);
+        for tool in tools.into_iter().flatten().filter_map(Value::as_object_mut) {
+            tool.retain(|name, value| name != "sub_agents" || *value == true);
         }
-        request
+        fields.shift_insert(4, "metadata".to_owned(), json!(labels.metadata));
     }
+    request
 }
 
 /// Create a session
 ///
-/// Its model, thinking, instruction, MCP servers and tools cannot be changed afterwards.
+/// Its settings cannot be changed afterwards, except through its agent.
 #[utoipa::path(
     post, path = "/v1/sessions", tag = "sessions", request_body = SessionIn,
     params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Makes a retry safe for 24 hours")),
@@ -82,14 +90,36 @@ pub(crate) async fn create_session(
     key: IdempotencyKey,
     request: Request,
 ) -> Result<(StatusCode, Json<SessionOut>)> {
-    let body = SessionIn::read(request).await?;
-    let idempotency = key.of(&caller, "create", &body.canonical());
-    let session = service
-        .create_session(&caller, &body.settings, body.labels.metadata, idempotency)
-        .await?;
+    let mut fields = read_object(request).await?;
+    let labels: LabelsIn = take_fields(
+        &mut fields,
+        &["metadata", "user", "agent_id", "agent_version"],
+    )?;
+    let (settings, agent, compared) = match (&labels.agent_id, labels.agent_version) {
+        (Some(id), pin) => {
+            fields.sort_keys();
+            let compared = json!([id, pin, fields, labels.user, labels.metadata]);
+            let (agent, merged) = service.choose_agent(&caller, id, pin, fields).await?;
+            (validated(merged)?, Some(agent), compared)
+        }
+        (None, Some(_)) => return Err(Error::invalid("agent_version", "needs an agent_id").into()),
+        (None, None) => {
+            let settings = validated(fields)?;
+            let compared = canonical(&settings, &labels);
+            (settings, None, compared)
+        }
+    };
+    let new = NewSession {
+        settings,
+        agent,
+        user: labels.user,
+        metadata: labels.metadata,
+    };
+    let idempotency = key.of(&caller, "create", &compared);
+    let session = service.create_session(&caller, &new, idempotency).await?;
     Ok((
         StatusCode::CREATED,
-        Json(SessionOut::new(session, body.settings)),
+        Json(SessionOut::new(session, new.settings)),
     ))
 }
 
@@ -130,7 +160,7 @@ pub(crate) async fn fork_session(
         model_id: body.model_id,
         title: body.title.map(|title| title.trim().to_owned()),
     };
-    let (session, settings) = service.fork(&caller.project, &source, fork).await?;
+    let (session, settings) = service.fork(&caller, &source, fork).await?;
     Ok((
         StatusCode::CREATED,
         Json(SessionOut::new(session, settings)),

@@ -8,6 +8,7 @@ mod pending;
 mod sessions;
 mod tokens;
 mod view;
+mod workspace;
 
 use myelin_http::Routes;
 use utoipa_axum::routes;
@@ -28,6 +29,8 @@ pub fn routes() -> Routes {
         .routes(routes!(pending::list_pending_messages))
         .routes(routes!(pending::take_back_message))
         .routes(routes!(events::list_events))
+        .routes(routes!(workspace::get_workspace))
+        .routes(routes!(workspace::download_workspace_part))
         .routes(routes!(create::fork_session))
         .routes(routes!(answers::post_tool_result))
         .routes(routes!(answers::post_approval))

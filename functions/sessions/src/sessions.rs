@@ -7,23 +7,64 @@ use garde::Validate;
 use myelin_domain::{
     limits::{METADATA_PAIRS, METADATA_PATCH_KEYS, TITLE_CHARS},
     rules,
-    session::merge_metadata,
+    session::{Status, merge_metadata},
+    user::User,
 };
 use myelin_http::{App, Caller, Page, PageParams, Paging, Params, Path, Result, Valid, op};
-use myelin_service::{Error, ListCursor};
+use myelin_service::{Error, SessionFilter};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use crate::view::SessionOut;
 
+fn filter_of(params: Params) -> Result<SessionFilter> {
+    let pair = |(name, value): &(String, String)| {
+        Some((name.strip_prefix("metadata.")?.to_owned(), value.clone()))
+    };
+    let metadata: Vec<_> = params.0.iter().filter_map(pair).collect();
+    rules::metadata(
+        metadata.iter().map(|(key, value)| (key, Some(value))),
+        METADATA_PAIRS,
+    )
+    .map_err(|problem| Error::invalid("metadata", problem.to_string()))?;
+    let status = params
+        .get("status")
+        .map(|name| serde_json::from_value(name.to_uppercase().into()));
+    let status = status.transpose().map_err(|_| {
+        Error::invalid(
+            "status",
+            "must be IDLE, RUNNING, COMPLETE, CANCELLED or FAILED",
+        )
+    })?;
+    let is_by_last_write = match params.get("order") {
+        None | Some("created") => false,
+        Some("updated") => true,
+        Some(_) => return Err(Error::invalid("order", "must be created or updated").into()),
+    };
+    Ok(SessionFilter {
+        metadata,
+        user: params.user()?,
+        agent: params.parse("agent_id", "an agent's id")?,
+        status,
+        is_waiting: params.parse("waiting", "true or false")?,
+        is_by_last_write,
+    })
+}
+
 /// List sessions
 ///
 /// Newest first. Add `metadata.KEY=VALUE` to the query, once or more, for the sessions that have those pairs.
+/// A filtered page can be short, or empty, and still have a cursor.
 #[utoipa::path(
     get, path = "/v1/sessions", tag = "sessions",
     params(
         PageParams,
         ("metadata.KEY" = Option<String>, Query, description = "Stands for any key of the metadata"),
+        ("user" = Option<String>, Query),
+        ("agent_id" = Option<String>, Query),
+        ("status" = Option<Status>, Query),
+        ("waiting" = Option<bool>, Query, description = "Whether its turn waits for a client"),
+        ("order" = Option<String>, Query, pattern = "^(created|updated)$", description = "`created`, or `updated` for the latest activity first"),
     ),
     responses((status = 200, body = Page<SessionOut>, description = "A page of sessions")),
 )]
@@ -33,21 +74,11 @@ pub(crate) async fn list_sessions(
     mut page: Paging,
     params: Params,
 ) -> Result<Paging> {
-    let pairs = params
-        .0
-        .into_iter()
-        .filter_map(|(name, value)| Some((name.strip_prefix("metadata.")?.to_owned(), value)));
-    let pairs: Vec<_> = pairs.collect();
-    rules::metadata(
-        pairs.iter().map(|(key, value)| (key, Some(value))),
-        METADATA_PAIRS,
-    )
-    .map_err(|problem| Error::invalid("metadata", problem.to_string()))?;
+    let filter = filter_of(params)?;
     let (sessions, next) = service
-        .list_sessions(caller.project.id, &pairs, page.after()?, page.limit)
+        .list_sessions(caller.project.id, &filter, page.after()?, page.limit)
         .await?;
-    for session in sessions {
-        let position = ListCursor(session.state.created_at, session.key.session);
+    for (position, session) in sessions {
         if !page.push(
             position,
             &SessionOut::load(&service, &caller, session).await?,
@@ -78,7 +109,7 @@ type MetadataPatch = BTreeMap<String, Option<String>>;
 #[derive(Deserialize, Validate, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SessionPatch {
-    /// Merged into the session's; a null value removes its key. Required unless `title` is given.
+    /// Merged into the session's; a null value removes its key. Required unless another field is given.
     #[serde(default, deserialize_with = "rules::given")]
     #[garde(inner(custom(|pairs: &MetadataPatch, _| rules::metadata(pairs.iter().map(|(key, value)| (key, value.as_ref())), METADATA_PATCH_KEYS))))]
     #[schema(value_type = HashMap<String, Option<String>>, required = false)]
@@ -87,9 +118,14 @@ pub(crate) struct SessionPatch {
     #[garde(inner(custom(rules::text(TITLE_CHARS))))]
     #[schema(nullable = false, min_length = 1, max_length = 1000)]
     title: Option<String>,
+    /// Only for a session that has none, and no open turn.
+    #[serde(default, deserialize_with = "rules::given")]
+    #[garde(skip)]
+    #[schema(nullable = false)]
+    user: Option<User>,
 }
 
-/// Update a session's metadata or title
+/// Update a session's metadata or title, or give it a user
 #[utoipa::path(
     patch, path = "/v1/sessions/{session_id}", tag = "sessions", request_body = SessionPatch,
     params(("session_id" = String, Path)),
@@ -101,8 +137,17 @@ pub(crate) async fn update_session(
     Path(id): Path<String>,
     Valid(patch): Valid<SessionPatch>,
 ) -> Result<Json<SessionOut>> {
+    let adopted = match &patch.user {
+        Some(user) => Some(
+            service
+                .adopt_session(&caller, caller.session(&id)?, user)
+                .await?,
+        ),
+        None => None,
+    };
     if patch.metadata.is_none() && patch.title.is_none() {
-        return Err(Error::invalid("metadata", "is required").into());
+        let session = adopted.ok_or_else(|| Error::invalid("metadata", "is required"))?;
+        return Ok(Json(SessionOut::load(&service, &caller, session).await?));
     }
     let relabelled = service.relabel(caller.session(&id)?, |labels| {
         if let Some(metadata) = &patch.metadata {

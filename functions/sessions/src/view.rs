@@ -1,11 +1,12 @@
 //! The session object.
 
 use myelin_domain::{
-    id::SessionId,
+    id::{AgentId, SessionId},
     session::{Metadata, Status},
     settings::Settings,
     time::Time,
     turn::WaitingCall,
+    user::User,
 };
 use myelin_service::{Principal, Result, Service, Session};
 use serde::Serialize;
@@ -16,6 +17,13 @@ use utoipa::ToSchema;
 pub(crate) struct SessionOut {
     id: SessionId,
     status: Status,
+    #[schema(required)]
+    agent_id: Option<AgentId>,
+    /// The version that it keeps to. Null if each turn takes the newest.
+    #[schema(required)]
+    agent_version: Option<u32>,
+    #[schema(required)]
+    user: Option<User>,
     #[serde(flatten)]
     settings: Settings,
     /// Hidden from session tokens.
@@ -38,6 +46,13 @@ impl SessionOut {
         Self {
             id: session.key.session,
             status: session.state.status,
+            agent_id: session.state.agent.map(|link| link.id),
+            agent_version: session
+                .state
+                .agent
+                .filter(|link| link.is_pinned)
+                .map(|link| link.version),
+            user: session.state.user.clone(),
             settings,
             title: session.title().map(str::to_owned),
             forked_from: session.state.forked_from,

@@ -1,4 +1,8 @@
-//! Delivers webhooks, at least once. A queue message only says that one is due.
+//! Delivers webhooks, at least once, and exports traces. A queue message only says that one is due.
+
+mod otlp;
+mod spans;
+mod traces;
 
 use std::time::Duration;
 
@@ -14,6 +18,9 @@ use serde_json::json;
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub async fn handle(service: &Service, message: QueueMessage) -> Result<()> {
+    if let QueueMessage::Trace { turn, failures } = message {
+        return traces::export(service, turn, failures).await;
+    }
     let QueueMessage::Webhook {
         project,
         webhook,

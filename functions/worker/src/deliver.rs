@@ -183,9 +183,6 @@ impl Turn<'_> {
             return Err(Trouble::larger_than(FILE_BYTES));
         }
         let content = spool(sandbox.read_output(path).await?, FILE_BYTES).await?;
-        let service = &self.lease.service;
-        Ok(service
-            .upload_output(self.lease.key, id, path, content)
-            .await?)
+        Ok(self.lease.upload_output(id, path, content).await?)
     }
 }

@@ -15,6 +15,7 @@ use myelin_domain::{
     logged::Logged,
     model::Model,
     resource::FileRef,
+    tools::Memory,
     turn::{Answer, Needs},
 };
 use myelin_sandbox::Sandbox;
@@ -108,6 +109,10 @@ impl Host for Turn<'_> {
             Some(content) => media::prepare(content.into_bytes().await.map_err(lost)?).await,
             None => Err("it has been deleted".to_owned()),
         })
+    }
+
+    async fn remember(&self, request: Memory) -> Result<Result<String, String>, Halt> {
+        self.use_memory(request).await
     }
 
     async fn sandbox(&mut self) -> Result<Arc<dyn Sandbox>, Halt> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use myelin_agent::Halt;
 use myelin_domain::{
     log::Body,
     resource::{FileRef, Skill},
@@ -10,7 +11,10 @@ use myelin_domain::{
 };
 use myelin_sandbox::{Error, Sandbox, Scan, protocol::SKILLS};
 
-use crate::{transfer::Trouble, turn::Turn};
+use crate::{
+    transfer::Trouble,
+    turn::{Turn, lost},
+};
 
 pub(crate) const DELETED: &str = "it was deleted before it could be put in place";
 
@@ -19,8 +23,31 @@ fn deleted() -> Error {
 }
 
 impl Turn<'_> {
+    pub async fn find_own_skills(&mut self, ids: &[String]) -> Result<(), Halt> {
+        if self.launcher.is_none() {
+            let message = "The session's skills are left out, since it has no sandbox.";
+            self.warn(WarningCode::SkillMissing, message.to_owned());
+            return Ok(());
+        }
+        let found = self.lease.service.skills(self.lease.key.project, ids).await;
+        for skill in found.map_err(lost)? {
+            match skill {
+                Ok(skill) => self.own_skills.push(skill),
+                Err(id) => self.warn(
+                    WarningCode::SkillMissing,
+                    format!("The skill {id} was deleted."),
+                ),
+            }
+        }
+        Ok(())
+    }
+
     pub async fn place_skills(&mut self, sandbox: &dyn Sandbox) -> Result<(), Trouble> {
-        for skill in self.fold.turn.skills.clone() {
+        let mut skills = self.own_skills.clone();
+        let sent = &self.fold.turn.skills;
+        skills.retain(|own| sent.iter().all(|skill| skill.name != own.name));
+        skills.extend_from_slice(sent);
+        for skill in skills {
             match self.interrupt.or(self.place_skill(sandbox, &skill)).await? {
                 Err(Trouble::Refused(why)) => {
                     let message = format!("{SKILLS}/{} is not in place: {why}.", skill.name);

@@ -26,7 +26,8 @@ use crate::{
 
 const NO_SANDBOX: &str =
     "The sandbox could not be started. Send the message again; the operator's logs have the cause.";
-const PROCESSES_GONE: &str = "The sandbox was restarted, so its background processes are gone.";
+const PROCESSES_GONE: &str = "The sandbox was restarted, so its background processes are gone, and so are \
+    /tmp and whatever they wrote in /workspace since your last command.";
 
 impl Turn<'_> {
     pub async fn open_workspace(&mut self) -> Result<Arc<dyn Sandbox>, Halt> {

@@ -10,6 +10,7 @@ mod keeper;
 pub mod lambda;
 mod launch;
 mod layers;
+mod memory;
 mod network;
 mod prepare;
 mod run;
@@ -57,7 +58,15 @@ impl Worker {
             QueueMessage::Deleted { project, session } => {
                 Box::pin(self.clear_up(SessionKey { project, session })).await
             }
-            QueueMessage::Watchdog(_) | QueueMessage::Webhook { .. } => Ok(()),
+            QueueMessage::Erase(user) => {
+                self.service
+                    .erase(user, |key| self.clear_up(key))
+                    .boxed()
+                    .await
+            }
+            QueueMessage::Watchdog(_)
+            | QueueMessage::Webhook { .. }
+            | QueueMessage::Trace { .. } => Ok(()),
         };
         match handled {
             Err(Error::SessionNotFound) => Ok(()),
@@ -83,7 +92,7 @@ impl Worker {
 
     async fn take_up(&self, key: TurnKey, deadline: Option<Instant>) -> Result<()> {
         if let Some(claim) = self.service.claim_turn(key).await? {
-            Box::pin(self.run(claim, deadline)).await;
+            self.run(claim, deadline).boxed().await;
         }
         Ok(())
     }

@@ -63,6 +63,7 @@ impl Worker {
             staged: Vec::new(),
             sandbox_handle: lease.claimed_state.sandbox.clone(),
             sandbox_settings: Default::default(),
+            own_skills: Vec::new(),
             network: None,
             stored: lease.claimed_state.workspace.clone(),
             workspace: None,
@@ -79,11 +80,11 @@ impl Worker {
         // report wait, so that the snapshot and the queue messages still go out.
         let releasing = tokio::sync::Mutex::new(());
         let work = async {
-            let context = context.await.map_err(lost)?;
+            let mut context = context.await.map_err(lost)?;
             turn.fold = context.fold;
             turn.sandbox_settings.clone_from(context.settings.sandbox());
             let mut ending = self
-                .think(&mut turn, &deltas, &context.settings, &mut mcp)
+                .think(&mut turn, &deltas, &mut context.settings, &mut mcp)
                 .await;
             Box::pin(catch_up(&mut turn, &mut ending)).await?;
             Box::pin(put_away(&mut turn, &ending)).await?;
@@ -115,7 +116,7 @@ impl Worker {
         &self,
         turn: &mut Turn<'_>,
         deltas: &Deltas<'_>,
-        settings: &Settings,
+        settings: &mut Settings,
         mcp: &mut Mcp,
     ) -> Result<Completion, Halt> {
         let config = turn.config;
@@ -137,6 +138,12 @@ impl Worker {
                 .or(Box::pin(self.connect_mcp(turn, settings)))
                 .await??;
         }
+        if model.takes_tools() && !settings.skills.is_empty() {
+            Box::pin(turn.find_own_skills(&settings.skills)).await?;
+        }
+        if model.takes_tools() && settings.memory && !settings.has_client_tool("memory") {
+            settings.memory = Box::pin(turn.introduce_notes()).await?;
+        }
         let (tools, left_out) = Toolbox::new(settings, mcp, model, inventory.is_some());
         for problem in left_out {
             turn.warn(WarningCode::ToolLeftOut, problem);
@@ -145,7 +152,11 @@ impl Worker {
             Box::pin(turn.prepare_network()).await?;
         }
         Box::pin(turn.take_over_sandbox()).await?;
-        if !model.takes_tools() && (!settings.tools.is_empty() || !settings.mcp_servers.is_empty())
+        if !model.takes_tools()
+            && (!settings.tools.is_empty()
+                || !settings.mcp_servers.is_empty()
+                || !settings.skills.is_empty()
+                || settings.memory)
         {
             turn.warn(WarningCode::ToolLeftOut, NO_TOOLS.to_owned());
         }
@@ -153,6 +164,7 @@ impl Worker {
         let agent = Agent {
             cache_key: turn.lease.key.session.to_string(),
             network: turn.network.clone(),
+            skills: turn.own_skills.clone(),
             desk: SharedDesk::new(turn),
             outlet: deltas,
             interrupt,
@@ -203,7 +215,16 @@ impl Worker {
                 Err(problem) => turn.warn(WarningCode::McpUnavailable, problem),
             }
         }
-        let (mcp, problems) = Mcp::connect(&servers, &Guard::new(&reach.private_ranges)).await;
+        let mut meta = serde_json::Map::new();
+        meta.insert(
+            "myelin/session_id".to_owned(),
+            turn.lease.key.session.to_string().into(),
+        );
+        if let Some(user) = &turn.lease.claimed_state.user {
+            meta.insert("myelin/user".to_owned(), user.to_string().into());
+        }
+        let (mcp, problems) =
+            Mcp::connect(&servers, &Guard::new(&reach.private_ranges), meta).await;
         for problem in problems {
             turn.warn(WarningCode::McpUnavailable, problem);
         }

@@ -120,9 +120,12 @@ impl Turn<'_> {
             Saved::Layer { bytes, entries } => {
                 self.put_layer(&layer, content).await?;
                 chain.layers.push(layer);
-                chain.bytes = bytes.min(save.limit_bytes);
-                self.fold_layers(&mut chain, entries.min(myelin_layers::MOST_ENTRIES as u64))
-                    .await?;
+                chain.bytes = bytes.min(2 * save.limit_bytes);
+                let entries = entries.min(myelin_layers::MOST_ENTRIES as u64);
+                if let Err(trouble) = self.fold_layers(&mut chain, entries).await {
+                    let error = trouble.cause()?;
+                    tracing::warn!(error, "a workspace's layers were not folded");
+                }
                 self.note_saved();
                 self.note_saved_inputs(&scan);
                 self.note_saved_outputs();

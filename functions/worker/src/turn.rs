@@ -7,7 +7,7 @@ use myelin_domain::{
     config::Config,
     fold::Fold,
     log::{Body, Record, Retry},
-    resource::FileRef,
+    resource::{FileRef, Skill},
     settings::SandboxSettings,
     turn::{RetryReason, WarningCode},
     workspace::{self, SandboxState},
@@ -29,6 +29,8 @@ pub(crate) struct Turn<'a> {
     pub fold: Fold,
     pub staged: Vec<Record>,
     pub sandbox_settings: SandboxSettings,
+    /// Those that its settings offer in every turn.
+    pub own_skills: Vec<Skill>,
     /// `None` for a session that names no host.
     pub network: Option<Arc<Network>>,
     /// The launcher's handle and the saved workspace, as last committed.

@@ -21,9 +21,10 @@ const ALWAYS: [(&str, &str); 8] = [
     ("NPM_CONFIG_PREFIX", "/tmp/.local"),
 ];
 const PROXY: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
+const ITSELF: &str = "localhost,127.0.0.1,::1,0.0.0.0,sandbox";
 const WITH_PROXY: [(&str, &str); 11] = [
-    ("no_proxy", "localhost,127.0.0.1,::1"),
-    ("NO_PROXY", "localhost,127.0.0.1,::1"),
+    ("no_proxy", ITSELF),
+    ("NO_PROXY", ITSELF),
     ("NODE_USE_ENV_PROXY", "1"),
     ("SSL_CERT_FILE", CERTIFICATES),
     ("AWS_CA_BUNDLE", CERTIFICATES),

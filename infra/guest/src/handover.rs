@@ -79,9 +79,9 @@ pub(crate) async fn restore(
 }
 
 /// The trailer has the scan, or why there is none.
-pub(crate) async fn save(held: Held, Json(mut save): Json<Save>) -> Body {
+pub(crate) async fn save(held: Held, Json(save): Json<Save>) -> Body {
     let has_processes = processes::any_alive();
-    let closing = save.closing.take();
+    let closing = save.closing.clone();
     if closing
         .as_ref()
         .is_some_and(|closing| !closing.keeps_processes)
@@ -92,11 +92,13 @@ pub(crate) async fn save(held: Held, Json(mut save): Json<Save>) -> Body {
     let (mut sink, body) = bodies::produce(held.superseded.clone());
     tokio::spawn(async move {
         let saving = held.with_workspace(move |workspace| {
-            let scan = workspace.save(save, &mut sink).map(|scan| Scan {
-                has_processes,
-                has_shed_processes: memory::take_has_shed(),
-                ..scan
-            });
+            let scan = workspace
+                .save(save, has_processes, &mut sink)
+                .map(|scan| Scan {
+                    has_processes,
+                    has_shed_processes: memory::take_has_shed(),
+                    ..scan
+                });
             let trailer = serde_json::to_vec(&scan.map_err(|error| error.to_string()))?;
             Encoder::trailer(sink, trailer)
         });

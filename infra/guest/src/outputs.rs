@@ -67,7 +67,11 @@ impl Listing {
                 self.renamed.insert(name.clone(), path.to_vec());
             }
             let settled = found.stamp().if_settled();
-            let known = earlier.sums.get(&found.stamp()).copied();
+            let known = earlier
+                .sums
+                .get(&found.stamp())
+                .copied()
+                .filter(|_| !survey.doubts(found));
             // One that cannot be read is still listed, so that its delivery says why.
             let sum = known.unwrap_or_else(|| sum_of(survey, found).unwrap_or(0));
             self.sums.extend(settled.map(|stamp| (stamp, sum)));

@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use myelin_layers::{Mirror, Offer, Restore, Survey};
+use myelin_layers::{Doubt, Mirror, Offer, Restore, Survey};
 use myelin_protocol::{LISTED_INPUTS, RestoreAt, Save, Saved, Scan, WORKSPACE, clip};
 
 use crate::{
@@ -27,6 +27,8 @@ pub(crate) struct Workspace {
     restoring: Option<(Restore, u64)>,
     /// Whether nothing has run since a restore.
     is_untouched: bool,
+    /// Whether a save has met a process since one last looked at everything.
+    has_met_processes: bool,
     pub skills: Skills,
     pub outputs: Listing,
 }
@@ -113,11 +115,16 @@ impl Workspace {
         }
     }
 
-    pub fn save(&mut self, save: Save, sink: impl Write) -> io::Result<Scan> {
+    pub fn save(&mut self, save: Save, has_processes: bool, sink: impl Write) -> io::Result<Scan> {
         if !self.catch_up(&save.head) || self.restoring.is_some() {
             return Err(io::Error::other("the sandbox holds another save"));
         }
-        let survey = self.survey()?;
+        let mut survey = self.survey()?;
+        self.has_met_processes |= has_processes;
+        if save.closing.is_some() {
+            let has_met = std::mem::replace(&mut self.has_met_processes, has_processes);
+            survey.doubt = if has_met { Doubt::All } else { Doubt::Read };
+        }
         let mut plan = self.mirror.plan(&survey, save.limit_bytes);
         let mut saved = Saved::PutOff {
             bytes: plan.bytes(),

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use myelin_domain::{
     config::Config,
     model::Model,
+    resource::Skill,
     settings::Settings,
     turn::{Failure, FailureKind, StopReason},
 };
@@ -33,6 +34,8 @@ pub struct Agent<'a> {
     pub inventory: Option<String>,
     /// `None` for a session that names no host.
     pub network: Option<Arc<Network>>,
+    /// Those of its settings. A message's own are told with it.
+    pub skills: Vec<Skill>,
     pub cache_key: String,
     pub rations: Rations,
 }

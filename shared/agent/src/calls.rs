@@ -7,7 +7,7 @@ use myelin_domain::{
     content::{Call, CallOutcome, ToolResult},
     fold::OpenCall,
     log::{Body, ToolDelta, ToolPart},
-    tools::{Invocation, SandboxAction, changes_workspace, is_task},
+    tools::{Invocation, Memory, SandboxAction, changes_workspace, is_task},
 };
 use myelin_sandbox::{Error, Sandbox};
 use serde_json::{Map, Value};
@@ -38,6 +38,7 @@ enum Job<'a> {
     Sandbox(Arc<dyn Sandbox>, SandboxAction),
     Mcp(&'a mcp::Tool, Map<String, Value>),
     Fetch(String),
+    Memory(Memory),
 }
 
 impl<'a> Agent<'a> {
@@ -61,6 +62,10 @@ impl<'a> Agent<'a> {
             Job::SubAgent => self.run_sub_agent(level, call).await?,
             Job::Mcp(tool, input) => self.interrupt.or(self.tools.mcp.call(tool, input)).await?,
             Job::Fetch(url) => self.interrupt.or(Box::pin(self.web_fetch(&url))).await?,
+            Job::Memory(request) => {
+                let said = self.desk.take().await.host.remember(request).await?;
+                said.map_or_else(Output::error, Output::text)
+            }
             Job::Sandbox(sandbox, action) => {
                 changed = changes_workspace(&call.name).then(|| sandbox.clone());
                 self.act(level, call, &sandbox, action).await?
@@ -117,6 +122,7 @@ impl<'a> Agent<'a> {
                 })?;
                 Job::Fetch(fetch.url)
             }
+            Ok(Resolved::BuiltIn(Invocation::Memory(request))) => Job::Memory(request),
             Ok(Resolved::Mcp(tool, input)) => {
                 desk.host.begin_step(StepKind::ToolCall {
                     timeout: mcp::CALL_TIMEOUT,

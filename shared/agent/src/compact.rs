@@ -200,7 +200,7 @@ impl Agent<'_> {
                 .await?
             {
                 Ok(()) => {
-                    summary.usage += reply.usage;
+                    summary.usage += reply.usage.at(self.model.price);
                     let text: String = reply.blocks.iter().filter_map(Block::text).collect();
                     // A server that ignores the limit on tokens could fill the window again.
                     let fits = text.len() <= room(self.model) * BYTES_PER_TOKEN / 3;

@@ -11,6 +11,7 @@ use myelin_domain::{
     model::Model,
     projection::BlockRef,
     resource::FileRef,
+    tools::Memory,
     turn::{Answer, Needs},
 };
 use myelin_sandbox::Sandbox;
@@ -37,6 +38,9 @@ pub trait Host: Send + Sync {
 
     /// One of the project's files as a model can be shown it, or why it cannot be.
     async fn prepare_file(&self, file: &FileRef) -> Result<Result<Prepared, String>, Halt>;
+
+    /// Acts on the user's notes. Either text is for the model.
+    async fn remember(&self, request: Memory) -> Result<Result<String, String>, Halt>;
 
     /// The session's sandbox with its workspace in place, started on first use.
     async fn sandbox(&mut self) -> Result<Arc<dyn Sandbox>, Halt>;

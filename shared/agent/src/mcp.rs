@@ -15,6 +15,7 @@ use myelin_domain::{
     tools::{MCP_TOOL_PREFIX, ToolSpec, is_rule_for_server},
 };
 use myelin_outbound::{Guard, Redirects};
+use rmcp::model::{MetaObject, RequestMetaObject};
 use rmcp::{
     RoleClient,
     model::{
@@ -68,6 +69,8 @@ impl Tool {
 pub struct Mcp {
     connections: Vec<Connection>,
     tools: Vec<Tool>,
+    /// Sent with each call.
+    meta: Map<String, Value>,
 }
 
 /// `mcp__<server>__<tool>` where that is valid and can belong to no other tool; otherwise cleaned, and made unique by a
@@ -186,11 +189,18 @@ fn explain(error: &(dyn std::error::Error + 'static), mask: &Mask) -> String {
 
 impl Mcp {
     /// Connects to all at once. A server that fails is left out, with a message that says why.
-    pub async fn connect(servers: &[McpEndpoint], guard: &Guard) -> (Self, Vec<String>) {
+    pub async fn connect(
+        servers: &[McpEndpoint],
+        guard: &Guard,
+        meta: Map<String, Value>,
+    ) -> (Self, Vec<String>) {
         let attempts = servers
             .iter()
             .map(|server| tokio::time::timeout(CONNECT_TIMEOUT, connect(server, guard)));
-        let mut mcp = Self::default();
+        let mut mcp = Self {
+            meta,
+            ..Self::default()
+        };
         let mut problems = Vec::new();
         for (server, attempt) in servers
             .iter()
@@ -276,8 +286,9 @@ impl Mcp {
     }
 
     pub(crate) async fn call(&self, tool: &Tool, input: Map<String, Value>) -> Output {
-        let request = CallToolRequestParams::new(tool.original.clone())
+        let mut request = CallToolRequestParams::new(tool.original.clone())
             .with_arguments(tool.spec.coerce(input));
+        request.meta = Some(RequestMetaObject(MetaObject(self.meta.clone())));
         let Connection { service, mask, .. } = &self.connections[tool.connection];
         match tokio::time::timeout(CALL_TIMEOUT, service.call_tool(request)).await {
             Ok(Ok(result)) => {

@@ -41,6 +41,9 @@ impl Agent<'_> {
                 "You can reach these hosts, and no others: {hosts}."
             ));
         }
+        if !self.skills.is_empty() {
+            paragraphs.push(notes::escape(&about_skills("Your skills", &self.skills)).into_owned());
+        }
         paragraphs.extend(self.tools.mcp.instructions().map(str::to_owned));
         if level.parent.is_some() {
             let task = "Another agent gave you this task. It sees only your last message, so put your whole \
@@ -75,11 +78,27 @@ impl Agent<'_> {
         };
         format!(
             "You have a Linux sandbox. {network} Its working directory, /workspace, lasts for the whole \
-             session; {processes}. The user's files are in /workspace/inputs/. To give the \
+             session; /tmp, where global packages go, may not; {processes}. The user's files are in /workspace/inputs/. To give the \
              user a file, save it in /workspace/outputs/: each new or changed file there is delivered when \
              your turn ends.\n{inventory}"
         )
     }
+}
+
+fn about_skills(title: &str, skills: &[Skill]) -> String {
+    let mut lines = vec![format!(
+        "{title}. When one fits the task, read its SKILL.md first and follow it:"
+    )];
+    for Skill {
+        name, description, ..
+    } in skills
+    {
+        lines.push(format!(
+            "- {name}: {} ({SKILLS}/{name}/SKILL.md)",
+            quote(description)
+        ));
+    }
+    lines.join("\n")
 }
 
 fn answer_format(to_what: &str, schema: &Value) -> String {
@@ -103,19 +122,7 @@ pub(crate) fn about(request: &Request, is_shown: &[bool], has_sandbox: bool) -> 
         lines.push(attachment_line(attachment, is_shown, has_sandbox));
     }
     if has_sandbox && !request.skills.is_empty() {
-        lines.push(
-            "Skills for this turn. When one fits the task, read its SKILL.md first and follow it:"
-                .to_owned(),
-        );
-        for Skill {
-            name, description, ..
-        } in &request.skills
-        {
-            lines.push(format!(
-                "- {name}: {} ({SKILLS}/{name}/SKILL.md)",
-                quote(description)
-            ));
-        }
+        lines.push(about_skills("Skills for this turn", &request.skills));
     }
     lines.extend(
         request

@@ -63,7 +63,7 @@ impl Agent<'_> {
         );
         let opening = Reply {
             model: self.model.id.clone(),
-            usage: reply.usage,
+            usage: reply.usage.at(self.model.price),
             stop,
             omitted_refused: false,
             paused: reply.paused,

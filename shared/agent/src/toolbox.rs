@@ -7,7 +7,7 @@ use myelin_domain::{
     model::Model,
     settings::Settings,
     text::clip,
-    tools::{ClientTool, Invocation, ToolSpec, changes_workspace, is_task},
+    tools::{ClientTool, Invocation, ToolSpec, changes_anything, is_task},
     turn::{Needs, PendingCall},
 };
 use serde_json::{Map, Value};
@@ -116,7 +116,7 @@ impl<'a> Toolbox<'a> {
     pub(crate) fn can_overlap(&self, call: &Call) -> bool {
         match self.mcp.find(&call.name) {
             Some(tool) => tool.is_read_only,
-            None => !changes_workspace(&call.name),
+            None => !changes_anything(&call.name),
         }
     }
 

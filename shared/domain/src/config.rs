@@ -27,6 +27,7 @@ pub struct Config {
     pub limits: Limits,
     pub sandbox: Sandbox,
     pub targets: Vec<Target>,
+    pub traces: Option<Traces>,
 }
 
 impl Default for Config {
@@ -40,6 +41,7 @@ impl Default for Config {
             limits: Limits::default(),
             sandbox: Sandbox::default(),
             targets: Vec::new(),
+            traces: None,
         }
     }
 }
@@ -127,6 +129,17 @@ pub struct Target {
     pub token_env: Option<String>,
 }
 
+/// Where each turn is sent as OpenTelemetry spans.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Traces {
+    pub otlp_url: Url,
+    /// The secret that holds `name=value,name=value`.
+    pub headers_env: Option<String>,
+    #[serde(default)]
+    pub include_text: bool,
+}
+
 impl Config {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let config = Self::parse_stored(text)?;
@@ -164,6 +177,13 @@ impl Config {
             return Some(format!(
                 "`default_model` is {id:?}, but no [[models]] table has that `id`"
             ));
+        }
+        if self
+            .traces
+            .as_ref()
+            .is_some_and(|traces| !matches!(traces.otlp_url.scheme(), "http" | "https"))
+        {
+            return Some("`traces.otlp_url` must be an http or https URL".to_owned());
         }
         let limits = &self.limits;
         let sandbox = &self.sandbox;

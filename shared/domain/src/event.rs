@@ -104,7 +104,10 @@ kinds! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
     },
-    "turn.started" => Started {},
+    "turn.started" => Started {
+        #[schema(required)]
+        agent_version: Option<u32>,
+    },
     "agent.step" => Step { model_id: String, usage: Usage, duration_ms: u64, first_token_ms: Option<u64> },
     "agent.thinking.delta" => ThinkingDelta { event_id: EventId, delta: String },
     "agent.message.delta" => MessageDelta { event_id: EventId, delta: String },
@@ -285,7 +288,7 @@ impl Kind {
                 },
                 ToolPart::Output => Kind::ToolOutputDelta { call_id, delta },
             },
-            UpdateKind::Started => Kind::Started {},
+            UpdateKind::Started { agent_version } => Kind::Started { agent_version },
             UpdateKind::Delta { block, text } => match block.channel {
                 Channel::Thinking => Kind::ThinkingDelta {
                     event_id: block.id,

@@ -29,6 +29,12 @@ macro_rules! ids {
             pub fn random() -> Self {
                 Self(Uuid::new_v4())
             }
+
+            /// The one that everybody derives from these bytes.
+            pub fn derived(seed: impl AsRef<[u8]>) -> Self {
+                let digest = crate::sha256(seed);
+                Self(uuid::Builder::from_random_bytes(std::array::from_fn(|i| digest[i])).into_uuid())
+            }
         }
 
         impl fmt::Display for $name {
@@ -74,16 +80,21 @@ macro_rules! ids {
 }
 
 ids! {
+    AgentId = "agent",
     CredentialId = "cred",
     DeliveryId = "dlv",
     EventId = "evt",
     FileId = "file",
     KeyId = "key",
     McpServerId = "mcp",
+    NoteId = "note",
     ProjectId = "prj",
+    RunId = "run",
+    ScheduleId = "sched",
     SessionId = "ses",
     SkillId = "skill",
     TurnId = "turn",
+    UserId = "usr",
     WebhookId = "wh",
 }
 
@@ -108,8 +119,7 @@ impl TurnId {
 impl EventId {
     /// This event's id in a fork. It depends on nothing else, so records can go on naming each other.
     pub fn in_fork(self, fork: SessionId) -> Self {
-        let digest = crate::sha256([self.0.into_bytes(), fork.0.into_bytes()].concat());
-        Self(uuid::Builder::from_random_bytes(std::array::from_fn(|i| digest[i])).into_uuid())
+        Self::derived([self.0.into_bytes(), fork.0.into_bytes()].concat())
     }
 
     /// A second id that every reader derives alike, for an event that is projected from the same record.
@@ -139,4 +149,11 @@ impl SessionKey {
             turn,
         }
     }
+}
+
+/// An end user, by a hash of the client's id for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserKey {
+    pub project: ProjectId,
+    pub user: UserId,
 }

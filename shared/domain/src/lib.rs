@@ -1,5 +1,6 @@
 //! Ids, sessions, turns, events, limits and configuration. Nothing here does I/O.
 
+pub mod agent;
 pub mod config;
 pub mod content;
 pub mod event;
@@ -18,6 +19,7 @@ pub mod providers;
 pub mod reader;
 pub mod resource;
 pub mod rules;
+pub mod schedule;
 pub mod session;
 pub mod settings;
 pub mod tenant;
@@ -27,6 +29,8 @@ pub mod text;
 pub mod time;
 pub mod tools;
 pub mod turn;
+pub mod usage;
+pub mod user;
 pub mod workspace;
 
 /// The SHA-256 digest of some bytes.

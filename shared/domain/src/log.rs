@@ -312,6 +312,10 @@ pub enum Body {
     Steer(Prompt),
     Answered(Answered),
     Started,
+    /// The same, in a session that has an agent.
+    StartedAs {
+        agent_version: u32,
+    },
     /// Means nothing. It gives an entry to a change of state that has no other record, such as a
     /// hand-off.
     Resumed,

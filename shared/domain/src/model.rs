@@ -7,6 +7,7 @@ use url::Url;
 use crate::{
     content::MediaKind,
     providers::{Api, Profile, Provider},
+    usage::Price,
 };
 
 const DEFAULT_CONTEXT_WINDOW: u32 = 128_000;
@@ -27,6 +28,7 @@ pub struct ModelEntry {
     pub pdf: Option<bool>,
     pub tools: Option<bool>,
     pub bedrock_region: Option<String>,
+    pub price: Option<Price>,
     #[serde(default)]
     pub extra_body: Map<String, Value>,
     #[serde(default)]
@@ -49,6 +51,7 @@ pub struct Model {
     pub tools: Option<bool>,
     /// Signs requests for Bedrock in this region with the process's role.
     pub bedrock_region: Option<String>,
+    pub price: Option<Price>,
     pub extra_body: Map<String, Value>,
     pub profile: Profile,
 }
@@ -64,6 +67,11 @@ impl TryFrom<ModelEntry> for Model {
 
 impl Model {
     fn resolve(mut entry: ModelEntry) -> Result<Self, String> {
+        if entry.price.is_some_and(|price| !price.is_plausible()) {
+            return Err(
+                "each `price` must be from 0 to 10,000 dollars for a million tokens".to_owned(),
+            );
+        }
         let provider = match &entry.dialect {
             Some(dialect) => Provider::named(dialect)?,
             None => Provider::at(entry.base_url.as_ref(), entry.api)?,
@@ -88,6 +96,7 @@ impl Model {
         profile.pdf = entry.pdf.unwrap_or(profile.pdf && profile.vision);
         let model = Self {
             id: entry.id,
+            price: entry.price,
             dialect: provider.dialect.clone(),
             api,
             base_url: entry.base_url,

@@ -9,9 +9,10 @@ use crate::{
     hosts::Target,
     id::{
         CredentialId, DeliveryId, EventId, FileId, McpServerId, ProjectId, SessionId, SessionKey,
-        SkillId, TurnKey, WebhookId,
+        SkillId, TurnKey, UserKey, WebhookId,
     },
     time::Time,
+    user::User,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -32,6 +33,10 @@ pub struct File {
     pub session_id: Option<SessionId>,
     /// Where a delivered file was, below `outputs/`.
     pub path: Option<String>,
+    /// The end user whose it is.
+    #[serde(default)]
+    #[schema(required)]
+    pub user: Option<User>,
     pub created_at: Time,
 }
 
@@ -240,6 +245,12 @@ pub enum QueueMessage {
         webhook: WebhookId,
         delivery: DeliveryId,
     },
+    Erase(UserKey),
+    /// A turn has ended, and its trace has failed to go out this often.
+    Trace {
+        turn: TurnKey,
+        failures: usize,
+    },
 }
 
 impl QueueMessage {
@@ -252,9 +263,11 @@ impl QueueMessage {
 
     pub fn project(&self) -> ProjectId {
         match *self {
-            QueueMessage::Turn(key) | QueueMessage::Takeover(key) | QueueMessage::Watchdog(key) => {
-                key.session.project
-            }
+            QueueMessage::Turn(key)
+            | QueueMessage::Takeover(key)
+            | QueueMessage::Watchdog(key)
+            | QueueMessage::Trace { turn: key, .. } => key.session.project,
+            QueueMessage::Erase(key) => key.project,
             QueueMessage::Deleted { project, .. } | QueueMessage::Webhook { project, .. } => {
                 project
             }

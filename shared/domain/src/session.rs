@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    id::{EventId, SessionId, TurnId},
+    agent::{Agent, AgentLink},
+    id::{AgentId, EventId, SessionId, TurnId},
     limits,
     pending::{IfRunning, Tickets},
     time::Time,
     turn::{Outcome, PendingCall},
+    user::User,
 };
 
 pub type Metadata = BTreeMap<String, String>;
@@ -71,6 +73,10 @@ pub struct State {
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<SessionId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentLink>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<User>,
     pub created_at: Time,
     pub updated_at: Time,
     /// The last log entry that was committed together with this state.
@@ -113,6 +119,8 @@ impl State {
             model_id,
             status: Status::Idle,
             forked_from: None,
+            agent: None,
+            user: None,
             created_at: now,
             updated_at: now,
             tail: 0,
@@ -137,6 +145,27 @@ impl State {
             version: self.version + 1,
             ..self.clone()
         }
+    }
+
+    /// The agent whose newest version its next turn takes.
+    pub fn followed_agent(&self) -> Option<AgentId> {
+        self.agent
+            .filter(|link| !link.is_pinned)
+            .map(|link| link.id)
+    }
+
+    /// Call as a turn opens.
+    pub fn follow(&mut self, newest: &Agent) {
+        if let Some(link) = &mut self.agent {
+            link.version = newest.version;
+            if !link.has_own_model {
+                self.model_id.clone_from(&newest.model_id);
+            }
+        }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.turn.is_some() && !self.is_active()
     }
 
     /// Whether a client wants the open turn to stop.

@@ -21,6 +21,9 @@ pub struct Project {
     /// Null allows every model.
     pub allowed_models: Option<Vec<String>>,
     pub monthly_token_limit: Option<u64>,
+    pub monthly_token_limit_per_user: Option<u64>,
+    /// Sessions, files and notes are deleted once they are this old. Null keeps them.
+    pub retention_days: Option<u32>,
     /// Private ranges that this project's MCP servers, webhooks and allowed hosts may be in.
     #[schema(value_type = Vec<String>)]
     pub outbound_allow: Vec<IpNet>,
@@ -42,6 +45,8 @@ impl Project {
             max_open_streams: 100,
             allowed_models: None,
             monthly_token_limit: None,
+            monthly_token_limit_per_user: None,
+            retention_days: None,
             outbound_allow: Vec::new(),
             allow_hosts: Vec::new(),
             disabled: false,
@@ -88,6 +93,14 @@ scopes! {
     WebhooksWrite = "webhooks:write",
     CredentialsRead = "credentials:read",
     CredentialsWrite = "credentials:write",
+    AgentsRead = "agents:read",
+    AgentsWrite = "agents:write",
+    NotesRead = "notes:read",
+    NotesWrite = "notes:write",
+    UsersRead = "users:read",
+    UsersWrite = "users:write",
+    SchedulesRead = "schedules:read",
+    SchedulesWrite = "schedules:write",
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -36,7 +36,11 @@ impl Time {
             .to_string()
     }
 
-    fn timestamp(self) -> jiff::Timestamp {
+    pub fn before(self, duration: Duration) -> Time {
+        Time(self.0 - duration.as_micros() as i64)
+    }
+
+    pub(crate) fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_microsecond(self.0).unwrap_or_default()
     }
 }

@@ -1,33 +1,10 @@
 //! What a turn asks for, uses and ends with.
 
-use std::ops::AddAssign;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::resource::FileRef;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Usage {
-    /// Includes the cached ones.
-    pub input_tokens: u64,
-    pub cached_input_tokens: u64,
-    pub output_tokens: u64,
-}
-
-impl Usage {
-    pub fn total(&self) -> u64 {
-        self.input_tokens + self.output_tokens
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input_tokens += other.input_tokens;
-        self.cached_input_tokens += other.cached_input_tokens;
-        self.output_tokens += other.output_tokens;
-    }
-}
+pub use crate::usage::Usage;
 
 /// What a message allows its turn to spend, sub-agents included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

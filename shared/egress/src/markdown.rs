@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use htmd::{
     HtmlToMarkdown,
-    options::{BulletListMarker, NestingDepthLimit, Options},
+    options::{BulletListMarker, Options},
 };
 use html5ever::tendril::TendrilSink;
 use markup5ever_rcdom::{Handle, NodeData, RcDom};
@@ -13,6 +13,7 @@ use myelin_domain::limits::MIB;
 use url::Url;
 
 const HTML_BYTES: usize = 2 * MIB;
+const MARKDOWN_BYTES: usize = 6 * MIB;
 const STEP_BYTES: usize = 2048;
 const NODES: usize = 100_000;
 const DEPTH: usize = 120;
@@ -56,39 +57,84 @@ fn parse(html: &str) -> (Handle, bool) {
     (parser.finish().document, at == html.len())
 }
 
-/// Inline data is dropped, since a model cannot read it.
-fn make_links_absolute(root: &Handle, mut base: Url) {
-    let mut room = HTML_BYTES;
-    for (node, _) in walk(root) {
-        let NodeData::Element { name, attrs, .. } = &node.data else {
-            continue;
-        };
-        for link in attrs.borrow_mut().iter_mut() {
-            if room == 0 || !matches!(&*link.name.local, "href" | "src") {
-                continue;
+/// Makes links absolute, and cuts the tree where its Markdown would grow too large: a link can be
+/// repeated in each paragraph, each line is indented by its depth, and rows are padded to the widest.
+struct Pruner {
+    base: Url,
+    bytes: usize,
+    rows: usize,
+    widest: usize,
+    has_cut: bool,
+}
+
+impl Pruner {
+    fn prune(&mut self, node: &Handle, depth: usize) {
+        node.children.borrow_mut().retain(|child| {
+            if self.has_cut || !self.weigh(child, depth) {
+                return false;
             }
-            let Ok(url) = base.join(&link.value) else {
-                continue;
-            };
-            room = room.saturating_sub(url.as_str().len());
-            link.value = if url.scheme() == "data" {
-                "data:"
-            } else {
-                url.as_str()
+            self.has_cut =
+                depth > DEPTH || self.bytes + 3 * self.rows * self.widest > MARKDOWN_BYTES;
+            let is_kept = !self.has_cut;
+            self.prune(child, depth + 1);
+            is_kept
+        });
+    }
+
+    /// False for what is not content.
+    fn weigh(&mut self, node: &Handle, depth: usize) -> bool {
+        match &node.data {
+            NodeData::Text { contents } => {
+                let text = contents.borrow();
+                self.bytes += text.len() + text.trim().lines().count() * depth;
             }
-            .into();
-            if &*name.local == "base" {
-                base = url;
+            NodeData::Element { name, .. } if NOT_CONTENT.contains(&&*name.local) => return false,
+            NodeData::Element { name, attrs, .. } => {
+                if &*name.local == "tr" {
+                    self.rows += 1;
+                    self.widest = self.widest.max(node.children.borrow().len());
+                }
+                self.bytes += depth;
+                for attribute in attrs.borrow_mut().iter_mut() {
+                    if matches!(&*attribute.name.local, "href" | "src") {
+                        attribute.value = self
+                            .absolute(&attribute.value, &*name.local == "base")
+                            .into();
+                    }
+                    self.bytes += attribute.value.len();
+                }
             }
+            _ => {}
+        }
+        true
+    }
+
+    /// Inline data is dropped, since a model cannot read it.
+    fn absolute(&mut self, link: &str, is_base: bool) -> String {
+        match self.base.join(link) {
+            Ok(url) if url.scheme() == "data" => "data:".to_owned(),
+            Ok(url) => {
+                if is_base {
+                    self.base = url.clone();
+                }
+                url.into()
+            }
+            Err(_) => link.to_owned(),
         }
     }
 }
 
-pub(crate) fn of_html(html: &str, url: Url) -> Option<String> {
+pub(crate) fn of_html(html: &str, base: Url) -> Option<String> {
     let (root, is_whole) = parse(html);
-    make_links_absolute(&root, url);
+    let mut pruner = Pruner {
+        base,
+        bytes: 0,
+        rows: 0,
+        widest: 0,
+        has_cut: false,
+    };
+    pruner.prune(&root, 0);
     let options = Options {
-        nesting_depth_limit: NestingDepthLimit::Omit(DEPTH + 2),
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
         ol_number_spacing: 1,
@@ -96,13 +142,52 @@ pub(crate) fn of_html(html: &str, url: Url) -> Option<String> {
         bare_pre_as_code_block: true,
         ..Options::default()
     };
-    let converter = HtmlToMarkdown::builder()
-        .options(options)
-        .skip_tags(NOT_CONTENT.to_vec())
-        .build();
+    let converter = HtmlToMarkdown::builder().options(options).build();
     let mut markdown = converter.convert(&root).ok()?;
-    if !is_whole {
+    if !is_whole || pruner.has_cut {
         markdown += "\n\n[The rest is left out: the page has over 2 MiB of HTML, or too many elements, or nests too deeply.]";
     }
     Some(markdown)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_page_cannot_make_a_huge_text() {
+        let pages = [
+            format!(
+                "<p><a href='/{}'>{}",
+                "a".repeat(40_000),
+                "<p>x".repeat(3000)
+            ),
+            format!(
+                "{}<pre>{}",
+                "<blockquote>".repeat(100),
+                "x\n".repeat(200_000)
+            ),
+            format!(
+                "<table><tr>{}{}",
+                "<th>h".repeat(4000),
+                "<tr><td>x".repeat(4000)
+            ),
+            format!(
+                "<table><tr><th>h{}",
+                "<tr><td colspan=1000 rowspan=1000>x".repeat(4000)
+            ),
+        ];
+        for page in pages {
+            let text = of_html(
+                &format!("<p>Before</p>{page}"),
+                "https://a.test".parse().unwrap(),
+            )
+            .unwrap();
+            assert!(
+                text.starts_with("Before") && text.len() < 2 * MARKDOWN_BYTES,
+                "{} bytes of {page:.40}",
+                text.len()
+            );
+        }
+    }
 }

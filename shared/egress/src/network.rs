@@ -15,10 +15,13 @@ use myelin_domain::{
     resource::OpenCredential,
 };
 use myelin_outbound::{Guard, Redirects, spellings};
+use tokio::sync::Semaphore;
 
 use crate::{denial::Denial, mask::Mask};
 
 const NOTED_DENIALS: usize = 5;
+/// A reply that is relayed can hold 2 MiB of buffers. More wait their turn.
+const RELAYS: usize = 24;
 
 pub struct Traffic {
     pub spent_bytes: u64,
@@ -38,6 +41,7 @@ pub struct Network {
     spent_bytes: AtomicU64,
     limit_mib: u32,
     denials: Mutex<Vec<String>>,
+    pub(crate) relays: Arc<Semaphore>,
     /// Built on first use, which reads the system's certificates.
     client: OnceLock<Result<reqwest::Client, String>>,
 }
@@ -83,6 +87,7 @@ impl Network {
             spent_bytes: traffic.spent_bytes.into(),
             limit_mib: traffic.limit_mib,
             denials: Mutex::default(),
+            relays: Semaphore::new(RELAYS).into(),
             client: OnceLock::new(),
         }
     }

@@ -1,7 +1,7 @@
 //! The HTTP proxy that answers a sandbox's connections. Nothing here spawns a task, so every
 //! connection ends when its tunnel is dropped.
 
-use std::{convert::Infallible, io, sync::Arc};
+use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -19,11 +19,12 @@ use hyper_util::rt::TokioIo;
 use myelin_domain::hosts::Target;
 use myelin_tunnel::Io;
 use tokio::{
-    io::{AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
     sync::mpsc,
 };
 use tokio_rustls::LazyConfigAcceptor;
+use tokio_util::sync::CancellationToken;
 use url::{Host, Url};
 
 use crate::{
@@ -31,17 +32,38 @@ use crate::{
 };
 
 const BUFFER_BYTES: usize = 64 << 10;
+const PLAIN_PORT: u16 = 80;
+/// How long a host may be silent once the command has closed its end.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// A `CONNECT` that was granted.
 struct Granted {
     target: Target,
     upgrade: OnUpgrade,
-    /// `None` for a host with a credential, whose requests are relayed one by one.
+    /// `None` for plain HTTP and for a host with a credential, whose requests are relayed one by one.
     host: Option<TcpStream>,
 }
 
 fn body_of(chunks: Chunks) -> UnsyncBoxBody<Bytes, reqwest::Error> {
     UnsyncBoxBody::new(StreamBody::new(chunks.map_ok(Frame::data)))
+}
+
+fn only_for(target: &Target) -> Denial {
+    Denial::forbidden(format!(
+        "a connection to {target} may ask only for that host"
+    ))
+}
+
+/// The URL of a request that came through a tunnel, unless it names another host.
+fn url_at(scheme: &str, target: &Target, request: &Request<Incoming>) -> Option<Url> {
+    let path = request.uri().to_string();
+    let url = Url::parse(&format!("{scheme}://{}:{}{path}", target.host, target.port)).ok()?;
+    let usual_port = if scheme == "http" { PLAIN_PORT } else { 443 };
+    let named = Target::parse(
+        request.headers().get(header::HOST)?.to_str().ok()?,
+        usual_port,
+    )?;
+    (path.starts_with('/') && named == *target).then_some(url)
 }
 
 fn whole(text: String) -> Response<Chunks> {
@@ -96,6 +118,14 @@ impl Network {
         let client = TokioIo::new(upgrade.await.map_err(io::Error::other)?);
         match (host, authority) {
             (Some(host), _) => self.carry(client, host, &target).await,
+            (None, _) if target.port == PLAIN_PORT => {
+                let answer = |request| async {
+                    let url = url_at("http", &target, &request);
+                    self.pass_on(request, url.ok_or_else(|| only_for(&target))?)
+                        .await
+                };
+                self.speak_http(client, answer).await
+            }
             (None, Some(authority)) => self.stand_in(client, &target, &authority).await,
             (None, None) => Ok(()),
         }
@@ -141,7 +171,7 @@ impl Network {
         let target = target.ok_or_else(|| Denial::forbidden("CONNECT needs a host and a port"))?;
         self.admit(&target)?;
         let mut host = None;
-        if !self.secrets.contains_key(&target) {
+        if target.port != PLAIN_PORT && !self.secrets.contains_key(&target) {
             let dialled = self.guard.connect(&target.host, target.port).await;
             host = Some(dialled.map_err(|error| Denial::of_dialling(&target, &*error))?);
         }
@@ -183,6 +213,7 @@ impl Network {
     async fn carry(&self, client: impl Io, mut host: TcpStream, target: &Target) -> io::Result<()> {
         let (mut from_client, mut to_client) = tokio::io::split(client);
         let (from_host, mut to_host) = host.split();
+        let client_closed = CancellationToken::new();
         let up = async {
             let (hello, name) = read_hello(&mut from_client).await?;
             if let Some(name) = name {
@@ -191,11 +222,27 @@ impl Network {
             }
             to_host.write_all(&hello).await?;
             tokio::io::copy(&mut from_client, &mut to_host).await?;
+            client_closed.cancel();
             to_host.shutdown().await
         };
         let down = async {
             let mut from_host = BufReader::with_capacity(BUFFER_BYTES, from_host);
-            tokio::io::copy_buf(&mut from_host, &mut to_client).await?;
+            loop {
+                let given_up = client_closed
+                    .cancelled()
+                    .then(|()| tokio::time::sleep(LINGER));
+                let bytes = tokio::select! {
+                    bytes = from_host.fill_buf() => bytes?,
+                    () = given_up => &[],
+                };
+                if bytes.is_empty() {
+                    break;
+                }
+                let count = bytes.len();
+                to_client.write_all(bytes).await?;
+                to_client.flush().await?;
+                from_host.consume(count);
+            }
             to_client.shutdown().await
         };
         tokio::try_join!(up, down).map(drop)
@@ -213,29 +260,17 @@ impl Network {
         target: &Target,
         authority: &Authority,
     ) -> io::Result<()> {
-        let mismatch = || {
-            Denial::forbidden(format!(
-                "a connection to {target} may ask only for that host"
-            ))
-        };
-        let names_it = |name: &str, port| Target::parse(name, port).as_ref() == Some(target);
         let handshake = LazyConfigAcceptor::new(Default::default(), client).await?;
         let is_for_it = match handshake.client_hello().server_name() {
-            Some(name) => names_it(name, target.port),
+            Some(name) => Target::parse(name, target.port).as_ref() == Some(target),
             None => !matches!(target.host, Host::Domain(_)),
         };
         if !is_for_it {
-            return Err(self.hang_up(mismatch()));
+            return Err(self.hang_up(only_for(target)));
         }
         let identity = authority.answer_for(target).map_err(io::Error::other)?;
-        let url_of = |request: &Request<Incoming>| {
-            let host = request.headers().get(header::HOST)?.to_str().ok()?;
-            let path = request.uri().to_string();
-            let url = Url::parse(&format!("https://{target}{path}")).ok();
-            url.filter(|_| path.starts_with('/') && names_it(host, 443))
-        };
         self.speak_http(handshake.into_stream(identity).await?, |request| async {
-            let url = url_of(&request).ok_or_else(mismatch)?;
+            let url = url_at("https", target, &request).ok_or_else(|| only_for(target))?;
             self.pass_on(request, url).await
         })
         .await

@@ -94,12 +94,18 @@ impl Network {
         let mut request = reqwest::Request::new(method, url);
         *request.headers_mut() = headers;
         *request.body_mut() = body;
+        let permit = self.relays.clone().acquire_owned().await;
         let reply = self.client()?.execute(request).await;
         let reply = reply.map_err(|error| Denial::of_dialling(&target, &error.without_url()))?;
 
         let status = reply.status();
         let mut headers = reply.headers().clone();
-        let mut chunks = reply.bytes_stream().boxed();
+        let mut chunks = reply
+            .bytes_stream()
+            .inspect(move |_| {
+                let _held = &permit;
+            })
+            .boxed();
         if let Some(secrets) = secrets {
             if is_compressed(&headers) {
                 let message =

@@ -74,8 +74,13 @@ impl ApiError {
                 }
             }
             Self::Service(error) => {
-                let (status, kind, details) = classify(error);
-                (status, kind, details, clip(&error.to_string(), 4000))
+                let (status, details) = classify(error);
+                (
+                    status,
+                    error.kind(),
+                    details,
+                    clip(&error.to_string(), 4000),
+                )
             }
         };
         let retry_after = match self {
@@ -102,63 +107,37 @@ impl ApiError {
     }
 }
 
-fn classify(error: &Error) -> (u16, String, Value) {
-    let (status, kind, details) = match error {
-        Error::Missing(kind, ids) => {
-            return (
-                404,
-                format!("{kind}_not_found"),
-                json!({"missing_ids": ids}),
-            );
-        }
-        Error::Unauthorized => (401, "unauthorized", json!({})),
-        Error::InsufficientScope(scope) => {
-            (403, "insufficient_scope", json!({"required_scope": scope}))
-        }
-        Error::ToolNotGranted | Error::SchemaNotGranted | Error::MessageNotGranted => {
-            (403, "insufficient_scope", json!({}))
-        }
-        Error::ProjectDisabled => (403, "project_disabled", json!({})),
-        Error::SessionNotFound => (404, "session_not_found", json!({})),
-        Error::SessionRunning => (409, "session_running", json!({})),
-        Error::Conflict(kind, _) => (409, *kind, json!({})),
-        Error::PayloadTooLarge(limit) => (413, "payload_too_large", json!({"max_bytes": limit})),
+fn classify(error: &Error) -> (u16, Value) {
+    match error {
+        Error::Unauthorized => (401, json!({})),
+        Error::InsufficientScope(scope) => (403, json!({"required_scope": scope})),
+        Error::ToolNotGranted
+        | Error::SchemaNotGranted
+        | Error::MessageNotGranted
+        | Error::UserNotGranted
+        | Error::ProjectDisabled => (403, json!({})),
+        Error::Missing(_, ids) => (404, json!({"missing_ids": ids})),
+        Error::SessionNotFound => (404, json!({})),
+        Error::SessionRunning | Error::UserBeingErased | Error::Conflict(..) => (409, json!({})),
+        Error::PayloadTooLarge(limit) => (413, json!({"max_bytes": limit})),
         Error::Validation(fields) => {
             let fields = fields.iter().map(
                 |(path, message)| json!({"path": clip(path, 300), "message": clip(message, 1000)}),
             );
-            (
-                422,
-                "validation_error",
-                json!({"fields": fields.collect::<Vec<_>>()}),
-            )
+            (422, json!({"fields": fields.collect::<Vec<_>>()}))
         }
-        Error::UnknownModel(available) => {
-            (422, "unknown_model", json!({"available_models": available}))
+        Error::UnknownModel(available) => (422, json!({"available_models": available})),
+        Error::MetadataTooLarge | Error::IdempotencyKeyReused | Error::SandboxUnavailable(_) => {
+            (422, json!({}))
         }
-        Error::MetadataTooLarge => (422, "metadata_too_large", json!({})),
-        Error::IdempotencyKeyReused => (422, "idempotency_key_reused", json!({})),
-        Error::SandboxUnavailable(_) => (422, "sandbox_unavailable", json!({})),
-        Error::RateLimited(_) => (429, "rate_limited", json!({})),
-        Error::TooManyRunningTurns(cap) => (
-            429,
-            "too_many_running_turns",
-            json!({"max_running_turns": cap}),
-        ),
-        Error::TooManyStreams(cap) => (429, "too_many_streams", json!({"max_open_streams": cap})),
-        Error::TooManyPending => (
-            429,
-            "too_many_pending_messages",
-            json!({"max_pending_messages": PENDING_MESSAGES}),
-        ),
-        Error::MonthlyTokenLimit(limit) => (
-            429,
-            "monthly_token_limit_exceeded",
-            json!({"monthly_token_limit": limit}),
-        ),
-        Error::Store(_) => (503, "unavailable", json!({})),
-    };
-    (status, kind.to_owned(), details)
+        Error::RateLimited(_) => (429, json!({})),
+        Error::TooManyRunningTurns(cap) => (429, json!({"max_running_turns": cap})),
+        Error::TooManyStreams(cap) => (429, json!({"max_open_streams": cap})),
+        Error::TooManyPending => (429, json!({"max_pending_messages": PENDING_MESSAGES})),
+        Error::MonthlyTokenLimit(limit) => (429, json!({"monthly_token_limit": limit})),
+        Error::UserTokenLimit(limit) => (429, json!({"monthly_token_limit_per_user": limit})),
+        Error::Store(_) => (503, json!({})),
+    }
 }
 
 impl IntoResponse for ApiError {

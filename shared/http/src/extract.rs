@@ -7,6 +7,7 @@ use axum::{
     extract::{FromRequest, FromRequestParts, Request},
     http::{header, request::Parts},
 };
+use myelin_domain::user::User;
 use myelin_domain::{config::seconds, limits::BODY_BYTES, to_json};
 use myelin_domain::{json_depth, limits::JSON_DEPTH};
 use myelin_service::{Error, Here, Idempotency, Principal, Runner, Service};
@@ -78,6 +79,26 @@ pub fn validated<T: DeserializeOwned + garde::Validate<Context = ()>>(
     Ok(value)
 }
 
+/// Parses some of a body's fields apart from the rest, since serde's `flatten` loses the path of a bad one.
+pub fn take_fields<T: DeserializeOwned + garde::Validate<Context = ()>>(
+    fields: &mut Map<String, Value>,
+    names: &[&str],
+) -> Result<T> {
+    validated(
+        names
+            .iter()
+            .filter_map(|name| fields.shift_remove_entry(*name))
+            .collect(),
+    )
+}
+
+/// The user that a path, a query or a form names.
+pub fn user_named(text: &str) -> Result<User> {
+    Ok(text
+        .parse()
+        .map_err(|problem| Error::invalid("user", problem))?)
+}
+
 /// A JSON body that has passed its rules.
 pub struct Valid<T>(pub T);
 
@@ -119,6 +140,10 @@ impl Params {
             .iter()
             .rfind(|(key, _)| key == name)
             .map(|(_, value)| value.as_str())
+    }
+
+    pub fn user(&self) -> Result<Option<User>> {
+        self.get("user").map(user_named).transpose()
     }
 
     /// `expected` completes "must be …".

@@ -1,6 +1,7 @@
 //! What every HTTP function shares: authority as a handler's argument, validated input, errors, pages and streams.
 
 mod auth;
+pub mod download;
 mod error;
 mod extract;
 mod layer;
@@ -25,7 +26,8 @@ use tower::util::ThenLayer;
 pub use auth::{Admin, Caller, Operation, Tokens, bearer, op};
 pub use error::{ApiError, ErrorOut, Result};
 pub use extract::{
-    Deadline, IdempotencyKey, Live, Params, Path, Valid, read_body, read_object, validated,
+    Deadline, IdempotencyKey, Live, Params, Path, Valid, read_body, read_object, take_fields,
+    user_named, validated,
 };
 pub use layer::finish;
 pub use myelin_service::telemetry::init_logs;

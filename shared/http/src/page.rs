@@ -125,20 +125,28 @@ impl Paging {
 
     /// A page of documents, newest first.
     pub async fn docs<D: Doc, T: Serialize>(
-        mut self,
+        self,
         service: &Service,
         owner: D::Owner,
         show: impl Fn(D) -> T,
     ) -> Result<Self> {
-        for doc in service
+        let docs = service
             .list::<D>(owner, self.after()?, self.limit + 1)
-            .await?
-        {
-            if !self.push(DocCursor::at(&doc), &show(doc)) {
+            .await?;
+        Ok(self.filled(docs.into_iter().map(|doc| (DocCursor::at(&doc), show(doc)))))
+    }
+
+    /// Give one more than the limit, if there are that many, each with its position.
+    pub fn filled(
+        mut self,
+        items: impl IntoIterator<Item = (impl Display, impl Serialize)>,
+    ) -> Self {
+        for (position, item) in items {
+            if !self.push(position, &item) {
                 break;
             }
         }
-        Ok(self)
+        self
     }
 }
 

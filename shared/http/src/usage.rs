@@ -7,6 +7,8 @@ use myelin_domain::{
     id::ProjectId,
     limits::DAY,
     time::{Date, Time},
+    usage::Usage,
+    user::User,
 };
 use myelin_service::{Error, Service};
 use serde::Serialize;
@@ -32,9 +34,9 @@ pub struct UsageRow {
     date: String,
     model_id: String,
     turns: u64,
-    input_tokens: u64,
-    cached_input_tokens: u64,
-    output_tokens: u64,
+    #[serde(flatten)]
+    #[schema(inline)]
+    usage: Usage,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -67,18 +69,21 @@ impl FromRequestParts<Arc<Service>> for Days {
 }
 
 impl Days {
-    pub async fn usage(&self, service: &Service, project: ProjectId) -> Result<UsageOut> {
+    pub async fn usage(
+        &self,
+        service: &Service,
+        project: ProjectId,
+        user: Option<&User>,
+    ) -> Result<UsageOut> {
         let rows = service
-            .usage(project, self.0, self.1)
+            .usage(project, user, self.0, self.1)
             .await?
             .into_iter()
             .map(|day| UsageRow {
                 date: day.date,
                 model_id: day.model_id,
                 turns: day.turns,
-                input_tokens: day.usage.input_tokens,
-                cached_input_tokens: day.usage.cached_input_tokens,
-                output_tokens: day.usage.output_tokens,
+                usage: day.usage,
             });
         Ok(UsageOut {
             items: rows.collect(),

@@ -20,7 +20,7 @@ pub use frame::{Encoder, Frame, Section, frames};
 pub use mirror::{MOST_ENTRIES, Mirror, Offer, Plan};
 pub use node::{Change, Kind, Node, Piece, Size, hash};
 pub use restore::Restore;
-pub use survey::{Found, Stamp, Survey, Unlocked};
+pub use survey::{Doubt, Found, Stamp, Survey, Unlocked};
 pub use tarball::from_tarball;
 
 /// Where a layer that has been written ends, and where its index begins.

@@ -25,6 +25,7 @@ pub(crate) struct Saved {
     pub node: Node,
     /// Of a file that is known to hold what `node` says.
     pub stamp: Option<Stamp>,
+    pub inode: u64,
 }
 
 #[derive(Default)]
@@ -35,6 +36,8 @@ pub struct Plan<'a> {
     survey: &'a Survey,
     /// Files that may have changed, and all that is not a file.
     suspects: Vec<&'a Found>,
+    /// Files that are most likely as saved.
+    doubted: Vec<&'a Found>,
     /// What cannot be saved. Each stays as it was last saved, if it ever was.
     pub left_out: Vec<&'a [u8]>,
 }
@@ -69,9 +72,12 @@ impl Mirror {
             };
             !self.0.get(&found.path).is_some_and(is_as_saved)
         };
+        let (suspects, mut doubted): (_, Vec<_>) = survey.found.iter().partition(is_suspect);
+        doubted.retain(|found| survey.doubts(found));
         let mut plan = Plan {
             survey,
-            suspects: survey.found.iter().filter(is_suspect).collect(),
+            suspects,
+            doubted,
             left_out: survey.unreachable.iter().map(Vec::as_slice).collect(),
         };
         self.fit_entries(&mut plan, MOST_ENTRIES);
@@ -118,8 +124,14 @@ impl Mirror {
         if excess == 0 {
             return;
         }
+        // A file that was renamed has not grown.
+        let by_inode: HashMap<_, _> = self.0.values().map(|saved| (saved.inode, saved)).collect();
         let growth = |found: &Found| {
-            let before = self.0.get(&found.path).map(|saved| saved.node.allocated());
+            let saved = self
+                .0
+                .get(&found.path)
+                .or(by_inode.get(&found.metadata.ino()).copied());
+            let before = saved.map(|saved| saved.node.allocated());
             found.allocated().saturating_sub(before.unwrap_or(0))
         };
         plan.suspects
@@ -146,7 +158,7 @@ impl Mirror {
             content: Encoder::new(Section::Content, &mut sink),
         };
         let mut offer = Offer::default();
-        for suspect in &plan.suspects {
+        for suspect in plan.suspects.iter().chain(&plan.doubted) {
             let stamp = suspect.stamp().if_settled();
             let read = match suspect.metadata.is_file() {
                 true => reader.pieces_of(plan.survey, suspect)?,
@@ -154,7 +166,11 @@ impl Mirror {
             };
             match read.and_then(|pieces| suspect.node(root, pieces)) {
                 Ok(node) => {
-                    let saved = Saved { node, stamp };
+                    let saved = Saved {
+                        node,
+                        stamp,
+                        inode: suspect.metadata.ino(),
+                    };
                     offer.updates.insert(suspect.path.clone(), Some(saved));
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -244,7 +260,13 @@ impl Survey {
         let mut unlocked = Unlocked::default();
         unlocked.unlock(&path, &found.metadata)?;
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        Ok(rustix::fs::open(&path, flags, Mode::empty())?.into())
+        let open = |flags| rustix::fs::open(&path, flags, Mode::empty());
+        // Our own reading must not put the file in doubt. Only its owner may ask for that.
+        #[cfg(target_os = "linux")]
+        if let Ok(file) = open(flags | OFlags::NOATIME) {
+            return Ok(file.into());
+        }
+        Ok(open(flags)?.into())
     }
 }
 

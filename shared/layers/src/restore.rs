@@ -1,7 +1,7 @@
 //! Filling an empty folder from a chain of layers.
 
 use std::{
-    collections::{BTreeMap, HashMap, hash_map::Entry},
+    collections::{BTreeMap, HashMap, HashSet, hash_map::Entry},
     ffi::OsStr,
     fs::{self, File, Permissions},
     io,
@@ -20,7 +20,7 @@ use crate::{
     frame::{Frame, Section, codec, damaged, records},
     mirror::{Mirror, Saved},
     node::{Blob, Hash, Kind, Node},
-    survey::{Stamp, below},
+    survey::{CLOCK_STEP, Stamp, below},
 };
 
 /// Takes the index of each layer, oldest first, and then their content, cut anywhere.
@@ -29,6 +29,7 @@ pub struct Restore {
     unread: BytesMut,
     codec: LengthDelimitedCodec,
     tree: BTreeMap<Vec<u8>, Node>,
+    mode_mask: u32,
     /// Once the files have been made.
     wanted: Option<Wanted>,
 }
@@ -47,7 +48,16 @@ impl Restore {
             unread: BytesMut::new(),
             codec: codec(),
             tree: BTreeMap::new(),
+            mode_mask: u32::MAX,
             wanted: None,
+        }
+    }
+
+    /// For a folder outside a sandbox, where no file may run as its owner or be written by others.
+    pub fn with_plain_modes(self) -> Self {
+        Self {
+            mode_mask: 0o755,
+            ..self
         }
     }
 
@@ -84,14 +94,17 @@ impl Restore {
     fn make_entries(&self) -> io::Result<Wanted> {
         let mut wanted = Wanted::default();
         let mut first_names = HashMap::new();
-        let mut folder = self.root.clone();
+        let mut folders = HashSet::from([self.root.clone()]);
         for (path, node) in &self.tree {
+            if path
+                .split(|byte| *byte == b'/')
+                .any(|part| matches!(part, b"" | b"." | b".."))
+            {
+                return Err(damaged("a path leads out of the workspace"));
+            }
             let path = below(&self.root, path);
             // A folder that was not wanted in the survey has no entry of its own.
-            if let Some(parent) = path.parent().filter(|parent| *parent != folder) {
-                fs::create_dir_all(parent)?;
-                folder = parent.to_owned();
-            }
+            make_folder(path.parent().unwrap_or(&self.root), &mut folders)?;
             if node.is_linked() {
                 match first_names.entry(node) {
                     Entry::Occupied(first) => {
@@ -102,7 +115,7 @@ impl Restore {
                 };
             }
             match &node.kind {
-                Kind::Folder => fs::create_dir_all(&path)?,
+                Kind::Folder => make_folder(&path, &mut folders)?,
                 Kind::Fifo => make_fifo(&path)?,
                 Kind::Symlink(target) => symlink(OsStr::from_bytes(target), &path)?,
                 Kind::File { size, pieces, .. } => {
@@ -129,18 +142,36 @@ impl Restore {
             let path = below(&self.root, &name);
             let stamp = match stamps.get(&node) {
                 Some(stamp) => *stamp,
-                None => set_attributes(&path, &node)?,
+                None => set_attributes(&path, &node, self.mode_mask)?,
             };
             if node.is_linked() {
                 stamps.insert(node.clone(), stamp);
             }
             entries.push((name, node, stamp));
         }
+        // Nothing else runs yet, and any later write then changes a stamp.
+        std::thread::sleep(CLOCK_STEP);
         let saved = |(name, node, stamp): (_, _, Stamp)| {
-            let stamp = stamp.if_settled();
-            (name, Saved { node, stamp })
+            (
+                name,
+                Saved {
+                    node,
+                    stamp: Some(stamp),
+                    inode: stamp.inode,
+                },
+            )
         };
         Ok(Mirror(entries.into_iter().map(saved).collect()))
+    }
+}
+
+impl io::Write for Restore {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.push(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -157,9 +188,22 @@ impl Wanted {
     }
 }
 
-fn set_attributes(path: &Path, node: &Node) -> io::Result<Stamp> {
+/// Only a folder that was `made` here is gone through, so no link can lead a path elsewhere.
+fn make_folder(path: &Path, made: &mut HashSet<PathBuf>) -> io::Result<()> {
+    let missing: Vec<_> = path
+        .ancestors()
+        .take_while(|folder| !made.contains(*folder))
+        .collect();
+    for folder in missing.into_iter().rev() {
+        fs::create_dir(folder)?;
+        made.insert(folder.to_owned());
+    }
+    Ok(())
+}
+
+fn set_attributes(path: &Path, node: &Node, mode_mask: u32) -> io::Result<Stamp> {
     if !matches!(node.kind, Kind::Symlink(_)) {
-        fs::set_permissions(path, Permissions::from_mode(node.mode))?;
+        fs::set_permissions(path, Permissions::from_mode(node.mode & mode_mask))?;
     }
     let time = Timespec {
         tv_sec: node.modified.0,
@@ -173,10 +217,10 @@ fn set_attributes(path: &Path, node: &Node) -> io::Result<Stamp> {
     Ok(Stamp::of(&path.symlink_metadata()?))
 }
 
-/// A guest runs on Linux, but the crate is also built into the program for macOS.
+/// A guest runs on Linux, but a workspace can be exported on macOS, which gets an empty file.
 fn make_fifo(path: &Path) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     return Ok(rustix::fs::mkfifoat(CWD, path, rustix::fs::Mode::RWXU)?);
     #[cfg(not(target_os = "linux"))]
-    Err(io::Error::other(format!("{} is a pipe", path.display())))
+    File::create_new(path).map(drop)
 }

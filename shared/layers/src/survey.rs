@@ -15,7 +15,7 @@ use std::{
 use crate::node::{Kind, Node, PAGE_BYTES, Piece, hash};
 
 /// The clock that stamps files moves in steps shorter than this.
-const CLOCK_STEP: Duration = Duration::from_millis(20);
+pub(crate) const CLOCK_STEP: Duration = Duration::from_millis(20);
 
 pub(crate) fn below(root: &Path, path: &[u8]) -> PathBuf {
     root.join(OsStr::from_bytes(path))
@@ -48,7 +48,7 @@ impl Drop for Unlocked {
 /// While this stays the same, so does a file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Stamp {
-    inode: u64,
+    pub(crate) inode: u64,
     size: u64,
     changed: (i64, i64),
 }
@@ -117,6 +117,18 @@ impl Found {
     }
 }
 
+/// Which files are read again whatever their stamps say. A write through a mapping changes no time
+/// on a file system in memory, but making the mapping counts as a read.
+#[derive(Clone, Copy, Default)]
+pub enum Doubt {
+    #[default]
+    None,
+    /// Those that were read after they last changed.
+    Read,
+    /// For when a process may have had a mapping all along.
+    All,
+}
+
 /// Every folder in it can be entered for as long as this lasts.
 pub struct Survey {
     pub(crate) root: PathBuf,
@@ -124,6 +136,7 @@ pub struct Survey {
     pub found: Vec<Found>,
     /// What the system would not show, such as a path that is too long.
     pub(crate) unreachable: Vec<Vec<u8>>,
+    pub doubt: Doubt,
     _unlocked: Unlocked,
 }
 
@@ -172,8 +185,18 @@ impl Survey {
             root: root.to_owned(),
             found,
             unreachable,
+            doubt: Doubt::None,
             _unlocked: unlocked,
         })
+    }
+
+    pub fn doubts(&self, found: &Found) -> bool {
+        let metadata = &found.metadata;
+        match self.doubt {
+            Doubt::None => false,
+            Doubt::Read => (metadata.atime(), metadata.atime_nsec()) > found.stamp().changed,
+            Doubt::All => true,
+        }
     }
 }
 
@@ -182,12 +205,16 @@ fn can_be_saved(metadata: &Metadata) -> bool {
     kind.is_file() || kind.is_dir() || kind.is_symlink() || kind.is_fifo()
 }
 
+/// Every name gets what was seen under the first, since a process may have written in between.
 fn name_links(found: &mut [Found]) {
-    let mut first_names = std::collections::HashMap::new();
+    let mut firsts = std::collections::HashMap::new();
     for file in found {
         if file.metadata.is_file() && file.metadata.nlink() > 1 {
-            let first = first_names.entry(file.metadata.ino());
-            file.links = Some(*first.or_insert_with(|| hash(&file.path)));
+            let first = firsts.entry(file.metadata.ino());
+            let (name, metadata) =
+                first.or_insert_with(|| (hash(&file.path), file.metadata.clone()));
+            file.links = Some(*name);
+            file.metadata = metadata.clone();
         }
     }
 }

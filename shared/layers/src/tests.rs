@@ -306,3 +306,39 @@ fn a_damaged_chain_is_never_taken_for_a_whole_one() {
         );
     }
 }
+
+#[test]
+fn a_forged_layer_writes_nothing_outside_its_folder() {
+    let outside = tempfile::tempdir().unwrap();
+    let link = crate::Kind::Symlink(outside.path().as_os_str().as_encoded_bytes().to_vec());
+    let absolute = format!("{}/x", outside.path().display());
+    for (number, path) in ["link/x", "../x", "a/../../x", &absolute]
+        .into_iter()
+        .enumerate()
+    {
+        let mut layer = Vec::new();
+        let mut index = crate::Encoder::new(crate::Section::Index, &mut layer);
+        for (path, kind) in [("link", link.clone()), (path, crate::Kind::Folder)] {
+            let node = Some(crate::Node {
+                mode: 0o755,
+                modified: (0, 0),
+                kind,
+            });
+            index
+                .push(&crate::Change {
+                    path: path.into(),
+                    node,
+                })
+                .unwrap();
+        }
+        index.finish().unwrap();
+        let root = outside.path().join(number.to_string());
+        std::fs::create_dir(&root).unwrap();
+        let mut restore = crate::Restore::new(&root);
+        restore.push(&layer).unwrap();
+        assert!(
+            restore.finish().is_err() && !outside.path().join("x").exists(),
+            "{path}"
+        );
+    }
+}

@@ -183,8 +183,8 @@ pub(crate) async fn answer(
     let tokens = |bytes: usize| bytes.div_ceil(4) as u64;
     reply.usage = Usage {
         input_tokens: tokens(read),
-        cached_input_tokens: 0,
         output_tokens: tokens(written),
+        ..Usage::default()
     };
     reply.stop = Some(StopReason::EndTurn);
     Ok(())

@@ -156,7 +156,7 @@ impl Service {
             };
             match committed {
                 Ok(run) => return Ok(Answered { resumed, seq, run }),
-                Err(Commit::Done | Commit::Raced) => {}
+                Err(Commit::Done | Commit::Raced | Commit::Erased) => {}
                 Err(Commit::SlotTaken) => {
                     slot = self
                         .store

@@ -24,6 +24,7 @@ pub struct NewToken {
 
 impl Service {
     pub async fn authenticate(&self, bearer: &str) -> Result<Principal> {
+        let began = self.now();
         let credential = Bearer::parse(bearer).ok_or(Error::Unauthorized)?;
         let principal = self
             .principals
@@ -48,7 +49,7 @@ impl Service {
         if principal.project.disabled {
             Err(Error::ProjectDisabled)
         } else {
-            Ok(principal)
+            Ok(Principal { began, ..principal })
         }
     }
 
@@ -63,15 +64,24 @@ impl Service {
             ),
         };
         let key_id = token.as_ref().map_or(credential.id, |token| token.key);
+        Ok(Principal {
+            token: token.map(Arc::new),
+            ..self.holder_of(credential.project, key_id).await?
+        })
+    }
+
+    pub(crate) async fn holder_of(&self, project: ProjectId, key: KeyId) -> Result<Principal> {
+        let began = self.now();
         let (project, key) = tokio::try_join!(
-            self.store.get::<Project>(Deployment, credential.project),
-            self.store.get::<Key>(credential.project, key_id)
+            self.store.get::<Project>(Deployment, project),
+            self.store.get::<Key>(project, key)
         )?;
         let (project, key) = project.zip(key).ok_or(Error::Unauthorized)?;
         Ok(Principal {
             project: Arc::new(project),
             key: Arc::new(key),
-            token: token.map(Arc::new),
+            token: None,
+            began,
         })
     }
 
@@ -113,7 +123,7 @@ impl Service {
     pub async fn delete_key(&self, project: ProjectId, id: &str) -> Result<()> {
         self.remove::<Key>(project, "key", id).await?;
         self.forget_principals();
-        Ok(())
+        self.pause_schedules_of(project, id).await
     }
 
     /// The token's text, and when it expires.

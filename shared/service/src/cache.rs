@@ -4,17 +4,15 @@ use std::{collections::HashMap, hash::Hash, sync::Mutex, time::Duration};
 
 use tokio::time::Instant;
 
-const ENTRIES: usize = 10_000;
+pub(crate) struct Cache<K, V, const ENTRIES: usize = 10_000>(Mutex<HashMap<K, (Instant, V)>>);
 
-pub(crate) struct Cache<K, V>(Mutex<HashMap<K, (Instant, V)>>);
-
-impl<K, V> Default for Cache<K, V> {
+impl<K, V, const ENTRIES: usize> Default for Cache<K, V, ENTRIES> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Eq + Hash, V: Clone> Cache<K, V> {
+impl<K: Eq + Hash, V: Clone, const ENTRIES: usize> Cache<K, V, ENTRIES> {
     /// A value's age counts from before it was read, so `max_age` bounds how long a change can go unseen.
     pub async fn get<E>(
         &self,

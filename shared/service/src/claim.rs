@@ -124,6 +124,10 @@ impl<'a> Transition<'a> {
             ))
         } else if turn.started {
             Body::Resumed
+        } else if let Some(link) = self.after.agent {
+            Body::StartedAs {
+                agent_version: link.version,
+            }
         } else {
             Body::Started
         };
@@ -226,7 +230,7 @@ impl Service {
             rest(self.store.change(key, before, &after).append(&entry)).unless_pending_changed();
         let loading = self
             .clone()
-            .load_context(key, before.clone(), session, entry.clone())
+            .load_context(key, [before.clone(), after.clone()], session, entry.clone())
             .boxed();
         let (commit, context) = match select(pin!(change.commit()), loading).await {
             Either::Left(committed_first) => committed_first,
@@ -255,15 +259,16 @@ impl Service {
     async fn load_context(
         self: Arc<Self>,
         key: SessionKey,
-        before: State,
+        [before, after]: [State; 2],
         session: Option<Session>,
         claim: Entry,
     ) -> Result<TurnContext> {
         let settings = async {
-            match session {
-                Some(session) => self.settings(&session).await,
-                None => self.settings(&self.session(key).await?).await,
-            }
+            let session = match session {
+                Some(session) => session,
+                None => self.session(key).await?,
+            };
+            self.settings_as_of(&session, &after).await
         };
         let earlier = self.load_fold(key, &before, claim.prev);
         let (settings, (mut fold, mut earlier_bytes)) = tokio::try_join!(settings, earlier)?;

@@ -22,6 +22,12 @@ pub enum Error {
         "A token can replace or take back only what a token sent, and no turn up to the last that the backend took part in."
     )]
     MessageNotGranted,
+    #[error("A token cannot name a user. What it uploads is its session's user's.")]
+    UserNotGranted,
+    #[error(
+        "This user is being erased, or was while the request ran. Try again once that is done."
+    )]
+    UserBeingErased,
     #[error("This project is disabled. The deployment's admin can enable it.")]
     ProjectDisabled,
     #[error("No such session in this project. It may have been deleted.")]
@@ -76,11 +82,60 @@ pub enum Error {
         "The project has used its {0} tokens for this month. The deployment's admin can raise the limit."
     )]
     MonthlyTokenLimit(u64),
+    #[error(
+        "This user has used their {0} tokens for this month. The deployment's admin can raise the limit."
+    )]
+    UserTokenLimit(u64),
     #[error(transparent)]
     Store(#[from] myelin_store::Error),
 }
 
 impl Error {
+    /// The stable name that clients branch on.
+    pub fn kind(&self) -> String {
+        let kind = match self {
+            Self::Missing(kind, _) => return format!("{kind}_not_found"),
+            Self::Conflict(kind, _) => kind,
+            Self::Unauthorized => "unauthorized",
+            Self::InsufficientScope(_)
+            | Self::ToolNotGranted
+            | Self::SchemaNotGranted
+            | Self::MessageNotGranted
+            | Self::UserNotGranted => "insufficient_scope",
+            Self::UserBeingErased => "user_being_erased",
+            Self::ProjectDisabled => "project_disabled",
+            Self::SessionNotFound => "session_not_found",
+            Self::SessionRunning => "session_running",
+            Self::PayloadTooLarge(_) => "payload_too_large",
+            Self::Validation(_) => "validation_error",
+            Self::UnknownModel(_) => "unknown_model",
+            Self::MetadataTooLarge => "metadata_too_large",
+            Self::IdempotencyKeyReused => "idempotency_key_reused",
+            Self::SandboxUnavailable(_) => "sandbox_unavailable",
+            Self::RateLimited(_) => "rate_limited",
+            Self::TooManyRunningTurns(_) => "too_many_running_turns",
+            Self::TooManyStreams(_) => "too_many_streams",
+            Self::TooManyPending => "too_many_pending_messages",
+            Self::MonthlyTokenLimit(_) => "monthly_token_limit_exceeded",
+            Self::UserTokenLimit(_) => "user_token_limit_exceeded",
+            Self::Store(_) => "unavailable",
+        };
+        kind.to_owned()
+    }
+
+    pub fn version_conflict(newest: impl std::fmt::Display) -> Self {
+        let message =
+            format!("It has changed, and is now at version {newest}. Read it, and try again.");
+        Self::Conflict("version_conflict", message)
+    }
+
+    pub(crate) fn user_fixed() -> Self {
+        Self::Conflict(
+            "user_fixed",
+            "It has another user, and that cannot change.".to_owned(),
+        )
+    }
+
     pub fn invalid(path: &str, problem: impl Into<String>) -> Self {
         Self::Validation(vec![(path.to_owned(), problem.into())])
     }

@@ -4,19 +4,19 @@ mod copy;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use myelin_domain::{
+    agent::AgentLink,
     content::Part,
     id::{EventId, SessionId, SessionKey},
     log::{Body, Entry, Preview},
     logged::Logged,
     session::{Labels, State},
     settings::Settings,
-    tenant::Project,
 };
 use myelin_store::{Commit, Session, object_keys};
 
 use self::copy::Copier;
 use crate::{
-    Error, Result, Service, StoreError,
+    Error, Principal, Result, Service, StoreError,
     history::{LARGE_PAGE, Order},
     sessions::LAST_WRITER_GONE,
 };
@@ -36,10 +36,11 @@ impl Service {
     /// The fork is built hidden, and published only if all went well and its source still exists.
     pub async fn fork(
         &self,
-        project: &Project,
+        principal: &Principal,
         source: &Session,
         fork: Fork,
     ) -> Result<(Session, Settings)> {
+        let project = &principal.project;
         if let Some(model_id) = &fork.model_id {
             self.require_model(project, model_id).await?;
         }
@@ -63,11 +64,12 @@ impl Service {
             // A publish that fails may have committed all the same, so that is left to the sweeper.
             Ok(built) => match self
                 .store
-                .publish_fork(&built.0, &hidden, source.key)
+                .publish_fork(&built.0, &hidden, source.key, principal.began)
                 .await?
             {
                 Commit::Done => return Ok(built),
                 Commit::Raced | Commit::SlotTaken => Error::SessionNotFound,
+                Commit::Erased => Error::UserBeingErased,
             },
             Err(error) => error,
         };
@@ -125,6 +127,11 @@ impl Service {
             latest_turn,
             backend_turn: latest_turn,
             workspace: copied_from.workspace,
+            user: copied_from.user,
+            agent: source.state.agent.map(|link| AgentLink {
+                has_own_model: link.has_own_model || fork.model_id.is_some(),
+                ..link
+            }),
             ..hidden.next()
         };
         self.store_copies(source.key, key, last_entries).await?;
@@ -145,7 +152,13 @@ impl Service {
             tag: None,
             updated_at: state.created_at,
         };
-        let mut session = self.store.draft(key, state, labels, &settings).await?;
+        let mut session = if state.agent.is_some() {
+            let mut overrides = self.store.overrides(source).await?;
+            overrides.extend(fork.model_id.map(|id| ("model_id".to_owned(), id.into())));
+            self.store.draft(key, state, labels, &overrides).await?
+        } else {
+            self.store.draft(key, state, labels, &settings).await?
+        };
         session.first_prompt = source
             .first_prompt
             .clone()
@@ -172,6 +185,7 @@ impl Service {
                 Body::ToolResult(result) => parts.extend(&mut result.content),
                 Body::InputExamined { preview, .. } => previews.push(preview),
                 Body::Started
+                | Body::StartedAs { .. }
                 | Body::InputsListed(_)
                 | Body::Repair { .. }
                 | Body::Resumed

@@ -19,11 +19,12 @@ use myelin_domain::{
     turn::{Answer, Needs},
     workspace::Workspace,
 };
-use myelin_store::{Appended, Change, Commit};
+use myelin_store::{Appended, Batch, Change, Commit};
 use tokio::sync::{Mutex, Notify};
 
 use crate::{
-    Result, Service, Settlement, folding::SNAPSHOT_AFTER_BYTES, settle::Settler, signals::Signals,
+    Result, Service, Settlement, files::filed, folding::SNAPSHOT_AFTER_BYTES, settle::Settler,
+    signals::Signals,
 };
 
 const APPEND_ATTEMPTS: u32 = 3;
@@ -271,7 +272,7 @@ impl Lease {
             .append(&entry);
         for file in files {
             change = change
-                .put(self.key.project, file)
+                .along_with(filed(Batch::default(), self.key.project, file))
                 .put(self.key, &Delivered(file.clone()));
         }
         if change.commit().await.map_err(LeaseLost::over)? != Commit::Done {

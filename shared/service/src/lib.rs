@@ -1,6 +1,7 @@
 //! The rules of sessions and resources, each written once for both APIs, the worker and the sweeper.
 //! The store is private to this crate.
 
+mod agents;
 mod answer;
 mod auth;
 mod cache;
@@ -8,19 +9,24 @@ mod calls;
 mod cancel;
 mod claim;
 mod config;
+mod create;
 mod credentials;
+mod erase;
 mod error;
 mod feed;
 mod files;
+mod firing;
 mod folding;
 mod follow;
 mod fork;
 mod history;
 pub mod lambda;
 mod lease;
+mod listing;
 mod live;
 mod mcp_servers;
 mod message;
+mod notes;
 mod open_streams;
 mod pace;
 mod pending;
@@ -28,6 +34,8 @@ mod permits;
 mod principal;
 mod projects;
 mod resources;
+mod retention;
+mod schedules;
 mod send;
 mod sequel;
 mod service;
@@ -39,7 +47,10 @@ mod start;
 mod sweep;
 mod tail;
 pub mod telemetry;
+mod traces;
 mod unclaimed;
+mod uploads;
+mod usage;
 mod watchdog;
 mod webhooks;
 mod workspaces;
@@ -47,16 +58,23 @@ mod workspaces;
 pub use answer::Answered;
 pub use auth::NewToken;
 pub use claim::{Claim, TurnContext};
+pub use create::{ChosenAgent, NewSession};
 pub use error::{Error, Result};
-pub use files::{Download, PendingUpload};
+pub use files::Download;
 pub use follow::{Batch, Closed, Follow, Follower};
 pub use fork::Fork;
 pub use history::{EventQuery, Order};
 pub use lease::{Lease, LeaseLost, Release, StateChange};
+pub use listing::SessionFilter;
 pub use live::{Here, Run, Runner};
+pub use notes::require_version;
+pub use schedules::{NewSchedule, ScheduleEdit};
+pub use uploads::PendingUpload;
 
 pub use message::{Idempotency, Message};
-pub use myelin_store::{Deployment, Doc, DocCursor, Error as StoreError, ListCursor, Session};
+pub use myelin_store::{
+    Deployment, Doc, DocCursor, Error as StoreError, ListCursor, Rank, Session,
+};
 pub use permits::StreamPermit;
 pub use principal::Principal;
 pub use projects::Reach;

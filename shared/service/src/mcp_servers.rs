@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use myelin_domain::{
     id::{McpServerId, ProjectId},
-    resource::{McpEndpoint, McpServer},
+    resource::{McpEndpoint, McpServer, Sealed},
     text::quote,
 };
 
-use crate::{Result, Service, StoreError, resources::secret_context};
+use crate::{Error, Result, Service, StoreError, resources::secret_context};
 
 impl Service {
     pub async fn create_mcp_server(
@@ -19,17 +19,7 @@ impl Service {
         headers: BTreeMap<String, String>,
     ) -> Result<McpServer> {
         let id = McpServerId::random();
-        let sealed = match headers.is_empty() {
-            true => None,
-            false => Some(
-                self.vault
-                    .seal(
-                        &secret_context(project, id),
-                        myelin_domain::to_json(&headers),
-                    )
-                    .await?,
-            ),
-        };
+        let sealed = self.seal_headers(project, id, &headers).await?;
         let header_names = headers.into_keys().collect();
         let server = McpServer {
             id,
@@ -41,6 +31,40 @@ impl Service {
         };
         self.store.put(project, &server).await?;
         Ok(server)
+    }
+
+    async fn seal_headers(
+        &self,
+        project: ProjectId,
+        id: McpServerId,
+        headers: &BTreeMap<String, String>,
+    ) -> Result<Option<Sealed>> {
+        if headers.is_empty() {
+            return Ok(None);
+        }
+        let json = myelin_domain::to_json(headers);
+        Ok(Some(
+            self.vault.seal(&secret_context(project, id), json).await?,
+        ))
+    }
+
+    /// The old headers never go to a new `url`, since they are all replaced.
+    pub async fn update_mcp_server(
+        &self,
+        project: ProjectId,
+        id: &str,
+        url: Option<String>,
+        headers: BTreeMap<String, String>,
+    ) -> Result<McpServer> {
+        let parsed = id.parse().map_err(|_| Error::missing("mcp_server", id))?;
+        let sealed = self.seal_headers(project, parsed, &headers).await?;
+        let update = |old: McpServer| McpServer {
+            url: url.clone().unwrap_or(old.url),
+            header_names: headers.keys().cloned().collect(),
+            headers: sealed.clone(),
+            ..old
+        };
+        self.edit(project, "mcp_server", id, update).await
     }
 
     /// For each id, how to reach that server, or a warning that says why it cannot be.

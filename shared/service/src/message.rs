@@ -13,7 +13,7 @@ use myelin_domain::{
 };
 use myelin_store::Receipt;
 
-use crate::{Error, Principal, Result, Service};
+use crate::{Error, Principal, Result, Service, skills::require_distinct_names};
 
 #[derive(Default)]
 pub struct Message {
@@ -179,19 +179,7 @@ impl Service {
         );
         prompt.files = files?.iter().map(File::to_ref).collect();
         prompt.skills = skills?;
-        let named = |name: &str| {
-            prompt
-                .skills
-                .iter()
-                .filter(|skill| skill.name == name)
-                .count()
-        };
-        if let Some(skill) = prompt.skills.iter().find(|skill| named(&skill.name) > 1) {
-            return Err(Error::invalid(
-                "skills",
-                format!("two of them are named {:?}; send only one", skill.name),
-            ));
-        }
+        require_distinct_names(&prompt.skills)?;
         Ok(prompt)
     }
 
@@ -200,12 +188,15 @@ impl Service {
         &self,
         prompt: &Prompt,
         key: SessionKey,
+        state: &State,
         config: &Config,
     ) -> Result<()> {
         if prompt.files.is_empty() && prompt.skills.is_empty() {
             return Ok(());
         }
-        let settings = self.settings(&self.session(key).await?).await?;
+        let settings = self
+            .settings_as_of(&self.session(key).await?, state)
+            .await?;
         let problem = match self.sandbox_problem.wait().await {
             Some(problem) => problem.clone(),
             None if !config.sandbox.enabled => "it is turned off".to_owned(),

@@ -1,8 +1,8 @@
-//! Projects, what they may reach, and what they have used.
+//! Projects, and what they may reach.
 
 use ipnet::IpNet;
-use myelin_domain::{hosts::HostRule, id::ProjectId, tenant::Project, time::Date};
-use myelin_store::{DailyUsage, Deployment};
+use myelin_domain::{hosts::HostRule, id::ProjectId, tenant::Project};
+use myelin_store::Deployment;
 
 use crate::{Result, Service};
 
@@ -44,10 +44,5 @@ impl Service {
             reach.hosts.extend(project.allow_hosts);
         }
         Ok(reach)
-    }
-
-    /// By day and model, both dates included.
-    pub async fn usage(&self, project: ProjectId, from: Date, to: Date) -> Result<Vec<DailyUsage>> {
-        Ok(self.store.usage(project, from, to).await?)
     }
 }

@@ -3,13 +3,21 @@
 use std::fmt::Display;
 
 use myelin_domain::id::ProjectId;
-use myelin_store::{Doc, DocCursor};
+use myelin_store::{Batch, Commit, Doc, DocCursor, Versioned};
 
 use crate::{Error, Result, Service};
 
 /// What a sealed secret is bound to, so that it opens for no other project or resource.
 pub(crate) fn secret_context(project: ProjectId, resource: impl Display) -> String {
     format!("{project}/{resource}")
+}
+
+pub(crate) fn has_committed(commit: Commit) -> Result<bool> {
+    match commit {
+        Commit::Done => Ok(true),
+        Commit::Raced | Commit::SlotTaken => Ok(false),
+        Commit::Erased => Err(Error::UserBeingErased),
+    }
 }
 
 impl Service {
@@ -56,6 +64,20 @@ impl Service {
             .ok_or_else(|| Error::missing(kind, id))
     }
 
+    pub(crate) async fn require_versioned<D: Doc>(
+        &self,
+        owner: D::Owner,
+        kind: &'static str,
+        id: &str,
+    ) -> Result<Versioned<D>> {
+        let missing = || Error::missing(kind, id);
+        let parsed = id.parse().map_err(|_| missing())?;
+        self.store
+            .get_versioned(owner, parsed)
+            .await?
+            .ok_or_else(missing)
+    }
+
     /// Applies `edit` to the document as it is, again if somebody else's edit lands first.
     pub(crate) async fn edit<D: Doc>(
         &self,
@@ -64,19 +86,18 @@ impl Service {
         id: &str,
         edit: impl Fn(D) -> D,
     ) -> Result<D> {
-        let missing = || Error::missing(kind, id);
-        let id = id.parse().map_err(|_| missing())?;
         loop {
-            let mut stored = self
-                .store
-                .get_versioned::<D>(owner, id)
-                .await?
-                .ok_or_else(missing)?;
+            let mut stored = self.require_versioned::<D>(owner, kind, id).await?;
             stored.doc = edit(stored.doc);
             if self.store.update(owner, &stored).await? {
                 return Ok(stored.doc);
             }
         }
+    }
+
+    /// False if somebody else changed what the batch depends on.
+    pub(crate) async fn try_commit(&self, batch: Batch) -> Result<bool> {
+        has_committed(self.store.commit(batch).await?)
     }
 
     /// Newest first.

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use myelin_domain::{
+    agent::Agent,
     id::{EventId, SessionKey},
     log::{Entry, Pending, Prompt},
     pending::{IfRunning, Ticket},
     session::{OpenTurn, Phase, State},
+    tenant::Project,
     text::preview,
     to_json,
 };
-use myelin_store::{Change, Commit, Receipt, Slot};
+use myelin_store::{Batch, Change, Commit, Receipt, Slot};
 
 use crate::{
     Error, Here, Message, Principal, Result, Run, Service, claim::Transition, sequel::open_turn,
+    usage::Allowance,
 };
 
 const REPLACE_WHEN_IDLE: &str =
@@ -23,8 +26,20 @@ const REPLACE_WHEN_IDLE: &str =
 pub struct Standing {
     pub key: SessionKey,
     pub state: State,
-    /// Of the project's monthly limit, if it has one.
-    tokens_left: Option<u64>,
+    allowance: Option<Allowance>,
+    /// The session's agent as it is now, unless it keeps to one version.
+    agent: Option<Agent>,
+}
+
+impl Standing {
+    /// What a turn that opens now starts from.
+    fn next_state(&self) -> State {
+        let mut next = self.state.next();
+        if let Some(newest) = &self.agent {
+            next.follow(newest);
+        }
+        next
+    }
 }
 
 pub struct Sent {
@@ -56,6 +71,7 @@ struct Attempt<'a> {
     message: &'a Message,
     slot: Slot,
     here: Option<&'a Here>,
+    along: &'a Batch,
 }
 
 /// The message as accepted, or why it did not commit.
@@ -63,12 +79,21 @@ type Tried = Result<Result<Sent, Commit>>;
 
 impl Service {
     pub async fn standing(&self, principal: &Principal, key: SessionKey) -> Result<Standing> {
-        let (state, tokens_left) =
-            tokio::try_join!(self.state(key), self.tokens_left(&principal.project))?;
+        let project = &principal.project;
+        let (state, of_project, revision) = tokio::try_join!(
+            self.state(key),
+            self.allowance_of_project(project),
+            self.agents_revision(project.id)
+        )?;
+        let (of_user, agent) = tokio::try_join!(
+            self.allowance_of_user(project, state.user.as_ref()),
+            self.newest_agent(project.id, &state, revision)
+        )?;
         Ok(Standing {
             key,
             state,
-            tokens_left,
+            allowance: Allowance::tighter(of_project, of_user),
+            agent,
         })
     }
 
@@ -82,44 +107,73 @@ impl Service {
         here: Option<&Here>,
     ) -> Result<Sent> {
         let key = standing.key;
-        let cap = principal.project.max_running_turns;
-        let mut slot = Slot::any(cap);
         loop {
-            let attempt = Attempt {
-                principal,
-                standing: &standing,
-                message,
-                slot,
-                here,
-            };
-            let refusal = match self.try_send(&attempt).await {
-                Ok(Ok(sent)) => return Ok(sent),
-                Ok(Err(commit)) => Ok(commit),
+            let tried = self
+                .send_once(principal, &standing, message, here, &Batch::default())
+                .await;
+            let refusal = match tried {
+                Ok(Some(sent)) => return Ok(sent),
                 Err(error @ Error::Store(_)) => return Err(error),
-                Err(error) => Err(error),
+                refusal => refusal.map(drop),
             };
             // A repeat cannot commit, since its receipt's name is taken. So only now is that worth a read.
             if let Some(receipt) = self
                 .receipt(key.project, message.idempotency.as_ref())
                 .await?
             {
-                let accepted = self.accepted_before(&attempt, receipt).await?;
+                let accepted = self
+                    .accepted_before(principal, &standing, message, receipt)
+                    .await?;
                 return Ok(Sent {
                     accepted,
                     run: None,
                 });
             }
-            if refusal? == Commit::SlotTaken {
-                let free = self.store.free_slot(key.project, cap).await?;
-                slot = free.ok_or(Error::TooManyRunningTurns(cap))?;
-            } else {
-                standing = self.standing(principal, key).await?;
+            refusal?;
+            standing = self.standing(principal, key).await?;
+        }
+    }
+
+    /// `along` commits with the message. `None` if what either depends on has changed.
+    pub(crate) async fn send_once(
+        self: &Arc<Self>,
+        principal: &Principal,
+        standing: &Standing,
+        message: &Message,
+        here: Option<&Here>,
+        along: &Batch,
+    ) -> Result<Option<Sent>> {
+        let slot = Slot::any(principal.project.max_running_turns);
+        let mut attempt = Attempt {
+            principal,
+            standing,
+            message,
+            slot,
+            here,
+            along,
+        };
+        loop {
+            match self.try_send(&attempt).await? {
+                Err(Commit::SlotTaken) => attempt.slot = self.free_slot(&principal.project).await?,
+                tried => return Ok(tried.ok()),
             }
         }
     }
 
-    async fn accepted_before(&self, attempt: &Attempt<'_>, receipt: Receipt) -> Result<Accepted> {
-        let Standing { key, state, .. } = attempt.standing;
+    pub(crate) async fn free_slot(&self, project: &Project) -> Result<Slot> {
+        let cap = project.max_running_turns;
+        let free = self.store.free_slot(project.id, cap).await?;
+        free.ok_or(Error::TooManyRunningTurns(cap))
+    }
+
+    async fn accepted_before(
+        &self,
+        principal: &Principal,
+        standing: &Standing,
+        message: &Message,
+        receipt: Receipt,
+    ) -> Result<Accepted> {
+        let Standing { key, state, .. } = standing;
         let Some(id) = receipt.pending else {
             let entry = self.store.entry(*key, receipt.seq).await?;
             return entry.map(Accepted::Begun).ok_or(Error::SessionNotFound);
@@ -133,14 +187,12 @@ impl Service {
             // It has been given back.
             None => Prompt {
                 sent_at: Some(receipt.created_at),
-                ..self
-                    .resolve(attempt.principal, *key, state, attempt.message)
-                    .await?
+                ..self.resolve(principal, *key, state, message).await?
             },
         };
         let pending = Pending {
             id,
-            mode: attempt.message.if_running,
+            mode: message.if_running,
             prompt,
         };
         Ok(Accepted::Pending(Box::new(pending), receipt.seq))
@@ -156,19 +208,20 @@ impl Service {
         let Standing {
             key,
             state,
-            tokens_left,
+            allowance,
+            ..
         } = standing;
+        let next = standing.next_state();
         let config = self
-            .require_model(&principal.project, &state.model_id)
+            .require_model(&principal.project, &next.model_id)
             .await?;
         let mut prompt = self.resolve(principal, *key, state, message).await?;
-        self.require_sandbox_for(&prompt, *key, &config).await?;
+        self.require_sandbox_for(&prompt, *key, &next, &config)
+            .await?;
         if state.turn.is_some() && message.if_running == IfRunning::Reject {
             return Err(Error::SessionRunning);
         }
-        if let (Some(0), Some(limit)) = (tokens_left, principal.project.monthly_token_limit) {
-            return Err(Error::MonthlyTokenLimit(limit));
-        }
+        allowance.map_or(Ok(()), Allowance::require_some)?;
         prompt.sent_at = Some(self.now());
         match &state.turn {
             Some(turn) => self.leave_pending(attempt, turn, prompt).await,
@@ -180,15 +233,16 @@ impl Service {
         let Standing {
             key,
             state: before,
-            tokens_left,
+            allowance,
+            ..
         } = attempt.standing;
-        if let Some(left) = *tokens_left {
-            prompt.budget.limit_tokens(left);
+        if let Some(allowance) = allowance {
+            prompt.budget.limit_tokens(allowance.left);
         }
         let now = prompt.sent_at.unwrap_or_default();
         let title = (before.latest_turn == 0).then(|| preview(&prompt.content));
         let files: Vec<_> = prompt.files.iter().map(|file| file.id).collect();
-        let mut after = before.next();
+        let mut after = attempt.standing.next_state();
         let entry = open_turn(
             &mut after,
             EventId::random(),
@@ -212,6 +266,7 @@ impl Service {
             files
                 .into_iter()
                 .fold(change, Change::attach)
+                .along_with(attempt.along.clone())
                 .take_slot(attempt.slot)
         });
         Ok(started.await?.map(|run| {
@@ -279,12 +334,19 @@ impl Service {
             transition.after.pending = tickets;
             let here = attempt.here.filter(|_| mode == IfRunning::Steer);
             self.start(transition, here, |change| {
-                let change = receipt.iter().fold(change.keep(item), Change::remember);
+                let change = receipt.iter().fold(
+                    change.keep(item).along_with(attempt.along.clone()),
+                    Change::remember,
+                );
                 files.fold(change, Change::attach).take_slot(slot)
             })
             .await?
         } else {
-            let change = self.store.change_pending(*key, before, &tickets).keep(item);
+            let change = self
+                .store
+                .change_pending(*key, before, &tickets)
+                .keep(item)
+                .along_with(attempt.along.clone());
             let change = receipt.iter().fold(change, Change::remember);
             match files.fold(change, Change::attach).commit().await? {
                 Commit::Done => Ok(None),

@@ -11,7 +11,7 @@ use myelin_domain::{
 };
 use myelin_store::{Deployment, Slot};
 
-use crate::{Result, Service};
+use crate::{Result, Service, usage::Allowance};
 
 /// Leaves `state` with a queued turn, and gives that turn's first entry.
 pub(crate) fn open_turn(
@@ -66,21 +66,6 @@ pub(crate) struct Succession {
 }
 
 impl Service {
-    /// Of the project's monthly limit, if it has one.
-    pub(crate) async fn tokens_left(&self, project: &Project) -> Result<Option<u64>> {
-        let Some(limit) = project.monthly_token_limit else {
-            return Ok(None);
-        };
-        let today = self.now().date();
-        let days = self
-            .store
-            .usage(project.id, today.first_of_month(), today.last_of_month())
-            .await?;
-        Ok(Some(limit.saturating_sub(
-            days.iter().map(|day| day.usage.total()).sum(),
-        )))
-    }
-
     /// Gives back the withdrawn ones among `tickets`, and opens a turn in `after` for the first of
     /// the rest. `usage` is the ending turn's. `None` if a message has been taken back meanwhile.
     pub(crate) async fn succession(
@@ -104,13 +89,18 @@ impl Service {
         };
         if let Some(mut message) = messages.pop_if(|_| next.is_some()) {
             let project = self.store.get::<Project>(Deployment, key.project).await?;
-            if let Some(project) = &project
-                && let Some(left) = self.tokens_left(project).await?
-            {
-                message
-                    .prompt
-                    .budget
-                    .limit_tokens(left.saturating_sub(usage.total()));
+            if let Some(project) = &project {
+                let (of_project, of_user) = tokio::try_join!(
+                    self.allowance_of_project(project),
+                    self.allowance_of_user(project, after.user.as_ref())
+                )?;
+                if let Some(allowance) = Allowance::tighter(of_project, of_user) {
+                    let left = allowance.left.saturating_sub(usage.total());
+                    message.prompt.budget.limit_tokens(left);
+                }
+            }
+            if let Some(newest) = self.newest_agent(key.project, after, None).await? {
+                after.follow(&newest);
             }
             // It was accepted, so it begins even at the cap.
             let spare =

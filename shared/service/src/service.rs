@@ -13,7 +13,9 @@ use myelin_store::{Store, queue::Queue, secrets::Secrets, vault::Vault};
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Principal, cache::Cache, open_streams::OpenStreams, signals::SignalHub};
+use crate::{
+    Principal, agents::AgentCache, cache::Cache, open_streams::OpenStreams, signals::SignalHub,
+};
 
 /// What an environment supplies.
 pub struct Parts {
@@ -39,6 +41,7 @@ pub struct Service {
     pub(crate) fixed_config: Option<Arc<Config>>,
     pub(crate) stored_config: Cache<(), Arc<Config>>,
     pub(crate) principals: Cache<(ProjectId, KeyId), Principal>,
+    pub(crate) agents: AgentCache,
     pub(crate) signals: SignalHub,
     pub(crate) open_streams: OpenStreams,
     queue: Arc<dyn Queue>,
@@ -56,6 +59,7 @@ impl Service {
             fixed_config: parts.config.map(Arc::new),
             stored_config: Cache::default(),
             principals: Cache::default(),
+            agents: AgentCache::default(),
             signals: SignalHub::new(parts.signals),
             open_streams: OpenStreams::default(),
             queue: parts.queue,

@@ -1,20 +1,17 @@
-//! Creating, listing, labelling and deleting sessions.
+//! Reading, labelling and deleting sessions.
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use myelin_domain::{
-    id::{ProjectId, SessionId, SessionKey},
-    resource::{McpServer, QueueMessage},
-    session::{Labels, Metadata, State},
+    id::SessionKey,
+    resource::QueueMessage,
+    session::{Labels, State},
     settings::Settings,
-    tenant::Scope,
-    time::Time,
-    tools::{MCP_TOOL_PREFIX, is_rule_for_server},
+    user::User,
 };
-use myelin_store::{Commit, ListCursor, Session};
+use myelin_store::{Commit, Session};
 
-use crate::{Error, Idempotency, Principal, Result, Service};
+use crate::{Error, Principal, Result, Service, StoreError, resources::has_committed};
 
 /// No worker or request that began before a session was hidden can still be running after this.
 pub(crate) const LAST_WRITER_GONE: Duration = Duration::from_secs(35 * 60);
@@ -30,151 +27,56 @@ impl Service {
         self.store.session(key).await?.ok_or(Error::SessionNotFound)
     }
 
+    /// Those of its latest turn.
     pub async fn settings(&self, session: &Session) -> Result<Settings> {
-        Ok(self.store.settings(session).await?)
+        self.settings_as_of(session, &session.state).await
     }
 
-    pub async fn create_session(
+    /// `state` says which version of its agent is meant.
+    pub(crate) async fn settings_as_of(
+        &self,
+        session: &Session,
+        state: &State,
+    ) -> Result<Settings> {
+        let Some(link) = state.agent else {
+            return Ok(self.store.settings(session).await?);
+        };
+        let version = self
+            .agent_version(session.key.project, link.id, link.version)
+            .await?;
+        let fields = version.settings_with(self.store.overrides(session).await?);
+        let settings = fields.and_then(|fields| serde_json::from_value(fields.into()));
+        Ok(settings.map_err(StoreError::from)?)
+    }
+
+    /// Gives a session that has no user one.
+    pub async fn adopt_session(
         &self,
         principal: &Principal,
-        settings: &Settings,
-        metadata: Metadata,
-        idempotency: Option<Idempotency>,
+        key: SessionKey,
+        user: &User,
     ) -> Result<Session> {
-        if !settings.mcp_servers.is_empty() {
-            principal.require(Scope::McpServersRead)?;
-        }
-        if !settings.sandbox().credentials.is_empty() {
-            principal.require(Scope::CredentialsRead)?;
-        }
-        let project = principal.project.id;
-        let new_state = |at: Time| State::new(settings.model_id.clone(), at);
-        let new_labels = |at: Time| Labels {
-            metadata: metadata.clone(),
-            updated_at: at,
-            ..Labels::default()
-        };
         loop {
-            if let Some(receipt) = self.receipt(project, idempotency.as_ref()).await? {
-                // The request is the same, so the first reply is the session as it was then.
-                let key = SessionKey {
-                    project,
-                    session: receipt.session,
-                };
-                self.state(key).await?;
-                return Ok(Session::new(
-                    key,
-                    new_state(receipt.created_at),
-                    new_labels(receipt.created_at),
-                ));
+            let mut session = self.session(key).await?;
+            match &session.state.user {
+                Some(own) if own == user => return Ok(session),
+                Some(_) => return Err(Error::user_fixed()),
+                None if session.state.turn.is_some() => return Err(Error::SessionRunning),
+                None => {}
             }
-            self.check_settings(principal, settings).await?;
-            let key = SessionKey {
-                project,
-                session: SessionId::random(),
+            let adopted = State {
+                user: Some(user.clone()),
+                ..session.state.next()
             };
-            let now = self.now();
-            let session = self
-                .store
-                .draft(key, new_state(now), new_labels(now), settings)
-                .await?;
-            let receipt = idempotency
-                .as_ref()
-                .map(|idempotency| idempotency.receipt(key.session, 0, now));
-            if self.store.create(&session, receipt.as_ref()).await? == Commit::Done {
+            if has_committed(
+                self.store
+                    .adopt(&session, &adopted, principal.began)
+                    .await?,
+            )? {
+                session.state = adopted;
                 return Ok(session);
             }
-            // A repeat of this request made its session first. Large settings may have left an object.
-            self.store.purge(key).await?;
         }
-    }
-
-    /// Whether all that the settings name exists, and may be used.
-    async fn check_settings(&self, principal: &Principal, settings: &Settings) -> Result<()> {
-        let project = &principal.project;
-        self.require_model(project, &settings.model_id).await?;
-        self.check_network(principal, settings.sandbox()).await?;
-        let servers = self
-            .require_all::<McpServer>(project.id, "mcp_server", &settings.mcp_servers)
-            .await?;
-        let is_stray = |rule: &&String| {
-            rule.starts_with(MCP_TOOL_PREFIX)
-                && !servers
-                    .iter()
-                    .any(|server| is_rule_for_server(rule, &server.name))
-        };
-        match settings.require_approval.iter().find(is_stray) {
-            Some(rule) => Err(Error::invalid(
-                "require_approval",
-                format!("{rule} names none of the session's MCP servers"),
-            )),
-            None => Ok(()),
-        }
-    }
-
-    /// Sessions in batches, the last written to first. With no limit, all of them.
-    pub async fn sessions_by_last_write(
-        &self,
-        project: ProjectId,
-        offset: usize,
-        limit: Option<usize>,
-    ) -> Result<BoxStream<'_, Result<Vec<Session>>>> {
-        let count = limit.map(|limit| offset.saturating_add(limit));
-        let ids = self.store.list_by_last_write(project, count).await?;
-        let batches = futures::stream::iter(ids.into_iter().skip(offset)).chunks(50);
-        let sessions =
-            batches.map(move |ids| async move { self.store.sessions(project, &ids).await });
-        Ok(sessions.buffered(4).err_into().boxed())
-    }
-
-    /// Up to `limit` sessions that have all of `metadata`, newest first, and where the next page starts if there may
-    /// be one. The first pair picks the index; a page of it is filtered by the rest, so it can come back short.
-    pub async fn list_sessions(
-        &self,
-        project: ProjectId,
-        metadata: &[(String, String)],
-        mut after: Option<ListCursor>,
-        limit: usize,
-    ) -> Result<(Vec<Session>, Option<ListCursor>)> {
-        const PAGES_SEARCHED: usize = 20;
-        let pair = metadata.first().map(|(name, value)| (name, value));
-        let mut found = Vec::new();
-        for _ in 0..PAGES_SEARCHED {
-            let wanted = if metadata.len() > 1 {
-                100
-            } else {
-                limit - found.len()
-            };
-            let mut positions = self
-                .store
-                .list_by_creation(project, pair, after, wanted + 1)
-                .await?;
-            after = (positions.len() > wanted).then(|| positions[wanted - 1]);
-            positions.truncate(wanted);
-            let ids: Vec<_> = positions.iter().map(|position| position.1).collect();
-            let matches = |session: &Session| {
-                metadata
-                    .iter()
-                    .all(|(k, v)| session.labels.metadata.get(k) == Some(v))
-            };
-            found.extend(
-                self.store
-                    .sessions(project, &ids)
-                    .await?
-                    .into_iter()
-                    .filter(matches),
-            );
-            if found.len() > limit {
-                found.truncate(limit);
-                after = found
-                    .last()
-                    .map(|last| ListCursor(last.state.created_at, last.key.session));
-            }
-            if found.len() == limit || after.is_none() {
-                break;
-            }
-        }
-        Ok((found, after))
     }
 
     /// Applies `edit` to the latest labels, again if somebody else's edit lands first.
@@ -199,16 +101,24 @@ impl Service {
 
     pub async fn delete_session(&self, key: SessionKey) -> Result<()> {
         loop {
-            let mut session = self.session(key).await?;
+            let session = self.session(key).await?;
             if session.state.turn.is_some() {
                 return Err(Error::SessionRunning);
             }
-            session.state.updated_at = self.now();
-            if self.store.hide(&session, self.now() + FIRST_PURGE).await? == Commit::Done {
-                self.enqueue_now(QueueMessage::deleted(key)).await;
+            if self.try_to_delete(session).await? {
                 return Ok(());
             }
         }
+    }
+
+    /// Hides a session that has no open turn, for the worker to purge. False if it has changed since.
+    pub(crate) async fn try_to_delete(&self, mut session: Session) -> Result<bool> {
+        session.state.updated_at = self.now();
+        let is_hidden = self.store.hide(&session, self.now() + FIRST_PURGE).await? == Commit::Done;
+        if is_hidden {
+            self.enqueue_now(QueueMessage::deleted(session.key)).await;
+        }
+        Ok(is_hidden)
     }
 
     /// What is left of a session that was deleted, or of a fork that was never finished.

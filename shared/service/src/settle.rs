@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::TryFutureExt;
+use futures::{FutureExt, TryFutureExt};
 use myelin_domain::{
     config::seconds,
     id::{DeliveryId, SessionKey},
@@ -114,7 +114,7 @@ impl Service {
                 after.turn = None;
                 let found =
                     self.succession(key, turn, tickets, usage.unwrap_or_default(), &mut after);
-                let Some(found) = found.await? else {
+                let Some(found) = found.boxed().await? else {
                     return Ok(Commit::Raced);
                 };
                 succession = found;
@@ -174,6 +174,11 @@ impl Service {
                     self.config().await?.limits.lease(),
                 ));
             }
+        }
+
+        if matches!(settlement, Settlement::End { .. }) && self.config().await?.traces.is_some() {
+            let turn = key.turn(turn.id);
+            messages.push((QueueMessage::Trace { turn, failures: 0 }, Duration::ZERO));
         }
 
         let commit = change.commit().await?;

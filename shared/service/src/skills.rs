@@ -6,7 +6,19 @@ use myelin_domain::{
 };
 use myelin_store::{object_keys, objects::Object};
 
-use crate::{Result, Service};
+use crate::{Error, Result, Service};
+
+/// A skill's name is its folder's.
+pub(crate) fn require_distinct_names(skills: &[Skill]) -> Result<()> {
+    let mut names = std::collections::HashSet::new();
+    match skills.iter().find(|skill| !names.insert(&skill.name)) {
+        Some(skill) => Err(Error::invalid(
+            "skills",
+            format!("two of them are named {:?}; send only one", skill.name),
+        )),
+        None => Ok(()),
+    }
+}
 
 impl Service {
     pub async fn create_skill(
@@ -34,6 +46,21 @@ impl Service {
         self.store.put(project, &skill).await?;
         self.forget_unclaimed(project, &note).await;
         Ok(skill)
+    }
+
+    /// For each id, the skill, or the id if it has been deleted.
+    pub async fn skills(
+        &self,
+        project: ProjectId,
+        ids: &[String],
+    ) -> Result<Vec<Result<Skill, SkillId>>> {
+        let ids: Vec<SkillId> = ids.iter().filter_map(|id| id.parse().ok()).collect();
+        let found = self.store.get_many(project, &ids).await?;
+        Ok(found
+            .into_iter()
+            .zip(ids)
+            .map(|(skill, id)| skill.ok_or(id))
+            .collect())
     }
 
     /// `None` once the skill has been deleted.

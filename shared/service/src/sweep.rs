@@ -1,7 +1,8 @@
-//! The backstop for every queue message that was lost: it sends new ones for stranded turns and
-//! webhooks, ends waits that nobody answered, and purges deleted sessions.
+//! The backstop for every queue message that was lost: it sends new ones for stranded turns, webhooks
+//! and erasures, and ends waits that nobody answered. It also fires schedules, purges deleted sessions
+//! and applies retention.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use myelin_domain::{
@@ -49,14 +50,19 @@ impl Service {
     }
 
     /// One failure does not stop the rest; the first is reported at the end.
-    pub async fn sweep(&self, kind: Sweep) -> Result<()> {
+    pub async fn sweep(self: &Arc<Self>, kind: Sweep) -> Result<()> {
         let lookahead = if kind == Sweep::AfterRestart {
             MAX_DELAY
         } else {
             Duration::ZERO
         };
-        let due: Vec<_> = self.store.due(self.now() + lookahead).try_collect().await?;
-        // Purges come last, since one large session can use up the whole invocation.
+        let mut due: Vec<_> = self.store.due(self.now() + lookahead).try_collect().await?;
+        // What can use up the whole invocation comes last: many schedules, and then large purges.
+        due.sort_by_key(|due| match due {
+            Due::Session(_) | Due::Delivery(..) | Due::Erasure(_) | Due::Unclaimed(..) => 0,
+            Due::Schedule(..) => 1,
+            Due::Retention(_) => 2,
+        });
         let looked = stream::iter(due)
             .map(|due| self.look_at(due, kind))
             .buffer_unordered(AT_ONCE);
@@ -77,9 +83,17 @@ impl Service {
     }
 
     /// Gives the session back if it is to be purged.
-    async fn look_at(&self, due: Due, kind: Sweep) -> Result<Option<SessionKey>> {
+    async fn look_at(self: &Arc<Self>, due: Due, kind: Sweep) -> Result<Option<SessionKey>> {
         let key = match due {
             Due::Session(key) => key,
+            Due::Schedule(project, id) => {
+                return self.fire_if_due(project, id).await.map(|()| None);
+            }
+            Due::Retention(project) => return self.apply_retention(project).await.map(|()| None),
+            Due::Erasure(user) => {
+                self.enqueue_now(QueueMessage::Erase(user)).await;
+                return Ok(None);
+            }
             Due::Unclaimed(project, id) => {
                 self.remove_if_abandoned(project, id, self.now()).await?;
                 return Ok(None);

@@ -61,7 +61,11 @@ impl Service {
         Ok(())
     }
 
-    async fn remove_unclaimed(&self, project: ProjectId, note: &Unclaimed) -> Result<()> {
+    pub(crate) async fn remove_unclaimed(
+        &self,
+        project: ProjectId,
+        note: &Unclaimed,
+    ) -> Result<()> {
         let store = &self.store;
         for &id in &note.files {
             if store.get::<File>(project, id).await?.is_none() {

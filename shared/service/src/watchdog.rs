@@ -36,7 +36,7 @@ impl Service {
                 if let Some(outcome) = reason_to_end(&state, turn, &config) {
                     match self.end_unheld(key, &state, outcome).await {
                         Ok(Commit::Done) => return Ok(()),
-                        Ok(Commit::Raced | Commit::SlotTaken) => continue,
+                        Ok(Commit::Raced | Commit::SlotTaken | Commit::Erased) => continue,
                         Err(error) => {
                             tracing::warn!(%error, "a turn was not ended, and will be looked at again")
                         }

@@ -5,7 +5,7 @@ use std::{fs::File, ops::Range};
 use myelin_domain::{content::Media, id::SessionKey, logged::Logged, to_json};
 use myelin_store::{object_keys, objects::Object};
 
-use crate::{Result, Service, resources::secret_context};
+use crate::{Download, Error, Result, Service, resources::secret_context};
 
 impl Service {
     /// It counts only once a lease has committed a workspace that names it.
@@ -30,6 +30,25 @@ impl Service {
             Some(range) => self.store.objects.get_range(&key, range).await?,
             None => self.store.objects.get(&key).await?,
         })
+    }
+
+    /// Only what the published workspace names.
+    pub async fn download_workspace_object(
+        &self,
+        key: SessionKey,
+        name: &str,
+        mime_type: &str,
+        disposition: &str,
+    ) -> Result<Download> {
+        let missing = || Error::missing("workspace_part", name);
+        let published = self.state(key).await?.workspace.ok_or_else(missing)?;
+        if !published.objects().iter().any(|object| object == name) {
+            return Err(missing());
+        }
+        let key = object_keys::workspace(key, name);
+        self.download_object(&key, mime_type, disposition)
+            .await?
+            .ok_or_else(missing)
     }
 
     pub async fn discard_workspace_object(&self, key: SessionKey, name: &str) {

@@ -10,8 +10,9 @@ use myelin_domain::{
 };
 
 use crate::{
-    Commit, Doc, Receipt, Result, Slot, Store, counters, docs, keys, sessions, state,
+    Batch, Commit, Doc, Receipt, Result, Slot, Store, counters, docs, keys, listing, state,
     table::{Item, Write, number, text},
+    usage,
 };
 
 /// Commits only if the state is still `before`.
@@ -141,9 +142,10 @@ impl<'a> Change<'a> {
     }
 
     /// Moves the session to the top of the listing by last write.
-    pub fn touch(self) -> Self {
-        let pointer = sessions::pointer(self.key, self.after.created_at, self.after.updated_at);
-        self.and(Write::put(pointer))
+    pub fn touch(mut self) -> Self {
+        let pointers = listing::pointers(self.key, self.after, self.after.updated_at);
+        self.others.extend(pointers.map(Write::put));
+        self
     }
 
     pub fn set_first_prompt(self, preview: &str) -> Self {
@@ -166,9 +168,19 @@ impl<'a> Change<'a> {
         self.and(Write::put(prepared.0))
     }
 
-    pub fn count_turn(self, at: Time, usage: Usage) -> Self {
-        let write = counters::count_turn(self.key.project, at.date(), &self.after.model_id, usage);
-        self.and(write)
+    pub fn count_turn(mut self, at: Time, usage: Usage) -> Self {
+        self.others.extend(usage::count_turn(
+            self.key.project,
+            self.before,
+            at.date(),
+            usage,
+        ));
+        self
+    }
+
+    pub fn along_with(mut self, batch: Batch) -> Self {
+        self.others.extend(batch.writes);
+        self
     }
 
     pub fn put<D: Doc>(self, owner: D::Owner, doc: &D) -> Self {

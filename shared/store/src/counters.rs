@@ -1,22 +1,18 @@
-//! What is counted for a project: running slots, request rates, tokens and open streams.
+//! What is counted for a project: running slots, request rates and open streams.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use futures::TryStreamExt;
-use myelin_domain::{
-    id::ProjectId,
-    time::{Date, Time},
-    turn::Usage,
-};
+use myelin_domain::{id::ProjectId, time::Time};
 
 use crate::{
     Result, Store,
     keys::{self, Key},
-    table::{Item, Query, Write, Written, number, text},
+    table::{Item, Query, Write, Written, number},
 };
 
 /// One item takes about 100 transactions a second, so slots and usage are each spread over this many.
-const COUNTER_SHARDS: u32 = 16;
+pub(crate) const COUNTER_SHARDS: u32 = 16;
 const RATE_WINDOW: Duration = Duration::from_secs(60);
 
 /// A shard of a project's running slots. The shards' quotas sum to the project's cap.
@@ -57,29 +53,6 @@ pub(crate) fn take_slot(project: ProjectId, slot: Slot) -> Write {
 
 pub(crate) fn release_slot(project: ProjectId, shard: u32) -> Write {
     Write::update(keys::slots(project, shard), " ADD n :less").value(":less", number(-1))
-}
-
-pub(crate) fn count_turn(project: ProjectId, date: Date, model: &str, usage: Usage) -> Write {
-    let key = Key::new(
-        keys::usage(project),
-        format!("{date}#{}#{model}", fastrand::u32(..COUNTER_SHARDS)),
-    );
-    Write::update(
-        key,
-        " ADD turns :one, input_tokens :input, cached_tokens :cached, output_tokens :output",
-    )
-    .value(":one", number(1))
-    .value(":input", number(usage.input_tokens))
-    .value(":cached", number(usage.cached_input_tokens))
-    .value(":output", number(usage.output_tokens))
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct DailyUsage {
-    pub date: String,
-    pub model_id: String,
-    pub turns: u64,
-    pub usage: Usage,
 }
 
 impl Store {
@@ -154,37 +127,6 @@ impl Store {
                 Written::No(_) => {}
             }
         }
-    }
-
-    /// Turns and tokens by day and model, both dates included.
-    pub async fn usage(&self, project: ProjectId, from: Date, to: Date) -> Result<Vec<DailyUsage>> {
-        let first = text(format!("{from}#"));
-        let last = text(format!("{to}$"));
-        let query = Query::partition(keys::usage(project)).within(
-            "pk = :pk AND sk BETWEEN :a AND :b",
-            first,
-            Some(last),
-        );
-        let mut days = BTreeMap::<(String, String), DailyUsage>::new();
-        let mut items = self.table.query(query);
-        while let Some(item) = items.try_next().await? {
-            let mut parts = item.sk().splitn(3, '#').map(str::to_owned);
-            let date = parts.next().unwrap_or_default();
-            let model_id = parts.nth(1).unwrap_or_default();
-            let day = days.entry((date.clone(), model_id.clone()));
-            let day = day.or_insert(DailyUsage {
-                date,
-                model_id,
-                ..Default::default()
-            });
-            day.turns += item.number("turns") as u64;
-            day.usage += Usage {
-                input_tokens: item.number("input_tokens") as u64,
-                cached_input_tokens: item.number("cached_tokens") as u64,
-                output_tokens: item.number("output_tokens") as u64,
-            };
-        }
-        Ok(days.into_values().collect())
     }
 
     pub async fn hold_stream_permit(

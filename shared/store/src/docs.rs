@@ -1,19 +1,10 @@
 //! Small documents that are fetched by id and listed newest first: projects, keys, files and the like.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, str::FromStr};
 
 use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{
-    id::{
-        CredentialId, DeliveryId, EventId, FileId, KeyId, McpServerId, ProjectId, SessionKey,
-        SkillId, WebhookId,
-    },
-    limits::DAY,
-    resource::{
-        Credential, Delivered, Delivery, DeliveryStatus, File, McpServer, Skill, Unclaimed, Upload,
-        Webhook,
-    },
-    tenant::{self, Project, Token},
+    id::{ProjectId, SessionKey, UserKey},
     time::Time,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -51,7 +42,13 @@ impl Owner for SessionKey {
     }
 }
 
-impl Owner for (ProjectId, WebhookId) {
+impl Owner for UserKey {
+    fn partition(&self, kind: &str) -> String {
+        (self.project, self.user).partition(kind)
+    }
+}
+
+impl<Id: fmt::Display + Copy + Send + Sync> Owner for (ProjectId, Id) {
     fn partition(&self, kind: &str) -> String {
         format!("{}#{kind}#{}", self.0, self.1)
     }
@@ -63,7 +60,12 @@ pub trait Doc: Serialize + DeserializeOwned + Send + Sync {
     const KIND: &str;
 
     fn id(&self) -> Self::Id;
-    fn created_at(&self) -> Time;
+    /// Its place in its list.
+    fn listed_at(&self) -> Time;
+
+    fn is_listed(&self) -> bool {
+        true
+    }
 
     fn expires_at(&self) -> Option<Time> {
         None
@@ -75,67 +77,23 @@ pub trait Doc: Serialize + DeserializeOwned + Send + Sync {
     }
 }
 
-macro_rules! doc {
-    ($type:ty $([$inner:tt])?, $kind:literal, $owner:ty, $id:ty $(, $($rest:item)*)?) => {
-        impl Doc for $type {
-            type Owner = $owner;
-            type Id = $id;
-            const KIND: &str = $kind;
-
-            fn id(&self) -> $id {
-                self$(.$inner)?.id
-            }
-
-            fn created_at(&self) -> Time {
-                self$(.$inner)?.created_at
-            }
-
-            $($($rest)*)?
-        }
-    };
-}
-
-doc!(Project, "PROJECT", Deployment, ProjectId);
-doc!(tenant::Key, "KEY", ProjectId, KeyId);
-doc!(File, "FILE", ProjectId, FileId);
-doc!(Delivered[0], "DELIVERED", SessionKey, FileId);
-doc!(Skill, "SKILL", ProjectId, SkillId);
-doc!(McpServer, "MCP", ProjectId, McpServerId);
-doc!(Credential, "CREDENTIAL", ProjectId, CredentialId);
-doc!(Webhook, "WEBHOOK", ProjectId, WebhookId);
-doc! {
-    Token, "TOKEN", ProjectId, KeyId,
-    fn expires_at(&self) -> Option<Time> {
-        Some(self.expires_at)
-    }
-}
-doc! {
-    Upload[0], "UPLOAD", ProjectId, FileId,
-    fn expires_at(&self) -> Option<Time> {
-        Some(self.0.created_at + DAY)
-    }
-}
-doc! {
-    Unclaimed, "UNCLAIMED", ProjectId, EventId,
-    fn due_at(&self) -> Option<Time> {
-        Some(self.abandoned_at())
-    }
-}
-doc! {
-    Delivery, "DELIVERY", (ProjectId, WebhookId), DeliveryId,
-    fn expires_at(&self) -> Option<Time> {
-        Some(self.next_at + 7 * DAY)
-    }
-    // The queue gets the first chance.
-    fn due_at(&self) -> Option<Time> {
-        (self.status == DeliveryStatus::Pending).then(|| self.next_at + Duration::from_secs(20))
-    }
-}
-
 /// A document, and how often it had been updated when it was read.
 pub struct Versioned<D> {
     pub doc: D,
     version: i64,
+}
+
+impl<D: Doc> Versioned<D> {
+    pub(crate) fn next_item(&self, owner: &D::Owner) -> Item {
+        item(owner, &self.doc).with("ver", number(self.version + 1))
+    }
+
+    pub(crate) fn if_unchanged(&self, write: Write) -> Write {
+        match self.version {
+            0 => write.when("attribute_exists(pk) AND attribute_not_exists(ver)"),
+            version => write.if_version(version as u64),
+        }
+    }
 }
 
 /// A place in a list of documents.
@@ -144,7 +102,7 @@ pub struct DocCursor<Id>(Time, Id);
 
 impl<Id> DocCursor<Id> {
     pub fn at<D: Doc<Id = Id>>(doc: &D) -> Self {
-        Self(doc.created_at(), doc.id())
+        Self(doc.listed_at(), doc.id())
     }
 }
 
@@ -165,14 +123,15 @@ impl<Id: FromStr> FromStr for DocCursor<Id> {
     }
 }
 
-fn key<D: Doc>(owner: &D::Owner, id: D::Id) -> Key {
+pub(crate) fn key<D: Doc>(owner: &D::Owner, id: D::Id) -> Key {
     Key::new(owner.partition(D::KIND), id.to_string())
 }
 
 pub(crate) fn item<D: Doc>(owner: &D::Owner, doc: &D) -> Item {
-    let mut item = Item::new(key::<D>(owner, doc.id()))
-        .with("ord", number(doc.created_at().0))
-        .with_json("d", doc);
+    let mut item = Item::new(key::<D>(owner, doc.id())).with_json("d", doc);
+    if doc.is_listed() {
+        item = item.with("ord", number(doc.listed_at().0));
+    }
     if let Some(at) = doc.expires_at() {
         item = item.expiring(at);
     }
@@ -209,11 +168,8 @@ impl Store {
     /// Stores a document that was read with `get_versioned`. False if it has been changed or deleted
     /// since.
     pub async fn update<D: Doc>(&self, owner: D::Owner, edited: &Versioned<D>) -> Result<bool> {
-        let new = item(&owner, &edited.doc).with("ver", number(edited.version + 1));
-        let write = match edited.version {
-            0 => Write::put(new.clone()).when("attribute_exists(pk) AND attribute_not_exists(ver)"),
-            version => Write::put(new.clone()).if_version(version as u64),
-        };
+        let new = edited.next_item(&owner);
+        let write = edited.if_unchanged(Write::put(new.clone()));
         Ok(match self.table.write(write).await? {
             Written::Yes(_) => true,
             // The SDK may have sent the write twice.
@@ -266,6 +222,29 @@ impl Store {
             }),
             ..Query::partition(owner.partition(D::KIND))
         };
+        self.first_of(query, count).await
+    }
+
+    /// The oldest of those that are listed at an earlier time.
+    pub async fn list_before<D: Doc>(
+        &self,
+        owner: D::Owner,
+        time: Time,
+        count: usize,
+    ) -> Result<Vec<D>> {
+        let query = Query {
+            index: Some(keys::ORDERED_INDEX),
+            page_size: Some(count),
+            ..Query::partition(owner.partition(D::KIND)).within(
+                "pk = :pk AND ord < :a",
+                number(time.0),
+                None,
+            )
+        };
+        self.first_of(query, count).await
+    }
+
+    async fn first_of<D: Doc>(&self, query: Query, count: usize) -> Result<Vec<D>> {
         let items: Vec<_> = self.table.query(query).take(count).try_collect().await?;
         items.iter().map(|item| item.json("d")).collect()
     }

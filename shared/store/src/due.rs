@@ -2,8 +2,10 @@
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use myelin_domain::{
-    id::{DeliveryId, EventId, ProjectId, SessionKey, WebhookId},
-    resource::Unclaimed,
+    id::{DeliveryId, EventId, ProjectId, ScheduleId, SessionKey, UserKey, WebhookId},
+    resource::{Delivery, Unclaimed},
+    schedule::Schedule,
+    tenant::Project,
     time::Time,
 };
 
@@ -18,20 +20,31 @@ pub enum Due {
     Session(SessionKey),
     Delivery(ProjectId, WebhookId, DeliveryId),
     Unclaimed(ProjectId, EventId),
+    Schedule(ProjectId, ScheduleId),
+    Erasure(UserKey),
+    Retention(ProjectId),
 }
 
 fn parse(item: &Item) -> Option<Due> {
     let (project, rest) = item.pk().split_once('#')?;
+    if rest == Project::KIND {
+        return Some(Due::Retention(item.sk().parse().ok()?));
+    }
     let project = project.parse().ok()?;
-    Some(match rest.split_once('#') {
-        None if rest == Unclaimed::KIND => Due::Unclaimed(project, item.sk().parse().ok()?),
-        None => Due::Session(SessionKey {
-            project,
-            session: rest.parse().ok()?,
-        }),
-        Some((_, webhook)) => {
+    Some(match rest.split_once('#').unwrap_or((rest, "")) {
+        (Unclaimed::KIND, _) => Due::Unclaimed(project, item.sk().parse().ok()?),
+        (Schedule::KIND, _) => Due::Schedule(project, item.sk().parse().ok()?),
+        (Delivery::KIND, webhook) => {
             Due::Delivery(project, webhook.parse().ok()?, item.sk().parse().ok()?)
         }
+        (keys::ERASURE, user) => Due::Erasure(UserKey {
+            project,
+            user: user.parse().ok()?,
+        }),
+        (session, _) => Due::Session(SessionKey {
+            project,
+            session: session.parse().ok()?,
+        }),
     })
 }
 

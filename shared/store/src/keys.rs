@@ -4,16 +4,19 @@
 //! |---|---|---|
 //! | `<project>#<session>` | `ANSWER#<call>`, `ATTACHED#<file>`, `BACKLOG#<message>`, `CONFIG`, `E#<seq>`, `STATE` | one session |
 //! | `<project>#SESSIONS#<shard>` | `<created>#<session>` | the listing; `ord` is the last write |
+//! | `<project>#SESSIONS#<user>` | the same | the same for one user, who is named by a hash |
 //! | `<project>#METADATA#<hash>` | `<created>#<session>` | the sessions with one metadata pair |
 //! | `<project>#<KIND>`, `<project>#<KIND>#<owner>` | an id | keys, files, skills and the like; `ord` is the creation |
 //! | `<project>#SLOTS#<shard>`, `<project>#RATE#<name>`, `<project>#RECEIPT#<hash>` | `-` | counters, idempotency |
 //! | `<project>#USAGE`, `<project>#STREAMS` | `<date>#<shard>#<model>`, a stream permit | tokens used, open streams |
+//! | `<project>#USAGE#<user>`, `<project>#RANKING#<month>` | as for the project, a user | one user's tokens; `ord` is their sum |
+//! | `<project>#ERASURE#<user>`, `<project>#AGENTS` | `-` | a user's tombstone, a count of changes to agents |
 //! | `DEPLOYMENT#PROJECT`, `DEPLOYMENT` | a project, `CONFIG` | projects, the configuration |
 //!
 //! `STATE` sorts just after the entries, so one query gives a reader the news and the state together.
 
 use myelin_domain::{
-    id::{EventId, FileId, ProjectId, SessionId, SessionKey},
+    id::{EventId, FileId, ProjectId, SessionId, SessionKey, UserKey},
     sha256_hex,
     time::Time,
     turn::Needs,
@@ -115,6 +118,33 @@ pub(crate) fn receipt(project: ProjectId, name: &str) -> Key {
 
 pub(crate) fn usage(project: ProjectId) -> String {
     format!("{project}#USAGE")
+}
+
+pub(crate) fn user_listing(key: UserKey) -> String {
+    format!("{}#SESSIONS#{}", key.project, key.user)
+}
+
+pub(crate) fn user_usage(key: UserKey) -> String {
+    format!("{}#USAGE#{}", key.project, key.user)
+}
+
+/// `date` begins with the year and the month.
+pub(crate) fn rank(key: UserKey, date: &str) -> Key {
+    Key::new(ranking(key.project, date), key.user.to_string())
+}
+
+pub(crate) fn ranking(project: ProjectId, date: &str) -> String {
+    format!("{project}#RANKING#{date:.7}")
+}
+
+pub(crate) const ERASURE: &str = "ERASURE";
+
+pub(crate) fn erasure(key: UserKey) -> Key {
+    Key::new(format!("{}#{ERASURE}#{}", key.project, key.user), "-")
+}
+
+pub(crate) fn agents_revision(project: ProjectId) -> Key {
+    Key::new(format!("{project}#AGENTS"), "-")
 }
 
 pub(crate) fn streams(project: ProjectId) -> String {

@@ -3,13 +3,17 @@
 //! Every read names a project, except the sweeper's index and the deployment's own items. Every read is consistent,
 //! except that index.
 
+mod batch;
 mod change;
 mod counters;
 mod docs;
 mod due;
+mod erasures;
 mod error;
 mod format_1;
 mod keys;
+mod kinds;
+mod listing;
 mod log;
 mod media;
 pub mod objects;
@@ -22,21 +26,26 @@ mod sessions;
 mod snapshot;
 mod state;
 mod table;
+mod usage;
 pub mod vault;
 
 use std::sync::Arc;
 
+pub use batch::Batch;
 pub use change::Change;
-pub use counters::{DailyUsage, Slot};
+pub use counters::Slot;
 pub use docs::{Deployment, Doc, DocCursor, Versioned};
 pub use due::Due;
+pub use erasures::{Erasure, OnBehalf};
 pub use error::{Error, Result};
 pub use keys::{is_advisory, object_keys, table_definition};
+pub use listing::{ListCursor, Listing};
 pub use log::{Appended, LogPage, StoredAnswer, StoredEntry};
 pub use receipt::Receipt;
-pub use sessions::{ListCursor, Session};
+pub use sessions::Session;
 pub use snapshot::Snapshot;
 pub use table::Commit;
+pub use usage::{DailyUsage, Rank, UserUsage};
 
 use objects::Objects;
 

@@ -30,10 +30,12 @@ pub struct QueueUrls {
 impl QueueUrls {
     fn of(&self, message: &QueueMessage) -> &str {
         match message {
-            QueueMessage::Turn(_) | QueueMessage::Deleted { .. } => &self.turns,
+            QueueMessage::Turn(_) | QueueMessage::Deleted { .. } | QueueMessage::Erase(_) => {
+                &self.turns
+            }
             QueueMessage::Takeover(_) => &self.takeovers,
             QueueMessage::Watchdog(_) => &self.watchdogs,
-            QueueMessage::Webhook { .. } => &self.webhooks,
+            QueueMessage::Webhook { .. } | QueueMessage::Trace { .. } => &self.webhooks,
         }
     }
 }

@@ -1,20 +1,21 @@
-//! Creating, reading, labelling, listing and hiding sessions.
+//! Creating, reading, labelling and hiding sessions.
 
-use std::{cmp::Reverse, collections::HashMap, fmt, str::FromStr};
+use std::collections::HashMap;
 
-use futures::{StreamExt, TryStreamExt, future::try_join_all};
 use myelin_domain::{
     id::{ProjectId, SessionId, SessionKey},
     session::{Labels, Metadata, State},
     settings::Settings,
     time::Time,
 };
+use serde_json::{Map, Value};
 
 use crate::{
-    Commit, Receipt, Result, Store, format_1,
+    Batch, Commit, OnBehalf, Receipt, Result, Store, format_1,
     keys::{self, Key},
+    listing::pointers,
     state,
-    table::{Item, Query, Write, number, text},
+    table::{Item, Write, number, text},
 };
 
 /// A visible session. Its `Settings` can be large, so `Store::settings` opens that only for those who need it.
@@ -63,34 +64,9 @@ impl Session {
     }
 }
 
-/// A place in a listing by creation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ListCursor(pub Time, pub SessionId);
-
-impl fmt::Display for ListCursor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&keys::listing_position(self.0, self.1))
-    }
-}
-
-impl FromStr for ListCursor {
-    type Err = ();
-    fn from_str(text: &str) -> std::result::Result<Self, ()> {
-        let (time, session) = text.split_once('#').ok_or(())?;
-        Ok(Self(
-            Time(time.parse().map_err(drop)?),
-            session.parse().map_err(drop)?,
-        ))
-    }
-}
-
-pub(crate) fn pointer(key: SessionKey, created_at: Time, written_at: Time) -> Item {
-    let listing = keys::listing(key.project, keys::shard_of(key.session));
-    Item::new(Key::new(
-        listing,
-        keys::listing_position(created_at, key.session),
-    ))
-    .with("ord", number(written_at.0))
+fn on_behalf(key: SessionKey, state: &State, began: Time) -> Option<OnBehalf> {
+    let user = state.user.as_ref()?.key(key.project);
+    Some(OnBehalf { user, began })
 }
 
 fn commit(failed: Option<usize>) -> Commit {
@@ -104,7 +80,7 @@ impl Store {
         key: SessionKey,
         state: State,
         labels: Labels,
-        settings: &Settings,
+        settings: &impl serde::Serialize,
     ) -> Result<Session> {
         let config = self
             .with_payload(
@@ -119,28 +95,45 @@ impl Store {
         })
     }
 
-    fn publishing(session: &Session, state: Write) -> Vec<Write> {
+    fn publishing(session: &Session, state: Write, began: Time) -> Batch {
         let mut config = session.config.clone().with_json("labels", &session.labels);
         if let Some(preview) = &session.first_prompt {
             config = config.with("first_prompt", text(preview));
         }
-        let pointer = pointer(session.key, session.state.created_at, session.updated_at());
         let by_metadata = session
             .labels
             .metadata
             .iter()
-            .map(|pair| Write::put(Item::new(session.metadata_key(pair))));
-        [state, Write::put(config), Write::put(pointer)]
-            .into_iter()
-            .chain(by_metadata)
-            .collect()
+            .map(|pair| Item::new(session.metadata_key(pair)));
+        let listed = pointers(session.key, &session.state, session.updated_at()).chain(by_metadata);
+        let batch = Batch::on_behalf(on_behalf(session.key, &session.state, began));
+        listed
+            .map(Write::put)
+            .fold(batch.and(state).and(Write::put(config)), Batch::and)
     }
 
-    /// `Raced` means that the receipt's name is taken.
-    pub async fn create(&self, session: &Session, receipt: Option<&Receipt>) -> Result<Commit> {
-        let mut writes = Self::publishing(session, state::write(session.key, &session.state));
-        writes.extend(receipt.map(|receipt| receipt.write(session.key.project)));
-        self.table.transact(writes).await.map(commit)
+    /// `Raced` means that its id or the receipt's name is taken.
+    pub async fn create(
+        &self,
+        session: &Session,
+        receipt: Option<&Receipt>,
+        began: Time,
+    ) -> Result<Commit> {
+        let state = state::write(session.key, &session.state).if_absent();
+        let mut batch = Self::publishing(session, state, began);
+        batch
+            .writes
+            .extend(receipt.map(|receipt| receipt.write(session.key.project)));
+        self.commit(batch).await
+    }
+
+    /// Commits `adopted`, which is the session's next state and the first to have a user.
+    pub async fn adopt(&self, session: &Session, adopted: &State, began: Time) -> Result<Commit> {
+        let key = session.key;
+        let state = state::write(key, adopted).if_version(session.state.version);
+        let batch = Batch::on_behalf(on_behalf(key, adopted, began)).and(state);
+        let listed = pointers(key, adopted, session.updated_at()).map(Write::put);
+        self.commit(listed.fold(batch, Batch::and)).await
     }
 
     /// Starts a fork. `hidden` has a purge time, so the sweeper clears what an interrupted fork leaves.
@@ -154,16 +147,13 @@ impl Store {
         fork: &Session,
         hidden: &State,
         source: SessionKey,
+        began: Time,
     ) -> Result<Commit> {
-        let mut writes = Self::publishing(
-            fork,
-            state::write(fork.key, &fork.state).if_version(hidden.version),
-        );
-        writes.push(
-            Write::check(keys::state(source))
-                .when("attribute_exists(pk) AND attribute_not_exists(hidden_since)"),
-        );
-        self.table.transact(writes).await.map(commit)
+        let state = state::write(fork.key, &fork.state).if_version(hidden.version);
+        let source_exists = Write::check(keys::state(source))
+            .when("attribute_exists(pk) AND attribute_not_exists(hidden_since)");
+        self.commit(Self::publishing(fork, state, began).and(source_exists))
+            .await
     }
 
     pub async fn session(&self, key: SessionKey) -> Result<Option<Session>> {
@@ -226,13 +216,10 @@ impl Store {
         format_1::settings(&json, &session.state)
     }
 
-    /// Moves the session up the listing by last write. Outside a transaction that costs half as much.
-    pub async fn touch(&self, key: SessionKey, state: &State) -> Result<()> {
-        let pointer = pointer(key, state.created_at, state.updated_at).to_key();
-        let write = Write::update(pointer, ", ord = :at")
-            .when("ord < :at")
-            .value(":at", number(state.updated_at.0));
-        self.table.write(write).await.map(drop)
+    /// What a session that has an agent stores in place of settings.
+    pub async fn overrides(&self, session: &Session) -> Result<Map<String, Value>> {
+        let json = self.payload_bytes(session.key, &session.config).await?;
+        Ok(serde_json::from_slice(&json)?)
     }
 
     pub async fn relabel(&self, session: &Session, labels: &Labels) -> Result<Commit> {
@@ -240,7 +227,6 @@ impl Store {
         let config = Write::update(keys::config(session.key), ", labels = :labels, ver = :ver")
             .value(":labels", text(myelin_domain::to_json(labels)))
             .value(":ver", number(version + 1));
-        let pointer = pointer(session.key, session.state.created_at, labels.updated_at);
         let only_in = |these: &Metadata, those: &Metadata| -> Vec<Key> {
             let pairs = these
                 .iter()
@@ -249,7 +235,8 @@ impl Store {
         };
         let old = &session.labels.metadata;
         let new = &labels.metadata;
-        let mut writes = vec![config.if_version(version), Write::put(pointer)];
+        let mut writes = vec![config.if_version(version)];
+        writes.extend(pointers(session.key, &session.state, labels.updated_at).map(Write::put));
         writes.extend(only_in(old, new).into_iter().map(Write::delete));
         writes.extend(
             only_in(new, old)
@@ -263,13 +250,15 @@ impl Store {
     pub async fn hide(&self, session: &Session, purge_at: Time) -> Result<Commit> {
         let tombstone = State {
             purge_at: Some(purge_at),
+            user: None,
             ..session.state.next()
         };
         let mut writes = vec![
             state::write(session.key, &tombstone).if_version(session.state.version),
             Write::delete(keys::config(session.key)).if_version(session.labels_version()),
-            Write::delete(pointer(session.key, session.state.created_at, purge_at).to_key()),
         ];
+        let listed = pointers(session.key, &session.state, purge_at);
+        writes.extend(listed.map(|pointer| Write::delete(pointer.to_key())));
         writes.extend(
             session
                 .labels
@@ -278,82 +267,5 @@ impl Store {
                 .map(|pair| Write::delete(session.metadata_key(pair))),
         );
         self.table.transact(writes).await.map(commit)
-    }
-
-    /// Up to `count` positions, newest first: of all sessions, or of those with one metadata pair.
-    pub async fn list_by_creation(
-        &self,
-        project: ProjectId,
-        pair: Option<(&String, &String)>,
-        after: Option<ListCursor>,
-        count: usize,
-    ) -> Result<Vec<ListCursor>> {
-        let partitions = match pair {
-            Some((name, value)) => vec![keys::metadata_listing(project, name, value)],
-            None => (0..keys::SHARDS)
-                .map(|shard| keys::listing(project, shard))
-                .collect(),
-        };
-        let before = after.map_or("~".to_owned(), |cursor| cursor.to_string());
-        let queries = partitions.into_iter().map(|pk| {
-            let query = Query::partition(pk).within("pk = :pk AND sk < :a", text(&before), None);
-            Query {
-                descending: true,
-                page_size: Some(count),
-                ..query
-            }
-        });
-        let mut found: Vec<_> = self
-            .pointers(queries, count)
-            .await?
-            .into_iter()
-            .map(|(_, cursor)| cursor)
-            .collect();
-        found.sort_by_key(|&cursor| Reverse(cursor));
-        found.truncate(count);
-        Ok(found)
-    }
-
-    /// The sessions last written to, newest first: `count` of them, or all.
-    pub async fn list_by_last_write(
-        &self,
-        project: ProjectId,
-        count: Option<usize>,
-    ) -> Result<Vec<SessionId>> {
-        // A whole listing reads the table itself: in the index, a session could move past us between two pages.
-        let index = count.map(|_| keys::ORDERED_INDEX);
-        let queries = (0..keys::SHARDS).map(|shard| Query {
-            index,
-            descending: true,
-            page_size: count,
-            ..Query::partition(keys::listing(project, shard))
-        });
-        let count = count.unwrap_or(usize::MAX);
-        let mut found = self.pointers(queries, count).await?;
-        found.sort_by_key(|&pointer| Reverse(pointer));
-        Ok(found
-            .into_iter()
-            .take(count)
-            .map(|(_, cursor)| cursor.1)
-            .collect())
-    }
-
-    async fn pointers(
-        &self,
-        queries: impl Iterator<Item = Query>,
-        each: usize,
-    ) -> Result<Vec<(i64, ListCursor)>> {
-        let shards = queries.map(|query| {
-            let items = self.table.query(query).take(each);
-            let parse = |item: Item| async move {
-                Ok(item
-                    .sk()
-                    .parse()
-                    .ok()
-                    .map(|cursor| (item.number("ord"), cursor)))
-            };
-            items.try_filter_map(parse).try_collect::<Vec<_>>()
-        });
-        Ok(try_join_all(shards.collect::<Vec<_>>()).await?.concat())
     }
 }

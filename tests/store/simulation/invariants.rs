@@ -15,8 +15,8 @@ use myelin_domain::{
     resource::Delivery,
     time::Time,
 };
-use myelin_store::{Store, object_keys};
-use serde_json::{Value, json};
+use myelin_store::{ListCursor, Store, object_keys};
+use serde_json::Value;
 
 use super::{
     nothing_lost, pending,
@@ -63,7 +63,7 @@ pub async fn check_slots(world: &World, project: ProjectId) {
     let store = world.store(Life::Perfect);
     let held = store.running_turns(project).await.unwrap();
     let mut holders = 0;
-    for id in store.list_by_last_write(project, None).await.unwrap() {
+    for ListCursor(_, id) in store.list_all_by_last_write(project).await.unwrap() {
         let state = store
             .state(SessionKey {
                 project,
@@ -287,7 +287,8 @@ pub async fn check(
     check_slots(world, project).await;
 
     // Also forks whose reply was lost, which no client knows of.
-    let visible = store.list_by_last_write(project, None).await.unwrap();
+    let listed = store.list_all_by_last_write(project).await.unwrap();
+    let visible: Vec<_> = listed.iter().map(|position| position.1).collect();
     for &session in &visible {
         let key = SessionKey { project, session };
         let log = log_of(&store, key).await;
@@ -309,7 +310,6 @@ pub async fn check(
                 .find("ses_")
                 .is_some_and(|at| !visible.iter().any(|id| name[at..].starts_with(id)))
     };
-    let mut scan = json!({"TableName": "myelin"});
     let mut names = world
         .objects
         .0
@@ -318,20 +318,8 @@ pub async fn check(
         .keys()
         .cloned()
         .collect::<Vec<_>>();
-    loop {
-        let mut page = world.network.direct("Scan", &scan).1;
-        names.extend(
-            page["Items"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|item| format!("{} {}", item["pk"]["S"], item["sk"]["S"])),
-        );
-        scan["ExclusiveStartKey"] = page["LastEvaluatedKey"].take();
-        if scan["ExclusiveStartKey"].is_null() {
-            break;
-        }
-    }
+    let name_of = |item: &serde_json::Value| format!("{} {}", item["pk"]["S"], item["sk"]["S"]);
+    names.extend(world.items().iter().map(name_of));
     assert_eq!(
         names.iter().find(|name| is_orphan(name)),
         None,
@@ -344,7 +332,7 @@ pub async fn check(
         .flat_map(|session| &session.turns)
         .collect();
     let days = store
-        .usage(project, Time(0).date(), observer.now().date())
+        .usage(project, None, Time(0).date(), observer.now().date())
         .await
         .unwrap();
     let tokens = turns.iter().map(|turn| {

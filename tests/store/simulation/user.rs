@@ -166,7 +166,7 @@ impl User {
         std::fs::write(&content, self.unique()).unwrap();
         let name = fastrand::choice(["a.txt", "b.txt"]).unwrap();
         let file = service
-            .create_file(&principal, name, None, content.into_file())
+            .create_file(&principal, name, None, None, content.into_file())
             .await
             .unwrap();
         file.id.to_string()

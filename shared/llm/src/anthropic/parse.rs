@@ -167,7 +167,9 @@ impl<'a> Parser<'a> {
         reply.usage = Usage {
             input_tokens: uncached + written + read,
             cached_input_tokens: read,
+            cache_write_input_tokens: written,
             output_tokens,
+            cost_usd: None,
         };
     }
 }

@@ -70,6 +70,10 @@ fn usage_of(usage: &Value) -> Usage {
         input_tokens,
         cached_input_tokens: cached.into_iter().map(token_count).max().unwrap_or(0),
         output_tokens: token_count(&usage["completion_tokens"]).max(beyond_input),
+        cache_write_input_tokens: token_count(
+            &usage["prompt_tokens_details"]["cache_write_tokens"],
+        ),
+        cost_usd: None,
     }
 }
 

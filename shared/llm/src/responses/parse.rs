@@ -192,6 +192,10 @@ impl<'a> Parser<'a> {
             input_tokens: token_count(&usage["input_tokens"]),
             cached_input_tokens: token_count(&usage["input_tokens_details"]["cached_tokens"]),
             output_tokens: token_count(&usage["output_tokens"]),
+            cache_write_input_tokens: token_count(
+                &usage["input_tokens_details"]["cache_write_tokens"],
+            ),
+            cost_usd: None,
         };
         let reason = response["incomplete_details"]["reason"].as_str();
         reply.stop = Some(

@@ -253,6 +253,7 @@ fn copy(record: Record, fork: SessionId, turns: &HashMap<TurnId, TurnId>) -> Opt
         }),
         body @ (Body::Steer(_)
         | Body::Started
+        | Body::StartedAs { .. }
         | Body::ToolStarted { .. }
         | Body::ToolResult(_)
         | Body::InputExamined { .. }

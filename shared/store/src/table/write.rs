@@ -21,8 +21,11 @@ pub enum Commit {
     Raced,
     /// The slot's shard is full; another may have room.
     SlotTaken,
+    /// The user that it is for is being erased.
+    Erased,
 }
 
+#[derive(Clone)]
 enum Action {
     Put,
     Update(String),
@@ -30,6 +33,7 @@ enum Action {
     Check,
 }
 
+#[derive(Clone)]
 pub(crate) struct Write {
     action: Action,
     /// The whole item for a put, and otherwise its key.
@@ -90,6 +94,10 @@ impl Write {
             .unwrap_or_default();
         self.condition = Some(earlier + condition);
         self
+    }
+
+    pub fn is_conditional(&self) -> bool {
+        self.condition.is_some()
     }
 
     pub fn if_absent(self) -> Self {

@@ -1,0 +1,197 @@
+//! Creating a session, and checking all that its settings name.
+
+use myelin_domain::{
+    agent::AgentLink,
+    id::{SessionId, SessionKey},
+    resource::{McpServer, Skill},
+    session::{Labels, Metadata, State},
+    settings::Settings,
+    tenant::Scope,
+    time::Time,
+    tools::{MCP_TOOL_PREFIX, is_rule_for_server},
+    user::User,
+};
+use myelin_store::{Commit, Session};
+use serde_json::{Map, Value};
+
+use crate::{
+    Error, Idempotency, Principal, Result, Service, StoreError, resources::has_committed,
+    skills::require_distinct_names,
+};
+
+pub struct NewSession {
+    /// With an agent, its settings and the overrides together.
+    pub settings: Settings,
+    pub agent: Option<ChosenAgent>,
+    pub user: Option<User>,
+    pub metadata: Metadata,
+}
+
+pub struct ChosenAgent {
+    link: AgentLink,
+    overrides: Map<String, Value>,
+}
+
+impl NewSession {
+    pub fn of(settings: Settings) -> Self {
+        Self {
+            settings,
+            agent: None,
+            user: None,
+            metadata: Metadata::new(),
+        }
+    }
+
+    fn at(&self, created_at: Time) -> (State, Labels) {
+        let state = State {
+            agent: self.agent.as_ref().map(|agent| agent.link),
+            user: self.user.clone(),
+            ..State::new(self.settings.model_id.clone(), created_at)
+        };
+        let labels = Labels {
+            metadata: self.metadata.clone(),
+            updated_at: created_at,
+            ..Labels::default()
+        };
+        (state, labels)
+    }
+}
+
+impl Service {
+    /// Also gives the fields of the settings that a session would have, which are yet to be validated.
+    pub async fn choose_agent(
+        &self,
+        principal: &Principal,
+        id: &str,
+        pin: Option<u32>,
+        overrides: Map<String, Value>,
+    ) -> Result<(ChosenAgent, Map<String, Value>)> {
+        principal.require(Scope::AgentsRead)?;
+        let project = principal.project.id;
+        let agent = self.agent(project, id).await?;
+        let version = self
+            .agent_version(project, agent.id, pin.unwrap_or(agent.version))
+            .await?;
+        let fields = version
+            .settings_with(overrides.clone())
+            .map_err(StoreError::from)?;
+        let link = AgentLink {
+            id: agent.id,
+            version: version.version,
+            is_pinned: pin.is_some(),
+            has_own_model: overrides.contains_key("model_id"),
+        };
+        Ok((ChosenAgent { link, overrides }, fields))
+    }
+
+    pub async fn create_session(
+        &self,
+        principal: &Principal,
+        new: &NewSession,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Session> {
+        principal.require_scopes_of(&new.settings)?;
+        let project = principal.project.id;
+        loop {
+            if let Some(receipt) = self.receipt(project, idempotency.as_ref()).await? {
+                // The request is the same, so the first reply is the session as it was then.
+                let key = SessionKey {
+                    project,
+                    session: receipt.session,
+                };
+                self.state(key).await?;
+                let (state, labels) = new.at(receipt.created_at);
+                return Ok(Session::new(key, state, labels));
+            }
+            self.check_new_session(principal, new).await?;
+            let key = SessionKey {
+                project,
+                session: SessionId::random(),
+            };
+            let (session, commit) = self
+                .try_create(principal, key, new, idempotency.as_ref())
+                .await?;
+            if commit == Commit::Done {
+                return Ok(session);
+            }
+            // Large settings may have left an object.
+            self.store.purge(key).await?;
+            // Unless its user is being erased, a repeat of this request made its session first.
+            has_committed(commit)?;
+        }
+    }
+
+    pub(crate) async fn try_create(
+        &self,
+        principal: &Principal,
+        key: SessionKey,
+        new: &NewSession,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<(Session, Commit)> {
+        let now = self.now();
+        let (state, labels) = new.at(now);
+        let session = match &new.agent {
+            Some(agent) => {
+                self.store
+                    .draft(key, state, labels, &agent.overrides)
+                    .await?
+            }
+            None => self.store.draft(key, state, labels, &new.settings).await?,
+        };
+        let receipt = idempotency.map(|idempotency| idempotency.receipt(key.session, 0, now));
+        let commit = self
+            .store
+            .create(&session, receipt.as_ref(), principal.began)
+            .await?;
+        Ok((session, commit))
+    }
+
+    pub(crate) async fn check_new_session(
+        &self,
+        principal: &Principal,
+        new: &NewSession,
+    ) -> Result<()> {
+        if new.settings.memory && new.user.is_none() {
+            return Err(Error::invalid("user", "is required, since `memory` is on"));
+        }
+        self.check_settings(principal, &new.settings).await
+    }
+
+    /// Whether all that the settings name exists, and may be used.
+    pub(crate) async fn check_settings(
+        &self,
+        principal: &Principal,
+        settings: &Settings,
+    ) -> Result<()> {
+        let project = &principal.project;
+        self.require_model(project, &settings.model_id).await?;
+        self.check_network(principal, settings.sandbox()).await?;
+        if !settings.skills.is_empty() && !settings.uses_sandbox() {
+            return Err(Error::invalid(
+                "skills",
+                "need one of the builtin_tools that can read them",
+            ));
+        }
+        require_distinct_names(
+            &self
+                .require_all::<Skill>(project.id, "skill", &settings.skills)
+                .await?,
+        )?;
+        let servers = self
+            .require_all::<McpServer>(project.id, "mcp_server", &settings.mcp_servers)
+            .await?;
+        let is_stray = |rule: &&String| {
+            rule.starts_with(MCP_TOOL_PREFIX)
+                && !servers
+                    .iter()
+                    .any(|server| is_rule_for_server(rule, &server.name))
+        };
+        match settings.require_approval.iter().find(is_stray) {
+            Some(rule) => Err(Error::invalid(
+                "require_approval",
+                format!("{rule} names none of the session's MCP servers"),
+            )),
+            None => Ok(()),
+        }
+    }
+}

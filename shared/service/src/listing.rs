@@ -1,0 +1,135 @@
+//! Finding a project's sessions.
+
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use myelin_domain::{
+    id::{AgentId, ProjectId},
+    session::Status,
+    user::User,
+};
+use myelin_store::{ListCursor, Listing, Session};
+
+use crate::{Result, Service};
+
+/// With `FILTERED_PAGE`, this bounds what a filter that no index serves can cost.
+const PAGES_SEARCHED: usize = 20;
+const FILTERED_PAGE: usize = 100;
+
+pub struct SessionFilter {
+    pub metadata: Vec<(String, String)>,
+    pub user: Option<User>,
+    pub agent: Option<AgentId>,
+    pub status: Option<Status>,
+    pub is_waiting: Option<bool>,
+    pub is_by_last_write: bool,
+}
+
+impl SessionFilter {
+    fn matches(&self, session: &Session) -> bool {
+        let state = &session.state;
+        self.metadata
+            .iter()
+            .all(|(name, value)| session.labels.metadata.get(name) == Some(value))
+            && self
+                .agent
+                .is_none_or(|id| state.agent.is_some_and(|link| link.id == id))
+            && self.status.is_none_or(|status| state.status == status)
+            && self
+                .is_waiting
+                .is_none_or(|is_waiting| state.is_waiting() == is_waiting)
+    }
+
+    /// The narrowest listing, and whether all of it matches.
+    fn listing(&self, project: ProjectId) -> (Listing<'_>, bool) {
+        let (listing, pairs_served) = match (&self.user, self.metadata.first()) {
+            (Some(user), _) => (Listing::User(user.key(project).user), 0),
+            (None, Some((name, value))) if !self.is_by_last_write => {
+                (Listing::Metadata(name, value), 1)
+            }
+            (None, _) => (Listing::All, 0),
+        };
+        let is_by_state =
+            self.agent.is_some() || self.status.is_some() || self.is_waiting.is_some();
+        (listing, !is_by_state && self.metadata.len() == pairs_served)
+    }
+}
+
+impl Service {
+    /// Sessions in batches, the last written to first. With no limit, all of them.
+    pub async fn sessions_by_last_write(
+        &self,
+        project: ProjectId,
+        offset: usize,
+        limit: Option<usize>,
+    ) -> Result<BoxStream<'_, Result<Vec<Session>>>> {
+        let positions = match limit.map(|limit| offset.saturating_add(limit)) {
+            Some(count) => {
+                self.store
+                    .list_by_last_write(project, Listing::All, None, count)
+                    .await?
+            }
+            None => self.store.list_all_by_last_write(project).await?,
+        };
+        let ids = positions
+            .into_iter()
+            .skip(offset)
+            .map(|position| position.1);
+        let batches = futures::stream::iter(ids).chunks(50);
+        let sessions =
+            batches.map(move |ids| async move { self.store.sessions(project, &ids).await });
+        Ok(sessions.buffered(4).err_into().boxed())
+    }
+
+    /// Up to `limit` sessions with their positions, and where the next page starts if there may be
+    /// one. It can come back short.
+    pub async fn list_sessions(
+        &self,
+        project: ProjectId,
+        filter: &SessionFilter,
+        mut after: Option<ListCursor>,
+        limit: usize,
+    ) -> Result<(Vec<(ListCursor, Session)>, Option<ListCursor>)> {
+        let (listing, all_match) = filter.listing(project);
+        let store = &self.store;
+        let mut found = Vec::new();
+        for _ in 0..PAGES_SEARCHED {
+            let wanted = if all_match {
+                limit - found.len()
+            } else {
+                FILTERED_PAGE
+            };
+            let mut positions = match filter.is_by_last_write {
+                true => {
+                    store
+                        .list_by_last_write(project, listing, after, wanted + 1)
+                        .await?
+                }
+                false => {
+                    store
+                        .list_by_creation(project, listing, after, wanted + 1)
+                        .await?
+                }
+            };
+            after = (positions.len() > wanted).then(|| positions[wanted - 1]);
+            positions.truncate(wanted);
+            let ids: Vec<_> = positions.iter().map(|position| position.1).collect();
+            for session in store.sessions(project, &ids).await? {
+                let position = positions
+                    .iter()
+                    .find(|position| position.1 == session.key.session);
+                found.extend(
+                    position
+                        .filter(|_| filter.matches(&session))
+                        .map(|at| (*at, session)),
+                );
+            }
+            if found.len() > limit {
+                found.truncate(limit);
+                after = found.last().map(|(position, _)| *position);
+            }
+            if found.len() == limit || after.is_none() {
+                break;
+            }
+        }
+        Ok((found, after))
+    }
+}
