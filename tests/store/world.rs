@@ -147,9 +147,11 @@ impl World {
     /// A queue message whose invocation fails or dies is not delivered again: SQS would take a quarter of an hour.
     async fn deliver(self: Arc<Self>, message: QueueMessage) {
         let invocation = self.invoke(async |service| match message {
-            QueueMessage::Webhook { .. } => drop(myelin_webhooks::handle(&service, message).await),
-            QueueMessage::Watchdog(key) => drop(service.watch_turn(key).await),
-            _ => drop(self.worker(service).handle(message, None).await),
+            QueueMessage::Webhook { .. } => {
+                drop(myelin_webhooks::handle(&service, message).boxed().await)
+            }
+            QueueMessage::Watchdog(key) => drop(service.watch_turn(key).boxed().await),
+            _ => drop(self.worker(service).handle(message, None).boxed().await),
         });
         invocation.await;
     }
