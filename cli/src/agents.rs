@@ -44,6 +44,12 @@ async fn apply(api: &Api, file: &Path) -> Result<Value> {
         .context("it needs a `name`")?
         .trim()
         .to_owned();
+    if let Some(key) = ["version", "restore_version"]
+        .iter()
+        .find(|key| fields.contains_key(**key))
+    {
+        bail!("`{key}` does not belong in the file, since the server numbers the versions");
+    }
     let existing = match fields.shift_remove("id") {
         Some(id) => Some(
             api.get(&["agents", id.as_str().context("`id` must be text")?])

@@ -53,8 +53,9 @@ pub enum Command {
     Users(Users),
     /// Manage a user's notes
     Notes {
-        #[arg(long)]
-        user: String,
+        /// Whose they are; required
+        #[arg(long, global = true)]
+        user: Option<String>,
         #[command(subcommand)]
         command: Notes,
     },
@@ -421,6 +422,7 @@ pub struct ProjectSettings {
     pub allowed_models: Option<Vec<String>>,
     #[arg(long)]
     pub monthly_token_limit: Option<u64>,
+    /// The same for each end user
     #[arg(long)]
     pub monthly_token_limit_per_user: Option<u64>,
     /// Delete its sessions, files and notes once they are this old

@@ -52,6 +52,7 @@ pub async fn run(cli: Cli) -> Result<()> {
         Command::Agents(command) => agents::run(&Api::for_project()?, command, out).await,
         Command::Users(command) => users::run(&Api::for_project()?, command, out).await,
         Command::Notes { user, command } => {
+            let user = user.ok_or_else(|| fail(Code::Usage, "pass --user"))?;
             users::notes(&Api::for_project()?, &user, command, out).await
         }
         Command::Schedules(command) => schedules::run(&Api::for_project()?, command, out).await,
@@ -109,7 +110,7 @@ async fn sessions(api: &Api, command: Sessions, out: Printer) -> Result<()> {
             );
             return out.many(
                 api.list(&["sessions"], &query, list.limit).await?,
-                &["id", "status", "model_id", "updated_at", "title"],
+                &["id", "status", "model_id", "user", "updated_at", "title"],
             );
         }
         Sessions::Common(command) => return api.common("sessions", command, out).await,
@@ -139,7 +140,7 @@ async fn files(api: &Api, command: Files, out: Printer) -> Result<()> {
             let query = given([("session_id", session), ("user", user)]);
             out.many(
                 api.list(&["files"], &query, list.limit).await?,
-                &["id", "filename", "size_bytes", "created_at"],
+                &["id", "filename", "size_bytes", "user", "created_at"],
             )
         }
         Files::Upload { path, user } => {

@@ -17,7 +17,15 @@ pub async fn run(api: &Api, command: Schedules, out: Printer) -> Result<()> {
                 .await?;
             return out.many(
                 schedules,
-                &["id", "cron", "timezone", "next_run_at", "content"],
+                &[
+                    "id",
+                    "cron",
+                    "timezone",
+                    "user",
+                    "paused",
+                    "next_run_at",
+                    "content",
+                ],
             );
         }
         Schedules::Runs { id, list } => {

@@ -3,16 +3,19 @@
 mod adopt;
 mod export;
 
-use std::time::Duration;
+use std::{
+    io::{IsTerminal, Write, stdout},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    api::{Api, given},
+    api::{Api, field, given},
     args::{Notes, Users},
-    output::Printer,
+    output::{Printer, print, safe},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -46,7 +49,15 @@ pub async fn notes(api: &Api, user: &str, command: Notes, out: Printer) -> Resul
             let notes = api.list(&["users", user, "notes"], &[], list.limit).await?;
             return out.many(notes, &["name", "updated_at", "content"]);
         }
-        Notes::Get { name } => api.get(&["users", user, "notes", &name]).await?,
+        Notes::Get { name } => {
+            let note = api.get(&["users", user, "notes", &name]).await?;
+            let content = field(&note, "content");
+            match (out.json, stdout().is_terminal()) {
+                (true, _) => note,
+                (false, true) => return print(safe(&content)),
+                (false, false) => return Ok(stdout().write_all(content.as_bytes())?),
+            }
+        }
         Notes::Put { name } => {
             let text = std::io::read_to_string(std::io::stdin())
                 .context("standard input must be UTF-8")?;

@@ -70,7 +70,7 @@ async fn download(
 }
 
 fn restore(layers: &[(File, u64)], folder: &Path) -> io::Result<()> {
-    let mut restore = Restore::new(folder).with_plain_modes();
+    let mut restore = Restore::new(folder).outside_a_sandbox();
     let indexes = layers
         .iter()
         .map(|(file, index_at)| (file, *index_at, u64::MAX));

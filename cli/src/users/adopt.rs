@@ -1,8 +1,10 @@
-//! Making a metadata key's value the user of the sessions that have it, and of their files.
+//! Making a metadata key's value the user of the sessions that have it, and of their files: those
+//! that they delivered, and attachments that nobody else's session has.
 
 use std::{collections::HashMap, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use myelin_domain::user::User;
 use reqwest::{Method, StatusCode, header::RETRY_AFTER};
 use serde_json::{Value, json};
 
@@ -24,20 +26,27 @@ pub async fn run(api: &Api, key: &str, is_dry_run: bool, out: Printer) -> Result
         is_dry_run,
         skipped: Vec::new(),
     };
-    let mut users = HashMap::new();
     let (mut sessions, mut files) = (0, 0);
+    // By the ids of sessions and of their attachments. `None` is not one user's alone.
+    let mut owners = HashMap::<String, Option<String>>::new();
     for session in api.list(&["sessions"], &[], 0).await?.0 {
-        let Some(user) = session["metadata"][key].as_str() else {
-            continue;
-        };
-        let is_adopted = adoption.adopt("sessions", &session, user).await?;
-        sessions += usize::from(is_adopted);
-        if is_adopted || session["user"] == user {
-            users.insert(field(&session, "id"), user.to_owned());
+        let mut owner = None;
+        if let Some(user) = session["metadata"][key].as_str() {
+            let is_adopted = adoption.adopt("sessions", &session, user).await?;
+            sessions += usize::from(is_adopted);
+            owner = (is_adopted || session["user"] == user).then(|| user.to_owned());
+        }
+        let id = field(&session, "id");
+        for id in attachments(api, &id).await?.into_iter().chain([id]) {
+            let known = owners.entry(id).or_insert(owner.clone());
+            known.take_if(|known| Some(&*known) != owner.as_ref());
         }
     }
     for file in api.list(&["files"], &[], 0).await?.0 {
-        if let Some(user) = users.get(&field(&file, "session_id")) {
+        let by = file["session_id"]
+            .as_str()
+            .unwrap_or(file["id"].as_str().unwrap_or_default());
+        if let Some(Some(user)) = owners.get(by) {
             files += usize::from(adoption.adopt("files", &file, user).await?);
         }
     }
@@ -51,17 +60,29 @@ pub async fn run(api: &Api, key: &str, is_dry_run: bool, out: Printer) -> Result
     Ok(())
 }
 
+async fn attachments(api: &Api, session: &str) -> Result<Vec<String>> {
+    let (events, _) = api.list(&["sessions", session, "events"], &[], 0).await?;
+    let files = events
+        .iter()
+        .filter_map(|event| event["files"].as_array())
+        .flatten();
+    Ok(files.map(|file| field(file, "id")).collect())
+}
+
 impl Adoption<'_> {
     /// Whether it was given the user just now.
     async fn adopt(&mut self, collection: &str, item: &Value, user: &str) -> Result<bool> {
         if item["user"] == user {
             return Ok(false);
         }
-        if self.is_dry_run {
-            return Ok(item["user"].is_null());
-        }
         let id = field(item, "id");
-        match self.patch(&[collection, &id], user).await {
+        let adopted = match user.parse::<User>() {
+            Err(problem) => Err(anyhow!("a user {problem} (validation_error)")),
+            Ok(_) if !item["user"].is_null() => Err(anyhow!("it has another user (user_fixed)")),
+            Ok(_) if self.is_dry_run => Ok(()),
+            Ok(_) => self.patch(&[collection, &id], user).await,
+        };
+        match adopted {
             Ok(()) => Ok(true),
             Err(error) if code_of(&error) == Code::Error => {
                 self.skipped

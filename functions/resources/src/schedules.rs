@@ -10,7 +10,9 @@ use myelin_domain::{
     time::Time,
     user::User,
 };
-use myelin_http::{App, Caller, Page, PageParams, Paging, Params, Path, Result, Valid, op};
+use myelin_http::{
+    App, Caller, IdempotencyKey, Page, PageParams, Paging, Params, Path, Result, Valid, op,
+};
 use myelin_service::{DocCursor, NewSchedule, ScheduleEdit};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -209,17 +211,19 @@ pub(crate) async fn delete_schedule(
 ///
 /// It works while the schedule is paused, and leaves `next_run_at` as it is.
 #[utoipa::path(
-    post, path = "/v1/schedules/{schedule_id}/runs", tag = "schedules", params(("schedule_id" = String, Path)),
+    post, path = "/v1/schedules/{schedule_id}/runs", tag = "schedules",
+    params(("schedule_id" = String, Path), ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Makes a retry safe")),
     responses((status = 201, body = Run, description = "The run")),
 )]
 pub(crate) async fn run_schedule(
     service: App,
     caller: Caller<op::RunSchedule>,
+    key: IdempotencyKey,
     Path(id): Path<String>,
 ) -> Result<(StatusCode, Json<Run>)> {
     Ok((
         StatusCode::CREATED,
-        Json(service.fire_now(&caller, &id).await?),
+        Json(service.fire_now(&caller, &id, key.0.as_deref()).await?),
     ))
 }
 

@@ -95,18 +95,26 @@ pub(crate) async fn create_session(
         &mut fields,
         &["metadata", "user", "agent_id", "agent_version"],
     )?;
-    let (settings, agent, compared) = match (&labels.agent_id, labels.agent_version) {
+    let (settings, agent, idempotency) = match (&labels.agent_id, labels.agent_version) {
         (Some(id), pin) => {
             fields.sort_keys();
             let compared = json!([id, pin, fields, labels.user, labels.metadata]);
+            let idempotency = key.of(&caller, "create", &compared);
+            let earlier = service.created_before(&caller, idempotency.as_ref(), &labels.metadata);
+            if let Some((session, settings)) = earlier.await? {
+                return Ok((
+                    StatusCode::CREATED,
+                    Json(SessionOut::new(session, settings)),
+                ));
+            }
             let (agent, merged) = service.choose_agent(&caller, id, pin, fields).await?;
-            (validated(merged)?, Some(agent), compared)
+            (validated(merged)?, Some(agent), idempotency)
         }
         (None, Some(_)) => return Err(Error::invalid("agent_version", "needs an agent_id").into()),
         (None, None) => {
             let settings = validated(fields)?;
             let compared = canonical(&settings, &labels);
-            (settings, None, compared)
+            (settings, None, key.of(&caller, "create", &compared))
         }
     };
     let new = NewSession {
@@ -115,7 +123,6 @@ pub(crate) async fn create_session(
         user: labels.user,
         metadata: labels.metadata,
     };
-    let idempotency = key.of(&caller, "create", &compared);
     let session = service.create_session(&caller, &new, idempotency).await?;
     Ok((
         StatusCode::CREATED,

@@ -8,6 +8,7 @@ use myelin_domain::{
     limits::MIB,
     log::Body,
     logged::Logged,
+    sha256_hex,
     turn::{Failure, FailureKind, WarningCode},
     workspace::{Chain, Processes},
 };
@@ -181,6 +182,7 @@ impl Turn<'_> {
             keeps_processes: self.fold.sandbox.processes != Processes::None,
             env: self.sandbox_settings.env.clone(),
             has_network: self.network.is_some(),
+            setup_digest: sha256_hex(self.sandbox_settings.setup.as_deref().unwrap_or_default()),
         };
         let mut found = sandbox.open(&open).await?;
         if let Found::Behind { received } = found {

@@ -43,6 +43,7 @@ pub(crate) struct Environment {
     pub proxy_port: Option<u16>,
     pub trust: Option<Trust>,
     pub is_set_up: bool,
+    pub setup_digest: String,
 }
 
 impl Environment {

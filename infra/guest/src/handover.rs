@@ -48,7 +48,8 @@ pub(crate) async fn open(held: Held, Json(open): Json<Open>) -> Result<Json<Foun
     };
 
     let mut environment = lock(&guest.environment);
-    environment.is_set_up &= is_kept;
+    environment.is_set_up &= is_kept && environment.setup_digest == open.setup_digest;
+    environment.setup_digest = open.setup_digest;
     environment.own = open.env;
     environment.proxy_port = proxy_port;
     let trust = environment.trust.as_ref();

@@ -74,6 +74,10 @@ pub struct UserSchedule {
     pub created_at: Time,
 }
 
+/// A schedule on a session that has no user yet, so that it can be given one along with it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionSchedule(pub UserSchedule);
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Note {
     pub name: String,

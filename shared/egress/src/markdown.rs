@@ -18,6 +18,9 @@ const STEP_BYTES: usize = 2048;
 const NODES: usize = 100_000;
 const DEPTH: usize = 120;
 const PARSING_TIME: Duration = Duration::from_secs(10);
+/// Stands for `&` during the conversion. Markdown would escape that, and a model that
+/// copied a URL would get it wrong.
+const AMPERSAND: &str = "\u{fdd0}";
 const NOT_CONTENT: [&str; 6] = ["iframe", "noscript", "script", "style", "svg", "template"];
 
 /// Each node with its depth, in the document's order.
@@ -85,7 +88,10 @@ impl Pruner {
     fn weigh(&mut self, node: &Handle, depth: usize) -> bool {
         match &node.data {
             NodeData::Text { contents } => {
-                let text = contents.borrow();
+                let mut text = contents.borrow_mut();
+                if text.contains('&') {
+                    *text = text.replace('&', AMPERSAND).into();
+                }
                 self.bytes += text.len() + text.trim().lines().count() * depth;
             }
             NodeData::Element { name, .. } if NOT_CONTENT.contains(&&*name.local) => return false,
@@ -117,7 +123,10 @@ impl Pruner {
                 if is_base {
                     self.base = url.clone();
                 }
-                url.into()
+                url.as_str()
+                    .replace('&', AMPERSAND)
+                    .replace('(', "%28")
+                    .replace(')', "%29")
             }
             Err(_) => link.to_owned(),
         }
@@ -143,7 +152,7 @@ pub(crate) fn of_html(html: &str, base: Url) -> Option<String> {
         ..Options::default()
     };
     let converter = HtmlToMarkdown::builder().options(options).build();
-    let mut markdown = converter.convert(&root).ok()?;
+    let mut markdown = converter.convert(&root).ok()?.replace(AMPERSAND, "&");
     if !is_whole || pruner.has_cut {
         markdown += "\n\n[The rest is left out: the page has over 2 MiB of HTML, or too many elements, or nests too deeply.]";
     }

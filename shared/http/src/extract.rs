@@ -164,7 +164,7 @@ impl<S: Sync> FromRequestParts<S> for Params {
     }
 }
 
-pub struct IdempotencyKey(Option<String>);
+pub struct IdempotencyKey(pub Option<String>);
 
 impl IdempotencyKey {
     /// The request is compared as parsed, so its layout may differ.

@@ -29,7 +29,7 @@ pub struct Restore {
     unread: BytesMut,
     codec: LengthDelimitedCodec,
     tree: BTreeMap<Vec<u8>, Node>,
-    mode_mask: u32,
+    is_in_sandbox: bool,
     /// Once the files have been made.
     wanted: Option<Wanted>,
 }
@@ -48,15 +48,16 @@ impl Restore {
             unread: BytesMut::new(),
             codec: codec(),
             tree: BTreeMap::new(),
-            mode_mask: u32::MAX,
+            is_in_sandbox: true,
             wanted: None,
         }
     }
 
-    /// For a folder outside a sandbox, where no file may run as its owner or be written by others.
-    pub fn with_plain_modes(self) -> Self {
+    /// No file may then run as its owner or be written by others, and a link that leads out of the
+    /// folder becomes a file that holds its target.
+    pub fn outside_a_sandbox(self) -> Self {
         Self {
-            mode_mask: 0o755,
+            is_in_sandbox: false,
             ..self
         }
     }
@@ -95,14 +96,14 @@ impl Restore {
         let mut wanted = Wanted::default();
         let mut first_names = HashMap::new();
         let mut folders = HashSet::from([self.root.clone()]);
-        for (path, node) in &self.tree {
-            if path
+        for (name, node) in &self.tree {
+            if name
                 .split(|byte| *byte == b'/')
                 .any(|part| matches!(part, b"" | b"." | b".."))
             {
                 return Err(damaged("a path leads out of the workspace"));
             }
-            let path = below(&self.root, path);
+            let path = below(&self.root, name);
             // A folder that was not wanted in the survey has no entry of its own.
             make_folder(path.parent().unwrap_or(&self.root), &mut folders)?;
             if node.is_linked() {
@@ -117,6 +118,9 @@ impl Restore {
             match &node.kind {
                 Kind::Folder => make_folder(&path, &mut folders)?,
                 Kind::Fifo => make_fifo(&path)?,
+                Kind::Symlink(target) if !self.is_in_sandbox && !stays_within(name, target) => {
+                    io::Write::write_all(&mut File::create_new(&path)?, target)?
+                }
                 Kind::Symlink(target) => symlink(OsStr::from_bytes(target), &path)?,
                 Kind::File { size, pieces, .. } => {
                     File::create_new(&path)?.set_len(*size)?;
@@ -135,6 +139,7 @@ impl Restore {
         if !self.wanted()?.places.is_empty() || !self.unread.is_empty() {
             return Err(damaged("a file's content is missing"));
         }
+        let mode_mask = if self.is_in_sandbox { u32::MAX } else { 0o755 };
         let mut stamps = HashMap::new();
         let mut entries = Vec::new();
         // Children go first, since a folder's mode may shut them off.
@@ -142,7 +147,7 @@ impl Restore {
             let path = below(&self.root, &name);
             let stamp = match stamps.get(&node) {
                 Some(stamp) => *stamp,
-                None => set_attributes(&path, &node, self.mode_mask)?,
+                None => set_attributes(&path, &node, mode_mask)?,
             };
             if node.is_linked() {
                 stamps.insert(node.clone(), stamp);
@@ -186,6 +191,14 @@ impl Wanted {
         }
         Ok(())
     }
+}
+
+/// A `..` after a name could come back out of another link, so only leading ones count as safe.
+fn stays_within(link: &[u8], target: &[u8]) -> bool {
+    let depth = link.iter().filter(|byte| **byte == b'/').count();
+    let parts = || target.split(|byte| *byte == b'/');
+    let ups = parts().take_while(|part| part == b"..").count();
+    !target.starts_with(b"/") && ups <= depth && parts().skip(ups).all(|part| part != b"..")
 }
 
 /// Only a folder that was `made` here is gone through, so no link can lead a path elsewhere.

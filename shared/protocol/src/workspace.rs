@@ -16,6 +16,8 @@ pub struct Open {
     pub keeps_processes: bool,
     pub env: BTreeMap<String, String>,
     pub has_network: bool,
+    /// Of the setup command. Under another than before, the sandbox is not set up.
+    pub setup_digest: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -19,6 +19,14 @@ use crate::{
     skills::require_distinct_names,
 };
 
+const NAMING_SETTINGS: [&str; 5] = [
+    "builtin_tools",
+    "mcp_servers",
+    "require_approval",
+    "sandbox",
+    "skills",
+];
+
 pub struct NewSession {
     /// With an agent, its settings and the overrides together.
     pub settings: Settings,
@@ -84,6 +92,36 @@ impl Service {
         Ok((ChosenAgent { link, overrides }, fields))
     }
 
+    /// The first reply to a request that named an agent, whatever has become of that since.
+    pub async fn created_before(
+        &self,
+        principal: &Principal,
+        idempotency: Option<&Idempotency>,
+        metadata: &Metadata,
+    ) -> Result<Option<(Session, Settings)>> {
+        principal.require(Scope::AgentsRead)?;
+        let Some(receipt) = self.receipt(principal.project.id, idempotency).await? else {
+            return Ok(None);
+        };
+        let session = self.session(principal.session(receipt.session)?).await?;
+        let version = receipt.seq as u32;
+        let state = State {
+            agent: session
+                .state
+                .agent
+                .map(|link| AgentLink { version, ..link }),
+            user: session.state.user.clone(),
+            ..State::new(String::new(), receipt.created_at)
+        };
+        let settings = self.settings_as_of(&session, &state).await?;
+        principal.require_scopes_of(&settings)?;
+        let labels = Labels {
+            metadata: metadata.clone(),
+            ..Labels::default()
+        };
+        Ok(Some((Session::new(session.key, state, labels), settings)))
+    }
+
     pub async fn create_session(
         &self,
         principal: &Principal,
@@ -138,7 +176,9 @@ impl Service {
             }
             None => self.store.draft(key, state, labels, &new.settings).await?,
         };
-        let receipt = idempotency.map(|idempotency| idempotency.receipt(key.session, 0, now));
+        let version = session.state.agent.map_or(0, |link| link.version);
+        let receipt =
+            idempotency.map(|idempotency| idempotency.receipt(key.session, version.into(), now));
         let commit = self
             .store
             .create(&session, receipt.as_ref(), principal.began)
@@ -154,7 +194,19 @@ impl Service {
         if new.settings.memory && new.user.is_none() {
             return Err(Error::invalid("user", "is required, since `memory` is on"));
         }
-        self.check_settings(principal, &new.settings).await
+        // What an agent names was checked when it was saved. If some has gone since, turns warn of that.
+        let names_more = |agent: &ChosenAgent| {
+            NAMING_SETTINGS
+                .iter()
+                .any(|name| agent.overrides.contains_key(*name))
+        };
+        match new.agent.as_ref().is_none_or(names_more) {
+            true => self.check_settings(principal, &new.settings).await,
+            false => self
+                .require_model(&principal.project, &new.settings.model_id)
+                .await
+                .map(drop),
+        }
     }
 
     /// Whether all that the settings name exists, and may be used.

@@ -51,14 +51,29 @@ impl Service {
         Ok(new)
     }
 
-    pub async fn fire_now(self: &Arc<Self>, principal: &Principal, id: &str) -> Result<Run> {
+    /// A repeat with the same `idempotency_key` gives the same run, for as long as that is kept.
+    pub async fn fire_now(
+        self: &Arc<Self>,
+        principal: &Principal,
+        id: &str,
+        idempotency_key: Option<&str>,
+    ) -> Result<Run> {
         principal.require(Scope::SessionsWrite)?;
         let project = principal.project.id;
         let schedule: Schedule = self.require(project, "schedule", id).await?;
+        let runs = (project, schedule.id);
         let session = schedule.session_id.unwrap_or_else(SessionId::random);
-        let run = self.new_run(session);
-        let along = Batch::default().put((project, schedule.id), &run);
+        let mut run = self.new_run(session);
+        if let Some(key) = idempotency_key {
+            run.id = RunId::derived(format!("{id}#{key}"));
+        }
+        let along = Batch::default().put_new(runs, &run);
         loop {
+            if let Some(earlier) = self.store.get(runs, run.id).await? {
+                self.discard_unused(&schedule, SessionKey { project, session })
+                    .await;
+                return Ok(earlier);
+            }
             match self.fire(principal, &schedule, session, &along).await {
                 Ok(true) => return Ok(run),
                 Ok(false) => {}

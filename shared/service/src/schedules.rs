@@ -1,11 +1,11 @@
 //! Making, changing and removing schedules.
 
 use myelin_domain::{
-    id::{ProjectId, ScheduleId, UserKey},
+    id::{ProjectId, ScheduleId, SessionKey, UserKey},
     schedule::{Schedule, next_time},
     tenant::Scope,
     time::Time,
-    user::{User, UserSchedule},
+    user::{SessionSchedule, User, UserSchedule},
 };
 use myelin_store::{Batch, DocCursor};
 
@@ -33,6 +33,24 @@ pub struct ScheduleEdit {
 pub(crate) fn next_run(schedule: &Schedule, now: Time) -> Result<Time> {
     next_time(&schedule.cron, &schedule.timezone, now)
         .map_err(|(field, problem)| Error::invalid(field, problem))
+}
+
+/// Begins a batch that puts it where its user's erasure, or its session's adoption, will find it.
+fn listed(principal: &Principal, schedule: &Schedule) -> Batch {
+    let project = principal.project.id;
+    let entry = UserSchedule {
+        id: schedule.id,
+        created_at: schedule.created_at,
+    };
+    match (&schedule.user, schedule.session_id) {
+        (Some(user), _) => {
+            Batch::on_behalf(Some(principal.on_behalf_of(user))).put(user.key(project), &entry)
+        }
+        (None, Some(session)) => {
+            Batch::default().put(SessionKey { project, session }, &SessionSchedule(entry))
+        }
+        (None, None) => Batch::default(),
+    }
 }
 
 impl Service {
@@ -67,22 +85,32 @@ impl Service {
             None => drop(self.session_to_make(principal, &schedule).await?),
         }
 
-        let on_behalf = schedule
-            .user
-            .as_ref()
-            .map(|user| principal.on_behalf_of(user));
-        let mut batch = Batch::on_behalf(on_behalf).put(project, &schedule);
-        if let Some(on_behalf) = on_behalf {
-            batch = batch.put(
-                on_behalf.user,
-                &UserSchedule {
-                    id: schedule.id,
-                    created_at: now,
-                },
-            );
-        }
-        self.try_commit(batch).await?;
+        self.try_commit(listed(principal, &schedule).put(project, &schedule))
+            .await?;
         Ok(schedule)
+    }
+
+    /// Gives the schedules on a session the user that it has been given.
+    pub(crate) async fn adopt_schedules(
+        &self,
+        principal: &Principal,
+        key: SessionKey,
+        user: &User,
+    ) -> Result<()> {
+        while let Some(SessionSchedule(entry)) = self.list(key, None, 1).await?.pop() {
+            let mut batch = Batch::default();
+            if let Some(mut stored) = self
+                .store
+                .get_versioned::<Schedule>(key.project, entry.id)
+                .await?
+            {
+                stored.doc.user = Some(user.clone());
+                batch = listed(principal, &stored.doc).update(key.project, &stored);
+            }
+            self.try_commit(batch.delete::<SessionSchedule>(key, entry.id))
+                .await?;
+        }
+        Ok(())
     }
 
     async fn aim_at_session(
@@ -146,8 +174,10 @@ impl Service {
                 .filter(|_| has_same_times)
                 .unwrap_or(from_now);
             new.next_run_at = (!is_paused).then_some(next);
-            if !is_paused && new.session_id.is_none() {
-                self.session_to_make(principal, new).await?;
+            match new.session_id {
+                _ if is_paused => {}
+                Some(session) => drop(self.state(principal.session(session)?).await?),
+                None => drop(self.session_to_make(principal, new).await?),
             }
             if self.store.update(project, &stored).await? {
                 return Ok(stored.doc);
@@ -174,6 +204,11 @@ impl Service {
 
     pub async fn delete_schedule(&self, project: ProjectId, id: &str) -> Result<()> {
         let schedule: Schedule = self.require(project, "schedule", id).await?;
+        if let Some(session) = schedule.session_id {
+            self.store
+                .delete::<SessionSchedule>(SessionKey { project, session }, schedule.id)
+                .await?;
+        }
         self.remove_schedule(
             project,
             schedule.id,
@@ -201,6 +236,7 @@ impl Service {
         let is_its = |schedule: &Schedule| schedule.key.to_string() == key;
         let pause = |schedule: Schedule| Schedule {
             next_run_at: schedule.next_run_at.filter(|_| !is_its(&schedule)),
+            updated_at: self.now(),
             ..schedule
         };
         let mut after = None;

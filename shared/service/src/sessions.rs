@@ -49,17 +49,17 @@ impl Service {
         Ok(settings.map_err(StoreError::from)?)
     }
 
-    /// Gives a session that has no user one.
+    /// Gives a session that has no user one. Safe to repeat.
     pub async fn adopt_session(
         &self,
         principal: &Principal,
         key: SessionKey,
         user: &User,
     ) -> Result<Session> {
-        loop {
+        let session = loop {
             let mut session = self.session(key).await?;
             match &session.state.user {
-                Some(own) if own == user => return Ok(session),
+                Some(own) if own == user => break session,
                 Some(_) => return Err(Error::user_fixed()),
                 None if session.state.turn.is_some() => return Err(Error::SessionRunning),
                 None => {}
@@ -74,9 +74,11 @@ impl Service {
                     .await?,
             )? {
                 session.state = adopted;
-                return Ok(session);
+                break session;
             }
-        }
+        };
+        self.adopt_schedules(principal, key, user).await?;
+        Ok(session)
     }
 
     /// Applies `edit` to the latest labels, again if somebody else's edit lands first.

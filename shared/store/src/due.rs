@@ -33,7 +33,7 @@ fn parse(item: &Item) -> Option<Due> {
     let project = project.parse().ok()?;
     Some(match rest.split_once('#').unwrap_or((rest, "")) {
         (Unclaimed::KIND, _) => Due::Unclaimed(project, item.sk().parse().ok()?),
-        (Schedule::KIND, _) => Due::Schedule(project, item.sk().parse().ok()?),
+        (Schedule::KIND, "") => Due::Schedule(project, item.sk().parse().ok()?),
         (Delivery::KIND, webhook) => {
             Due::Delivery(project, webhook.parse().ok()?, item.sk().parse().ok()?)
         }
@@ -66,38 +66,42 @@ impl Store {
             .boxed()
     }
 
-    /// Removes all that a hidden session owns but its tombstone and its fences, which hold none of its text: a worker
+    /// Removes all that a hidden session owns but its tombstone and its fences, which are emptied: a worker
     /// that was paused could otherwise wake, find its place in the log free, and run a tool again. Safe to repeat.
     pub async fn purge(&self, key: SessionKey) -> Result<()> {
-        self.remove_items(key, |item| item.number("is_fence") == 0)
+        self.remove_items(key, |item| item.number("is_fence") == 1)
             .await
     }
 
     /// Removes the rest, once no worker can be left.
     pub async fn purge_for_good(&self, key: SessionKey) -> Result<()> {
-        self.remove_items(key, |_| true).await?;
+        self.remove_items(key, |_| false).await?;
         self.table
             .write(Write::delete(keys::state(key)).when("attribute_exists(hidden_since)"))
             .await
             .map(drop)
     }
 
-    async fn remove_items(&self, key: SessionKey, goes: fn(&Item) -> bool) -> Result<()> {
+    async fn remove_items(&self, key: SessionKey, keeps_place: fn(&Item) -> bool) -> Result<()> {
         let query = Query::partition(keys::session(key)).within(
             "pk = :pk AND sk < :a",
             text(keys::STATE),
             None,
         );
-        let mut batches = self
+        let keys = self
             .table
             .query(query)
-            .try_filter(|item| std::future::ready(goes(item)))
-            .map_ok(|item| item.to_key())
-            .try_chunks(500);
+            .map_ok(|item| (item.to_key(), keeps_place(&item)));
+        let mut batches = keys.try_chunks(500);
         while let Some(batch) = batches.next().await {
-            self.table
-                .delete_many(batch.map_err(|error| error.1)?)
-                .await?;
+            let (mut emptied, mut gone) = (Vec::new(), Vec::new());
+            for (key, keeps_place) in batch.map_err(|error| error.1)? {
+                match keeps_place {
+                    true => emptied.push(Item::new(key).with("is_fence", number(1))),
+                    false => gone.push(key),
+                }
+            }
+            tokio::try_join!(self.table.put_many(emptied), self.table.delete_many(gone))?;
         }
         self.objects
             .delete_prefix(&object_keys::session_prefix(key))

@@ -16,7 +16,7 @@ use myelin_domain::{
     schedule::{Run, Schedule},
     tenant::{self, Project, Token},
     time::Time,
-    user::{Note, Notebook, UserFile, UserSchedule, UserUpload},
+    user::{Note, Notebook, SessionSchedule, UserFile, UserSchedule, UserUpload},
 };
 
 use crate::{Deployment, Doc};
@@ -103,6 +103,7 @@ doc! {
     }
 }
 doc!(UserFile[0], "FILE", UserKey, FileId);
+doc!(SessionSchedule[0], "SCHEDULE", SessionKey, ScheduleId);
 doc!(UserSchedule, "SCHEDULE", UserKey, ScheduleId);
 doc! {
     UserUpload[0], "UPLOAD", UserKey, FileId,

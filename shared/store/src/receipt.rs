@@ -20,6 +20,7 @@ pub struct Receipt {
     pub request_hash: String,
     pub session: SessionId,
     /// The message's entry or, if it was left pending, the first in which it can be taken up.
+    /// For a new session, its agent's version.
     pub seq: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending: Option<EventId>,
