@@ -224,7 +224,7 @@ impl Jobs<'_> {
         match self
             .service
             .fork(
-                &self.principal,
+                self.principal,
                 source,
                 Fork {
                     up_to,
