@@ -6,7 +6,7 @@ use myelin_http::{ErrorOut, Routes};
 use utoipa::{
     OpenApi,
     openapi::{
-        Content, Ref, RefOr, ResponseBuilder, Schema,
+        Content, Object, Ref, RefOr, ResponseBuilder, Schema,
         schema::ArrayItems,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
@@ -51,9 +51,9 @@ fn name_page_items(schemas: &mut BTreeMap<String, RefOr<Schema>>) {
     }
 }
 
-/// A type that has `Settings` flattened into it comes out as an `allOf`, which cannot refuse unknown
+/// A type that has another flattened into it comes out as an `allOf`, which cannot refuse unknown
 /// fields and which client generators handle badly. Each becomes one object.
-fn inline_settings(schemas: &mut BTreeMap<String, RefOr<Schema>>) {
+fn merge_flattened(schemas: &mut BTreeMap<String, RefOr<Schema>>) {
     let Some(RefOr::T(Schema::Object(settings))) = schemas.remove("Settings") else {
         return;
     };
@@ -61,17 +61,32 @@ fn inline_settings(schemas: &mut BTreeMap<String, RefOr<Schema>>) {
         let RefOr::T(Schema::AllOf(all_of)) = schema else {
             continue;
         };
-        let mut whole = settings.clone();
-        if !name.ends_with("In") {
-            // A reply has every setting, and may gain more.
-            whole.required = whole.properties.keys().cloned().collect();
-            whole.additional_properties = None;
-        }
+        let is_request = name.ends_with("In") || name.ends_with("Patch");
+        let mut whole = Object::new();
+        whole.description = all_of.description.take();
+        // A reply may gain fields.
+        whole.additional_properties = settings
+            .additional_properties
+            .clone()
+            .filter(|_| is_request);
         for part in std::mem::take(&mut all_of.items) {
-            if let RefOr::T(Schema::Object(own)) = part {
-                whole.properties.extend(own.properties);
-                whole.required.extend(own.required);
-            }
+            let part = match part {
+                RefOr::T(Schema::Object(own)) => own,
+                // Only `Settings` is flattened by name. A reply has every one of them.
+                _ if is_request => settings.clone(),
+                _ => {
+                    whole.required.extend(
+                        settings
+                            .properties
+                            .keys()
+                            .filter(|name| !settings.required.contains(name))
+                            .cloned(),
+                    );
+                    settings.clone()
+                }
+            };
+            whole.properties.extend(part.properties);
+            whole.required.extend(part.required);
         }
         *schema = whole.into();
     }
@@ -87,7 +102,7 @@ pub fn document() -> utoipa::openapi::OpenApi {
             SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
         );
     name_page_items(&mut document.components.get_or_insert_default().schemas);
-    inline_settings(&mut document.components.get_or_insert_default().schemas);
+    merge_flattened(&mut document.components.get_or_insert_default().schemas);
     let error = ResponseBuilder::new()
         .description("An error")
         .content(
