@@ -13,6 +13,7 @@ A test that kills processes or needs other settings takes a deployment of its ow
     deploy        `own = deploy(config.but(...))`, then `api = new_project(own)`
     serve         the same for tests about `myelin serve` itself, which other environments skip:
                   `serve(config or None, flags=[...], variables={...})`
+    timed         one that sweeps often, and whose time of day the test moves with `clock`
 
 A test of the sandbox's network runs on the stand-in internet of `harness.internet`:
 
@@ -42,6 +43,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.client import Admin, Project  # noqa: E402
+from harness.clock import Clock  # noqa: E402
 from harness.config import PROVIDER_KEY, Config, suite_config  # noqa: E402
 from harness.environment import AttachedEnvironment, Environment  # noqa: E402
 from harness.internet.hosts import Hosts  # noqa: E402
@@ -229,6 +231,25 @@ def deploy(request: pytest.FixtureRequest, env_kind: str, cleanup: ExitStack) ->
         return deployment
 
     return start
+
+
+@pytest.fixture
+def clock(env_kind: str, tmp_path_factory: pytest.TempPathFactory) -> Clock:
+    if env_kind == "attached" or sys.platform != "linux":
+        pytest.skip("needs a deployment that the suite starts, on Linux")
+    return Clock(tmp_path_factory.mktemp("clock"))
+
+
+@pytest.fixture
+def timed(
+    request: pytest.FixtureRequest, env_kind: str, config: Config, clock: Clock, cleanup: ExitStack
+) -> Environment:
+    quick = config.but(limits={"lease_seconds": 2, "sweep_seconds": 1})
+    if env_kind == "serve":
+        return request.getfixturevalue("serve")(quick, variables=clock.variables)
+    cloud = request.getfixturevalue("deploy")(quick)
+    cleanup.enter_context(clock.around(cloud))
+    return cloud
 
 
 @pytest.fixture(scope="session")

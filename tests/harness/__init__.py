@@ -17,6 +17,8 @@
     parallel        sub-agents, MCP calls and commands that a test holds in flight together
     pending         sending messages during a turn, and what became of them
     internet        hosts, names and certificates on loopback, for the sandbox's network
+    users           end users' files, notes and schedules, and erasing them
+    clock           moving a deployment's time of day
     table           the table in a data folder that no server holds
     waiting         waiting on a condition
 

@@ -1,7 +1,8 @@
 """What a deployment that the suite started has stored, read without going through its API."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -77,3 +78,29 @@ def everything_kept(env: Environment, session: str) -> dict[str, bytes]:
         for stored in session_objects(env, session):
             kept[stored.name] = httpx.get(f"{_bucket(env)}/{stored.name}", trust_env=False).content
     return kept
+
+
+def _rows(env: Environment) -> Iterator[bytes]:
+    """What the database holds now, which leaves out its free pages and the past in its log."""
+    (path,) = _data_folder(env).rglob("myelin.db")
+    with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
+        for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            for row in database.execute(f'SELECT * FROM "{name}"'):
+                yield b" ".join(cell if isinstance(cell, bytes) else str(cell).encode() for cell in row)
+
+
+def _contents(env: Environment, project: str) -> Iterator[bytes]:
+    """The name and then the content of each of the project's objects."""
+    for stored in _objects(env, "", project):
+        with suppress(FileNotFoundError):
+            if isinstance(env, LocalStackEnvironment):
+                content = httpx.get(f"{_bucket(env)}/{stored.name}", trust_env=False).content
+            else:
+                content = Path(stored.name).read_bytes()
+            yield stored.name.encode() + b" " + content
+
+
+def search(env: Environment, project: str, words: dict[str, str]) -> dict[str, bytes]:
+    """Looks through the table and the project's objects. By the label of each word found, how its holder begins."""
+    holders = [*_rows(env), *_contents(env, project)]
+    return {label: holder[:300] for label, word in words.items() for holder in holders if word.encode() in holder}
