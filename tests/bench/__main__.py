@@ -30,6 +30,7 @@ from bench import (
     routes,
     sandbox,
     saves,
+    users,
 )
 from bench.report import now, progress
 from bench.servers import Bench, scripted_model
@@ -46,6 +47,7 @@ PARTS = {
     "fork": growth.fork,
     "long-session": growth.long_session,
     "many-sessions": growth.many_sessions,
+    "users": users.users,
     "stream-start": growth.stream_start,
     "soak": growth.soak,
     "routes": routes.routes,
@@ -69,13 +71,15 @@ SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
     "fork-messages": (2000, 20, "fork"),
     "turns": (1000, 150, "long-session and long-session-reads"),
     "sessions": ([1000, 100_000], [20, 60], "many-sessions: the two counts"),
+    "users": ([100, 100_000], [30, 60], "users: the two counts"),
+    "turn-every": (4, 2, "users: one in this many has had a turn; at least 10 must have"),
     "events": ([100, 100_000], [50, 300], "stream-start: the two counts"),
     "streams": (300, 5, "soak: turns at once"),
     "soak-seconds": (300, 2, "soak"),
     "usual": (
         20,
         2,
-        "routes: turns in a session, and files, skills, MCP servers and keys; five times as many sessions",
+        "routes: turns in a session, and each other resource; five times as many sessions",
     ),
     "long-reply": (20_000, 2000, "routes and live: chunks in a long reply"),
     "call-ms": (4000, 300, "parallel: the length of each call"),

@@ -2,16 +2,17 @@
 
 import asyncio
 import json
+import sqlite3
 import subprocess
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bench.capacity import Json, Meter
 from bench.clients import MyelinClient
-from bench.processes import BINARIES, ROOT, Child, python_environment, stopping, unused_port
+from bench.processes import BINARIES, ROOT, Child, python_environment, stopping
 from bench.servers import Bench
 
 RUN = ROOT / "infra/localstack/run.py"
@@ -72,6 +73,12 @@ class Lambdas:
                     return records
                 await asyncio.sleep(0.25)
 
+    def load_table(self, database: Path) -> None:
+        """Replaces the table with a server's. Its objects do not come along, so this serves only to meter lists."""
+        own = self._data / "dynamodb" / database.name
+        with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(own)) as target:
+            source.backup(target)
+
     def logged_bytes(self) -> int:
         return (self._data / "functions.log").stat().st_size
 
@@ -117,13 +124,13 @@ async def lambdas(
     """`parameters` are the template's, as NAME=VALUE."""
     python = python_environment("localstack", "infra/localstack/requirements.txt") / "python"
     template = described(python)
-    data, port = bench.folder("localstack"), unused_port()
+    data = bench.folder("localstack")
     (data / "myelin.toml").write_text(bench.configuration())
-    command = [python, RUN, f"--port={port}", f"--data={data}", "--config=myelin.toml", *["--trace=trace"] * trace]
+    command = [python, RUN, "--port=0", f"--data={data}", "--config=myelin.toml", *["--trace=trace"] * trace]
     command += [f"--parameter={parameter}" for parameter in parameters] + ["--sandbox=microvm"] * microvms
     with stopping(Child(command, data, {"MYELIN_BIN_DIR": str(binaries)})) as process:
         await process.printed("Myelin is listening")
         details = json.loads((data / "server.json").read_bytes())
-        client = MyelinClient(bench.http, f"http://127.0.0.1:{port}")
+        client = MyelinClient(bench.http, details["api"].removesuffix("/v1"))
         await client.sign_in(details["admin_key"])
         yield Lambdas(client, details["control_url"], data, template)

@@ -17,6 +17,12 @@ from bench.report import require
 ROOT = Path(__file__).resolve().parents[2]
 BINARIES = Path(os.environ.get("MYELIN_BIN_DIR", ROOT / "target/release")).resolve()
 MIB = 2**20
+NO_AWS = {
+    "AWS_ACCESS_KEY_ID": "test",
+    "AWS_SECRET_ACCESS_KEY": "test",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 # PostgreSQL will not run as root.
 POSTGRES_USER = "nobody" if os.geteuid() == 0 else None
 
@@ -54,13 +60,14 @@ class Child:
         environment: Mapping[str, str] | None = None,
         user: str | None = None,
     ) -> None:
+        self.folder = folder
         self.log = folder / f"{Path(str(command[0])).name}.log"
         inherited = {"PATH": os.environ["PATH"], "HOME": str(folder), "LANG": "C.UTF-8"}
         with self.log.open("ab") as log:
             self.process = psutil.Popen(
                 list(map(str, command)),
                 cwd=folder,
-                env={**inherited, "AWS_EC2_METADATA_DISABLED": "true", **(environment or {})},
+                env={**inherited, **NO_AWS, **(environment or {})},
                 user=user,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -18,7 +18,10 @@ from bench.processes import BINARIES
 from bench.report import Cell, median, now, require, table
 from bench.servers import ADMIN_KEY, Bench, myelin
 
-ID = re.compile(r"\b[a-z]+_[0-9a-f]{32}\b")
+ID = re.compile(r"\b[a-z]+_[0-9a-f]{32}\b|(?<=/versions/)\d+|(?<=/workspace/).+")
+# Shaped like ids, so that their routes are filed as others are.
+USER = f"user_{'0' * 32}"
+NOTE = f"note_{'0' * 32}"
 # Nothing listens there, and no turn is run while a webhook or an MCP session would use it.
 UNUSED_URL = "http://127.0.0.1:9/unused"
 
@@ -52,22 +55,26 @@ def multipart(filename: str, content: str) -> FormData:
     return form
 
 
-async def create_resources(client: MyelinClient) -> list[str]:
-    """One file, skill and MCP server; returns their paths."""
+async def create_resources(client: MyelinClient) -> dict[str, str]:
+    """One file, skill, MCP server, agent and schedule; returns their paths."""
     name = f"bench-{secrets.token_hex(4)}"
     skill = f"---\nname: {name}\ndescription: Does nothing.\n---\nNothing to do.\n"
+    agent = await client.call("POST", "/v1/agents", {"name": name, "model_id": "scripted"})
+    nightly = {"agent_id": agent["id"], "content": "Sum up.", "cron": "0 0 29 2 *", "user": USER}
     created = {
         "files": await client.call("POST", "/v1/files", data=multipart("sales.csv", "north,12\n" * 5000)),
         "skills": await client.call("POST", "/v1/skills", data=multipart("SKILL.md", skill)),
         "mcp_servers": await client.call("POST", "/v1/mcp_servers", {"name": name, "url": UNUSED_URL}),
+        "schedules": await client.call("POST", "/v1/schedules", nightly),
+        "agents": agent,
     }
-    return [f"/v1/{kind}/{resource['id']}" for kind, resource in created.items()]
+    return {kind: f"/v1/{kind}/{resource['id']}" for kind, resource in created.items()}
 
 
 async def populate(client: MyelinClient, size: int) -> str:
     """Fills the client's project, and returns a session of `size` turns."""
     await add_sessions(client, 5 * size)
-    session = await client.create_session(metadata={"user": "first"})
+    session = await client.create_session(metadata={"user": "first"}, user=USER)
     for _ in range(size):
         await client.turn(Script(chunks=50), session)
         await create_resources(client)
@@ -123,12 +130,24 @@ async def visit_answers(client: MyelinClient) -> None:
         require("turn.completed" in turn.events, "the turn did not resume")
 
 
-async def visit_resources(client: MyelinClient) -> None:
+async def visit_resources(client: TimingClient) -> None:
     paths = await create_resources(client)
-    await client.call("GET", f"{paths[0]}/content")
+    await client.call("GET", f"{paths['files']}/content")
+    await client.call("PATCH", paths["files"], {"user": USER})
+    await client.call("PATCH", paths["mcp_servers"], {"headers": {"Authorization": "Bearer rotated"}})
+    await client.call("PATCH", paths["agents"], {"instruction": "Be brief."})
+    await client.call("GET", f"{paths['agents']}/versions")
+    await client.call("GET", f"{paths['agents']}/versions/1")
+    await client.call("PATCH", paths["schedules"], {"content": "Sum up briefly."})
+    run = await client.call("POST", f"{paths['schedules']}/runs")
+    await client.call("GET", f"/v1/sessions/{run['session_id']}/events/stream", label=", of a schedule's turn")
+    await client.call("GET", f"{paths['schedules']}/runs")
+    secret = {"name": "bench", "host": "example.com", "header": "Authorization", "value": "Bearer first"}
+    credential = f"/v1/credentials/{(await client.call('POST', '/v1/credentials', secret))['id']}"
+    await client.call("PATCH", credential, {"value": "Bearer second"})
     webhook = f"/v1/webhooks/{(await client.call('POST', '/v1/webhooks', {'url': UNUSED_URL}))['id']}"
     await client.call("GET", f"{webhook}/deliveries")
-    for path in *paths, webhook:
+    for path in *paths.values(), credential, webhook:
         await client.call("GET", path.rpartition("/")[0])
         await client.call("GET", path)
         await client.call("DELETE", path)
@@ -138,6 +157,34 @@ async def visit_resources(client: MyelinClient) -> None:
     await client.call("POST", f"/v1/files/{slot['id']}/complete")
     for path in "/v1/models", "/v1/usage", "/v1/health", "/v1/openapi.json", "/console/":
         await client.call("GET", path)
+
+
+async def visit_users(client: MyelinClient) -> None:
+    for kind in "sessions", "files", "schedules", "usage":
+        await client.call("GET", f"/v1/{kind}?user={USER}")
+    for path in "/v1/sessions?order=updated", "/v1/sessions?waiting=true", "/v1/usage/users":
+        await client.call("GET", path)
+
+    leaver = f"user_{secrets.token_hex(16)}"
+    user = f"/v1/users/{leaver}"
+    await client.turn(Script(), await client.create_session(user=leaver))
+    await client.call("PUT", f"{user}/notes/{NOTE}", {"content": "Likes tea."})
+    await client.call("GET", f"{user}/notes")
+    await client.call("GET", f"{user}/notes/{NOTE}")
+    await client.call("DELETE", f"{user}/notes/{NOTE}")
+    await client.call("DELETE", user)
+    async with asyncio.timeout(60):
+        while (await client.call("GET", user))["erasing"]:
+            await asyncio.sleep(0.01)
+
+
+async def visit_workspace(client: TimingClient) -> None:
+    path = f"/v1/sessions/{await client.create_session('scripted')}"
+    await client.call("POST", f"{path}/messages", {"content": "/bash seq 10000 > numbers"})
+    await client.call("GET", f"{path}/events/stream", label=", of a turn with a command")
+    for part in (await client.call("GET", f"{path}/workspace"))["parts"]:
+        await client.call("GET", f"{path}/workspace/{part['name']}")
+    await client.call("DELETE", path)
 
 
 async def visit_admin(client: MyelinClient) -> None:
@@ -171,7 +218,7 @@ async def visit_jobs(client: MyelinClient, source: str) -> None:
 
 
 async def visit_command_line(client: TimingClient, session: str) -> None:
-    for kind in "sessions", "files", "skills", "mcp-servers", "projects":
+    for kind in "sessions", "files", "skills", "mcp-servers", "agents", "schedules", "users", "projects":
         await client.command(kind, "list")
     await client.command("sessions", "get", session)
     await client.command("events", session)
@@ -192,6 +239,8 @@ async def measure(bench: Bench, size: int) -> dict[str, float]:
             await visit_replacement(client, session)
             await visit_answers(client)
             await visit_resources(client)
+            await visit_users(client)
+            await visit_workspace(client)
             await visit_admin(client)
             await visit_jobs(client, session)
             await visit_command_line(client, session)
@@ -220,7 +269,7 @@ async def routes(bench: Bench) -> None:
         ["Median, ms", "Usual", "Ten times", "Ratio"],
         rows,
         f"Usual is {5 * size} sessions, {size} turns in the one that is used, and {size} each of files, skills, "
-        "MCP servers and keys. Streams are read to the end of a 200-chunk turn, or after an answer of one chunk. "
-        "Jobs are called without `limit`.",
+        "MCP servers, agents, schedules and keys. Streams are read to the end of a 200-chunk turn, or after an answer "
+        "of one chunk. Jobs are called without `limit`.",
     )
     await interfaces(bench)
