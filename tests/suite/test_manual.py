@@ -36,7 +36,10 @@ def run_shell(script, folder, **variables):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/api.md", *(f"docs/{page}.md" for page in ("jobs", "cli", "agents", "users", "schedules"))])
+@pytest.mark.parametrize(
+    "name",
+    ["README.md", "docs/api.md", *(f"docs/{page}.md" for page in ("jobs", "cli", "agents", "users", "schedules"))],
+)
 def test_a_pages_commands_print_what_it_shows(serve, tmp_path, name):
     server = serve()
     until(lambda: "server.json" in server.output(), "the banner")

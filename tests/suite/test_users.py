@@ -177,7 +177,8 @@ def test_a_user_is_set_once_and_not_during_a_turn(api, model):
 
 def test_a_metadata_key_is_adopted(api, model, myelin):
     agent = Agent(api, model, metadata={"customer": "a/b"})
-    (delivery,) = agent.turn(bash("echo hi > outputs/hi.txt")).of("agent.file")
+    attached = api.upload("attached.txt", b"x")["id"]
+    (delivery,) = agent.turn(bash("echo hi > outputs/hi.txt"), files=[attached]).of("agent.file")
     unmarked, common = api.create_session(metadata={"other": "x"}), api.upload("common.txt", b"x")
     invalid = api.create_session(metadata={"customer": ".."})
     taken = api.create_session(metadata={"customer": "a/b"}, user="bob")
@@ -191,9 +192,9 @@ def test_a_metadata_key_is_adopted(api, model, myelin):
 
     assert adopt("--dry-run", code=1)[2] >= {invalid, taken}
     assert holdings(api, "a/b") == {}
-    assert adopt(code=1) == (1, 1, {invalid, taken, busy})
+    assert adopt(code=1) == (1, 2, {invalid, taken, busy})
     adopted = holdings(api, "a/b")
-    assert (ids(adopted["sessions"]), ids(adopted["files"])) == ([agent.id], [delivery["file"]["id"]])
+    assert (ids(adopted["sessions"]), ids(adopted["files"])) == ([agent.id], [delivery["file"]["id"], attached])
     assert "usage" not in adopted
 
     gate.release()
