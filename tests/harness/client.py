@@ -105,6 +105,10 @@ class Client(httpx.Client):
         """Every item of a list, through all its pages."""
         return [item for page in self.pages(path, **{"limit": 100} | params) for item in page]
 
+    def usage_rows(self) -> list[Json]:
+        """By day and model. The list has no pages."""
+        return list(ok(self.get("/v1/usage"))["items"])
+
     def create_session(self, model_id: str = CHAT, **fields: Any) -> str:
         """Returns the session's id."""
         return str(ok(self.post("/v1/sessions", json={"model_id": model_id} | fields), 201)["id"])

@@ -22,6 +22,9 @@ VISION = ("chat-vision", "messages-vision", "responses-vision")
 """They take images and PDFs."""
 ROOMY = "chat-roomy"
 """A window that megabytes of history do not fill."""
+PRICED = ("chat-priced", "messages-priced", "responses-priced")
+"""The only ones with a price, which is `PRICE`."""
+PRICE = {"input": 3, "output": 15, "cached_input": 0.3, "cache_write": 3.75}
 NO_TOOLS = "chat-no-tools"
 SCRIPTED = "scripted"
 
@@ -65,6 +68,9 @@ MODELS: dict[str, Json] = {
     VISION[1]: _MESSAGES | _SEES,
     VISION[2]: _RESPONSES | _SEES,
     ROOMY: _CHAT | {"context_window": 20_000_000},
+    PRICED[0]: _CHAT | {"price": PRICE},
+    PRICED[1]: _MESSAGES | {"price": PRICE},
+    PRICED[2]: _RESPONSES | {"price": PRICE},
     NO_TOOLS: _CHAT | {"dialect": "openai", "tools": False},
     "chat-openai": _CHAT | {"dialect": "openai", "max_output_tokens": 4_000},
     "chat-ollama": _CHAT | {"dialect": "ollama"},

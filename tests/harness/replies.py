@@ -83,11 +83,17 @@ type Part = Text | Thinking | Redacted | ToolCall | Raw | Cut | Gate
 
 @dataclass(frozen=True)
 class Usage:
-    """As Myelin reports it: `input` includes `cached`."""
+    """As Myelin reports it: `input` includes what was read from the cache and what was `written` to it."""
 
     input: int
     output: int
     cached: int = 0
+    written: int = 0
+
+    @property
+    def details(self) -> Json:
+        """Those of the input, in OpenAI's formats. Few providers mention writes."""
+        return {"cached_tokens": self.cached} | ({"cache_write_tokens": self.written} if self.written else {})
 
 
 class Reply:

@@ -122,7 +122,7 @@ def encode_responses(reply: Reply, usage: Usage) -> Iterator[Step]:
     yield from items.close()
     counts = {
         "input_tokens": usage.input,
-        "input_tokens_details": {"cached_tokens": usage.cached},
+        "input_tokens_details": usage.details,
         "output_tokens": usage.output,
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": usage.input + usage.output,

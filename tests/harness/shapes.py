@@ -1,4 +1,4 @@
-"""The shapes that the API's conventions fix: ids, times and validation errors."""
+"""The shapes that the API's conventions fix: ids, times, usage and validation errors."""
 
 import re
 import uuid
@@ -6,6 +6,7 @@ import uuid
 import httpx
 
 from harness.client import refused
+from harness.config import Json
 
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z")
 WIDE = "𝄞"
@@ -19,6 +20,17 @@ def is_id(value: str, prefix: str) -> bool:
 
 def unused_id(prefix: str) -> str:
     return f"{prefix}_{uuid.uuid4().hex}"
+
+
+def usage_of(input_tokens: int, output_tokens: int, cached: int = 0, written: int = 0, cost: object = None) -> Json:
+    """The whole `usage` of an event."""
+    return {
+        "input_tokens": input_tokens,
+        "cached_input_tokens": cached,
+        "cache_write_input_tokens": written,
+        "output_tokens": output_tokens,
+        "cost_usd": cost,
+    }
 
 
 def assert_invalid(response: httpx.Response, field: str) -> None:

@@ -119,7 +119,7 @@ def _chat_ending(reply: Reply, usage: Usage | None, style: ChatStyle) -> Iterato
         "prompt_tokens": usage.input,
         "completion_tokens": usage.output,
         "total_tokens": usage.input + usage.output,
-        "prompt_tokens_details": {"cached_tokens": usage.cached},
+        "prompt_tokens_details": usage.details,
     }
     match style.usage:
         case "x_groq":
@@ -157,9 +157,9 @@ class _Blocks:
 
 def encode_messages(reply: Reply, usage: Usage) -> Iterator[Step]:
     counts = {
-        "input_tokens": usage.input - usage.cached,
+        "input_tokens": usage.input - usage.cached - usage.written,
         "cache_read_input_tokens": usage.cached,
-        "cache_creation_input_tokens": 0,
+        "cache_creation_input_tokens": usage.written,
         "output_tokens": 0,
     }
     message = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}

@@ -7,6 +7,7 @@ import pytest
 from harness.config import CHAT, FORMATS
 from harness.racing import at_once
 from harness.replies import Gate, Reply, text
+from harness.shapes import usage_of
 from harness.sse import TERMINAL
 from harness.waiting import until
 
@@ -43,7 +44,7 @@ def test_an_executing_turn_stops_and_keeps_what_was_said(api, model, model_id):
     gate.wait_hung_up()
     assert (message["id"], message["content"], message["partial"]) == (delta["event_id"], "Half an ans", True)
     assert end["type"] == "turn.cancelled"
-    assert set(end["usage"]) == {"input_tokens", "cached_input_tokens", "output_tokens"}
+    assert set(end["usage"]) == set(usage_of(0, 0))
     assert api.session(session)["status"] == "CANCELLED"
     api.assert_usable(session)
 

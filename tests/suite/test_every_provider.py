@@ -8,6 +8,7 @@ from harness.conversation import fork, told
 from harness.personalities import PERSONALITIES
 from harness.prompt import Attachment
 from harness.replies import text, thinking, tool
+from harness.shapes import usage_of
 from harness.tour import ANSWER, open_with_an_image, picture, take_tour
 
 FORKS = dict(zip(PROVIDERS, [*list(PROVIDERS)[3:], *list(PROVIDERS)[:3]], strict=True))
@@ -25,7 +26,7 @@ def test_one_conversation_completes(api, model, name):
     assert [result.content.strip() for result in second.tool_results] == ["north-30", "south-5"]
     assert first.images == second.images == ([Attachment("image/png", picture())] if provider.sees else [])
     assert provider.sees or "cannot see" in told(first)
-    assert tour.opening.end["usage"] == {"input_tokens": 300, "cached_input_tokens": 0, "output_tokens": 30}
+    assert tour.opening.end["usage"] == usage_of(300, 30)
 
     assert (tour.cancelled.end["type"], tour.resumed.answer) == ("turn.cancelled", "Stopped.")
     assert "context.compacted" in tour.compacted.types

@@ -6,14 +6,11 @@ import pytest
 
 from harness.config import CHAT, FORMATS, MESSAGES, NO_TOOLS, PROVIDER_KEY, RESPONSES
 from harness.replies import Raw, Usage, sse, text, thinking, tool
+from harness.shapes import usage_of
 from harness.wire import chat_chunk, messages_event
 
 RECORDED = Path(__file__).with_name("recorded")
 SWITCHES = ("thinking", "reasoning_effort", "chat_template_kwargs")
-
-
-def usage(input_tokens, cached, output_tokens):
-    return {"input_tokens": input_tokens, "cached_input_tokens": cached, "output_tokens": output_tokens}
 
 
 @pytest.mark.parametrize("model_id", FORMATS)
@@ -128,14 +125,14 @@ def test_usage_adds_up_over_a_turn_and_includes_cached_tokens(api, model, model_
     model.reply(text("First."), usage=Usage(150, 20, cached=90))
     model.reply(text("Second."), usage=Usage(200, 5, cached=170))
     session = api.create_session(model_id)
-    assert api.run_turn(session).end["usage"] == usage(250, 90, 30)
-    assert api.run_turn(session).end["usage"] == usage(200, 170, 5)
+    assert api.run_turn(session).end["usage"] == usage_of(250, 30, cached=90)
+    assert api.run_turn(session).end["usage"] == usage_of(200, 5, cached=170)
 
 
 def test_deepseeks_own_count_of_cache_hits_is_read(api, model):
     counts = {"prompt_tokens": 50, "completion_tokens": 2, "prompt_cache_hit_tokens": 32}
     model.reply(chat_chunk({"content": "Hi."}, "stop"), sse({"choices": [], "usage": counts}), sse("[DONE]"))
-    assert api.run_turn(api.create_session()).end["usage"] == usage(50, 32, 2)
+    assert api.run_turn(api.create_session()).end["usage"] == usage_of(50, 2, cached=32)
 
 
 def test_tokens_written_to_anthropics_cache_count_as_input(api, model):
@@ -147,7 +144,7 @@ def test_tokens_written_to_anthropics_cache_count_as_input(api, model):
         messages_event("message_delta", delta={"stop_reason": "end_turn"}, usage={"output_tokens": 7}),
         messages_event("message_stop"),
     )
-    assert api.run_turn(api.create_session(MESSAGES)).end["usage"] == usage(543, 500, 7)
+    assert api.run_turn(api.create_session(MESSAGES)).end["usage"] == usage_of(543, 7, cached=500, written=40)
 
 
 @pytest.mark.parametrize("model_id", FORMATS)

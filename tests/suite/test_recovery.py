@@ -10,6 +10,7 @@ from harness.client import ok
 from harness.config import FORMATS
 from harness.counting import HELD, CountingTool
 from harness.replies import Gate, Reply, Usage, text, thinking, tool
+from harness.shapes import usage_of
 from harness.sse import TERMINAL
 from harness.waiting import until
 
@@ -61,7 +62,7 @@ def test_a_turn_goes_on_from_its_last_stored_step(deploy, new_project, short_lea
     assert (after.frames[0].event, after.frames[0].data["reason"]) == ("turn.retrying", "worker_lost")
     assert [message["content"] for message in turn.of("agent.message")] == ["Recovered."]
     assert turn.types.count("turn.started") == 1
-    assert turn.end["usage"] == {"input_tokens": 300, "cached_input_tokens": 0, "output_tokens": 30}
+    assert turn.end["usage"] == usage_of(300, 30)
     assert counter.runs == ["once"]
     assert len(model.requests) == 3 and model.requests[2].messages == model.requests[1].messages
     api.assert_usable(session)

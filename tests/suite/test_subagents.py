@@ -6,6 +6,7 @@ from harness.agent import LOOKUP, Agent, Sleeper, delivered
 from harness.client import ok, refused
 from harness.config import FORMATS
 from harness.replies import Reply, Usage, bash, text, thinking, tool
+from harness.shapes import usage_of
 from harness.sse import plot
 
 
@@ -60,7 +61,7 @@ def test_a_childs_tokens_count_towards_the_turn(api, model, child):
     child.reply(text("Found."), usage=Usage(200, 2, 20))
     model.reply(text("Done."), usage=Usage(400, 4, 40))
     usage = api.run_turn(api.create_session()).end["usage"]
-    assert usage == {"input_tokens": 700, "cached_input_tokens": 70, "output_tokens": 7}
+    assert usage == usage_of(700, 7, cached=70)
 
 
 def test_nesting_ends_at_the_third_level(api, model):
