@@ -25,12 +25,12 @@ class Notary:
 
     def __init__(self) -> None:
         self._issued: set[tuple[str, str]] = set()
-        self._phases: dict[tuple[str | None, str], str] = {}
+        self._phases: dict[tuple[str, str | None, str], str] = {}
 
     def record(self, reply: Reply, request: Request | None = None) -> None:
         if request and request.is_responses:
             said = "".join(part.content for part in reply.parts if isinstance(part, Text))
-            self._phases[request.body.get("prompt_cache_key"), said] = phase_of(reply)
+            self._phases[request.model_id, request.body.get("prompt_cache_key"), said] = phase_of(reply)
         content = ""
         for part in reply.parts:
             if isinstance(part, Redacted):
@@ -45,8 +45,8 @@ class Notary:
         return (content, signature) in self._issued
 
     def phase(self, request: Request, said: str) -> str | None:
-        """That of the latest answer with these words in the same conversation."""
-        return self._phases.get((request.body.get("prompt_cache_key"), said))
+        """That of this model's latest answer with these words in the same conversation."""
+        return self._phases.get((request.model_id, request.body.get("prompt_cache_key"), said))
 
 
 def is_oversize(request: Request) -> bool:
