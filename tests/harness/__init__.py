@@ -15,6 +15,8 @@
     tour            one conversation with all that providers disagree on
     sdk_types       a check of requests against the types of the providers' SDKs
     parallel        sub-agents, MCP calls and commands that a test holds in flight together
+    versions        saved agents, and sessions that follow them
+    traces          a collector of traces, which reads them with OpenTelemetry's own types
     pending         sending messages during a turn, and what became of them
     internet        hosts, names and certificates on loopback, for the sandbox's network
     users           end users' files, notes and schedules, and erasing them
