@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from harness.client import ok
+from harness.command import Command
 from harness.environment import ROOT
 from harness.waiting import PATIENCE
 
@@ -22,12 +24,11 @@ PRINTS = {
 
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_no_example_is_left_out(language):
-    assert {path.stem for path in (EXAMPLES / language).glob(f"*{LANGUAGES[language][0]}")} == {*PRINTS, "myelin"}
+    found = {path.stem for path in (EXAMPLES / language).glob(f"*{LANGUAGES[language][0]}")}
+    assert found - {"support_bot"} == {*PRINTS, "myelin"}
 
 
-@pytest.mark.parametrize("name", PRINTS)
-@pytest.mark.parametrize("language", LANGUAGES)
-def test_an_example_runs(api, language, name):
+def run(api, language, name):
     extension, interpreter = LANGUAGES[language]
     done = subprocess.run(
         [*interpreter, EXAMPLES / language / (name + extension)],
@@ -38,4 +39,31 @@ def test_an_example_runs(api, language, name):
         timeout=PATIENCE,
     )
     assert done.returncode == 0, done.stderr
-    assert re.search(PRINTS[name], done.stdout, re.DOTALL), done.stdout
+    return done.stdout
+
+
+@pytest.mark.parametrize("name", PRINTS)
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_an_example_runs(api, language, name):
+    printed = run(api, language, name)
+    assert re.search(PRINTS[name], printed, re.DOTALL), printed
+
+
+def test_the_support_bot_refunds_remembers_rolls_back_and_reports(api, tmp_path):
+    printed = run(api, "python", "support_bot")
+    story = (
+        r"approved: refund.*A-1042.*\[version 1\].*arrived broken.*Refunded"
+        r".*\[version 1\].*Prefers email"
+        r".*\[version 2\].*\[version 3\]"
+        r".*next summary: \d{4}-.*\[version 3\].*Prefers email"
+    )
+    assert re.search(story, printed, re.DOTALL), printed
+    assert len((EXAMPLES / "python/support_bot.py").read_text().splitlines()) < 60
+
+    (agent,) = api.items("/v1/agents")
+    assert agent["builtin_tools"] == []
+    myelin = Command(tmp_path, MYELIN_API=api.url, MYELIN_KEY=api.key)
+    applied = myelin.json("agents", "apply", EXAMPLES / "python/support_bot.toml")
+    assert applied == {"id": agent["id"], "name": "support", "version": 3, "changed": False}
+    (schedule,) = api.items("/v1/schedules", user="ann")
+    ok(api.delete(f"/v1/schedules/{schedule['id']}"), 204)
