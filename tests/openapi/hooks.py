@@ -24,7 +24,7 @@ def before_call(context: Any, case: Any, kwargs: Any) -> None:
 
 def _confine(case: Any) -> None:
     """The server dials these URLs, so none may be generated. A body that is no object could hide one."""
-    if case.path in _TAKE_A_URL and case.method.upper() == "POST":
+    if case.path.startswith(_TAKE_A_URL) and case.method.upper() in ("POST", "PATCH"):
         case.body = (case.body if isinstance(case.body, dict) else {}) | {"url": _SETTINGS["url"]}
         case.media_type = "application/json"
     if isinstance(case.body, dict):
@@ -35,6 +35,8 @@ def _confine(case: Any) -> None:
 def _use_what_exists(case: Any) -> None:
     if isinstance(case.body, dict) and isinstance(case.body.get("model_id"), str):
         case.body["model_id"] = "scripted"
+    if isinstance(case.body, dict) and isinstance(case.body.get("agent_id"), str):
+        case.body["agent_id"] = _SETTINGS["ids"]["agent_id"]
     if case.method.upper() != "DELETE":
         for name in _SETTINGS["ids"].keys() & (case.path_parameters or {}):
             case.path_parameters[name] = _SETTINGS["ids"][name]

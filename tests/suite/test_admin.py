@@ -7,7 +7,10 @@ from harness.config import CHAT, MESSAGES
 from harness.shapes import assert_invalid, is_id, unused_id
 from harness.waiting import until
 
-RESOURCES = ("sessions", "files", "skills", "mcp_servers", "webhooks", "credentials")
+RESOURCES = (
+    *("sessions", "files", "skills", "mcp_servers", "webhooks", "credentials"),
+    *("agents", "schedules", "notes", "users"),
+)
 
 
 def test_a_project_has_the_documented_defaults_and_can_be_changed(admin):
@@ -20,21 +23,33 @@ def test_a_project_has_the_documented_defaults_and_can_be_changed(admin):
         "max_open_streams": 100,
         "allowed_models": None,
         "monthly_token_limit": None,
+        "monthly_token_limit_per_user": None,
+        "retention_days": None,
         "outbound_allow": [],
         "allow_hosts": [],
         "disabled": False,
     }
     path = f"/v1/admin/projects/{project['id']}"
     changes = {"name": "Sales", "max_running_turns": 3, "allowed_models": [CHAT], "monthly_token_limit": 5}
+    changes |= {"monthly_token_limit_per_user": 2, "retention_days": 30}
     assert ok(admin.patch(path, json=changes)) == project | changes == ok(admin.get(path))
-    cleared = {"allowed_models": None, "monthly_token_limit": None}
+    cleared = dict.fromkeys(["allowed_models", "monthly_token_limit", "monthly_token_limit_per_user", "retention_days"])
     assert ok(admin.patch(path, json=cleared)) == project | changes | cleared
     assert project | changes | cleared in admin.items("/v1/admin/projects")
 
 
 @pytest.mark.parametrize(
     "fields",
-    [{"name": ""}, {"max_running_turns": -1}, {"writes_per_minute": "60"}, {"outbound_allow": ["x"]}, {"plan": 1}],
+    [
+        {"name": ""},
+        {"max_running_turns": -1},
+        {"writes_per_minute": "60"},
+        {"outbound_allow": ["x"]},
+        {"retention_days": 0},
+        {"retention_days": 36_501},
+        {"monthly_token_limit_per_user": -1},
+        {"plan": 1},
+    ],
     ids=str,
 )
 def test_invalid_settings_are_refused(admin, api, fields):

@@ -42,6 +42,7 @@ def test_a_file_is_uploaded_read_and_deleted(api):
         "size_bytes": len(content),
         "session_id": None,
         "path": None,
+        "user": None,
         "created_at": 0,
     }
     path = f"/v1/files/{file['id']}"

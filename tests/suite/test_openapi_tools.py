@@ -15,6 +15,7 @@ from harness.environment import ROOT
 from harness.internet.wiring import add_credential
 from harness.receiver import Receiver
 from harness.serve import bare_environment
+from harness.versions import create_agent
 
 HERE = ROOT / "tests/openapi"
 EXAMPLES = os.environ.get("MYELIN_FUZZ_EXAMPLES", "5")
@@ -44,7 +45,10 @@ def run(tools, tmp_path):
 
 def furnish(api, url):
     """Makes one of each resource, and gives their ids by path parameter."""
-    session = api.create_session(SCRIPTED)
+    session, agent = api.create_session(SCRIPTED), create_agent(api, model_id=SCRIPTED)
+    schedule = {"agent_id": agent, "content": "Hello", "cron": "0 3 * * *"}
+    ok(api.put("/v1/users/ann/notes/plan", json={"content": "A note to read."}))
+    api.run_turn(api.create_session(SCRIPTED, user="ann"))
     webhook = ok(api.post("/v1/webhooks", json={"url": url}), 201)
     api.run_turn(session, "/bash echo hello > outputs/hello.txt")
     return {
@@ -54,8 +58,20 @@ def furnish(api, url):
         "mcp_server_id": ok(api.post("/v1/mcp_servers", json={"name": "probe", "url": url}), 201)["id"],
         "webhook_id": webhook["id"],
         "credential_id": add_credential(api, "probe.test", "a value to hide"),
+        "agent_id": agent,
+        "version": 1,
+        "schedule_id": ok(api.post("/v1/schedules", json=schedule), 201)["id"],
+        "user": "ann",
+        "name": "plan",
         "project_id": api.id,
     }
+
+
+def delete_schedules(api):
+    """On LocalStack the deployment outlasts the test, and they would fire during others."""
+    if api.get("/v1/schedules").is_success:  # The fuzzer may have disabled the project.
+        for schedule in api.items("/v1/schedules"):
+            api.delete(f"/v1/schedules/{schedule['id']}")
 
 
 @pytest.mark.timeout(300 + 10 * int(EXAMPLES))
@@ -63,6 +79,7 @@ def furnish(api, url):
 def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(deploy, new_project, cleanup, run, tmp_path, part):
     deployment = deploy(Config({"models": [{"id": SCRIPTED, "api": "scripted"}]}))
     api, receiver = new_project(deployment, writes_per_minute=1_000_000), cleanup.enter_context(Receiver())
+    cleanup.callback(delete_schedules, api)
     settings = {"url": receiver.url, "ids": furnish(api, receiver.url)}
     if part == "admin":
         key, paths = deployment.admin_key, "^/v1/admin/(?!config)"
@@ -82,6 +99,12 @@ def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(deploy, new_p
     if part == "project":
         urls = {item["url"] for kind in ("webhooks", "mcp_servers") for item in api.items(f"/v1/{kind}")}
         assert urls <= {receiver.url}
+
+
+def test_the_document_requires_no_more_of_a_request_than_the_server_does(api):
+    schemas = ok(api.get("/v1/openapi.json"))["components"]["schemas"]
+    required = {name: sorted(schemas[name].get("required", [])) for name in ("SessionIn", "AgentIn", "AgentPatch")}
+    assert required == {"SessionIn": [], "AgentIn": ["model_id", "name"], "AgentPatch": []}
 
 
 def test_a_generated_client_completes_a_turn(api, run, tmp_path):

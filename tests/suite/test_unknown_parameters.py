@@ -15,11 +15,12 @@ from harness.shapes import assert_invalid, unused_id
 PATHS = json.loads((ROOT / "docs/openapi.json").read_text())["paths"]
 ROUTES = [(method.upper(), path) for path in PATHS if path.startswith("/v1/") for method in PATHS[path]]
 PUBLIC = [(method, path) for method, path in ROUTES if PATHS[path][method.lower()].get("security") == [{}]]
-PREFIXES = {"session": "ses", "project": "prj", "mcp_server": "mcp", "webhook": "wh"}
+PREFIXES = {"session": "ses", "project": "prj", "mcp_server": "mcp", "webhook": "wh", "schedule": "sched"}
 
 
 def call(client, method, path, name):
     """Ids name nothing, since a request is validated before anything is looked up."""
+    path = path.replace("{version}", "1")
     path = re.sub(r"\{(\w+?)(_id)?\}", lambda found: unused_id(PREFIXES.get(found[1], found[1])), path)
     return client.request(method, path, params={name: "1"})
 
