@@ -10,17 +10,22 @@ from standardwebhooks import Webhook
 
 from harness.client import Client, ok, refused
 from harness.environment import ROOT
-from harness.internet.wiring import add_credential
+from harness.internet.sites import page
+from harness.internet.wiring import ONLINE, add_credential
 from harness.mcp_mock import McpMock
 from harness.receiver import Receiver
 from harness.replies import Redacted, Reply, Thinking, bash, tool
 from harness.serve import ServeEnvironment
 from harness.table import open_table
+from harness.versions import create_agent, revise, session_on
+from harness.waiting import until
 
 pytestmark = pytest.mark.serve_only
 
 FIXTURES = sorted((ROOT / "tests/fixtures").glob("format-*"))
+FIRST_SCOPES = 10
 every_fixture = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+since_format_4 = pytest.mark.parametrize("fixture", FIXTURES[3:], ids=lambda path: path.name)
 
 
 def lines(path):
@@ -28,8 +33,10 @@ def lines(path):
 
 
 def known_part(got, recorded):
-    """`got` without the fields that were added to the API after `recorded`."""
+    """`got` without the fields that were added to the API after `recorded`, nor the scopes that a full key gained."""
     if isinstance(got, dict) and isinstance(recorded, dict):
+        if len(recorded.get("scopes", [])) >= FIRST_SCOPES:
+            got = got | {"scopes": [scope for scope in got["scopes"] if scope in recorded["scopes"]]}
         return {name: known_part(value, recorded[name]) for name, value in got.items() if name in recorded}
     if isinstance(got, list) and isinstance(recorded, list) and len(got) == len(recorded):
         return [known_part(*pair) for pair in zip(got, recorded, strict=True)]
@@ -191,6 +198,9 @@ def test_a_key_stored_with_all_ten_scopes_of_its_time_gains_the_later_ones(fixtu
     with Client(server.url, facts["key"]) as api, server.admin() as admin:
         add_credential(api, "git.test", "a private value")
         assert len(api.items("/v1/credentials")) == 1
+        create_agent(api)
+        ok(api.put("/v1/users/ann/notes/plan", json={"content": "Tea"}))
+        assert (api.items("/v1/schedules"), ok(api.get("/v1/users/ann"))["erasing"]) == ([], False)
         projects = admin.items("/v1/admin/projects")
         keys = [key for project in projects for key in admin.items(f"/v1/admin/projects/{project['id']}/keys")]
     assert ["sessions:read"] in [key["scopes"] for key in keys]
@@ -213,6 +223,70 @@ def test_a_session_stored_before_tools_could_be_chosen_keeps_them_all(fixture, f
         session = api.session(facts["sessions"]["waiting"]["id"])
     assert ({each["sub_agents"] for each in session["tools"]}, session["builtin_tools"]) == ({True}, None)
     assert session["pending_calls"]
+
+
+@pytest.mark.parametrize("fixture", [ROOT / "tests/fixtures/format-3"], ids=["3"])
+def test_a_session_stored_before_there_were_users_is_listed_and_can_be_given_one(fixture, facts, server, config):
+    server.start(config)
+    session = facts["sessions"]["conversation"]["id"]
+    with Client(server.url, facts["key"]) as api:
+        assert session in [each["id"] for each in api.items("/v1/sessions", status="COMPLETE", order="updated")]
+        waiting = api.items("/v1/sessions", waiting=True)
+        assert [each["id"] for each in waiting] == [facts["sessions"]["waiting"]["id"]]
+        adopted = ok(api.patch(f"/v1/sessions/{session}", json={"user": "ann"}))
+        assert api.items("/v1/sessions", user="ann") == [adopted]
+        erase(api, "ann")
+        refused(api.get(f"/v1/sessions/{session}"), 404, "session_not_found")
+
+
+def erase(api, user):
+    ok(api.delete(f"/v1/users/{user}"), 202)
+    until(lambda: not ok(api.get(f"/v1/users/{user}"))["erasing"], "the erasure")
+
+
+@pytest.fixture
+def reopened(facts, server, config, internet, model, cleanup):
+    """A client of the started server, on the stand-in internet, with no turn running and no webhook to an old port."""
+    server.variables = internet.variables
+    server.start(config.but(limits={"sweep_seconds": 1}))
+    with Client(server.url, facts["running"]["key"]) as other:
+        other.finish(facts["running"]["id"])
+    api = cleanup.enter_context(Client(server.url, facts["key"]))
+    for webhook in api.items("/v1/webhooks"):
+        ok(api.delete(f"/v1/webhooks/{webhook['id']}"), 204)
+    return api
+
+
+@since_format_4
+def test_a_stored_agent_is_rolled_back_and_a_stored_user_is_recalled_and_erased(fixture, facts, reopened, model):
+    api, agent, user = reopened, facts["agent"], facts["user"]
+    assert revise(api, agent["id"], restore_version=1)["version"] == agent["version"] + 1
+    read = tool("memory", {"action": "read", "name": "birds seen"})
+    assert "A bittern." in output_of(api, model, session_on(api, agent["id"], user=user, memory=True), read)
+    assert "The first wording." in model.requests[-1].system
+
+    lists = [f"/v1/{kind}?user={user}" for kind in ("sessions", "files", "schedules")] + [f"/v1/users/{user}/notes"]
+    assert all(ok(api.get(path))["items"] for path in lists)
+    erase(api, user)
+    assert not any(ok(api.get(path))["items"] for path in lists)
+
+
+@since_format_4
+def test_a_stored_credential_is_still_sent(fixture, facts, reopened, server, model, hosts):
+    host = hosts.add("stored", page("Hello"))
+    with server.admin() as admin:
+        (project,) = (each for each in admin.items("/v1/admin/projects") if each["allow_hosts"] == [host])
+        ok(admin.patch(f"/v1/admin/projects/{project['id']}", json=ONLINE))
+    session = facts["sessions"]["sandbox settings"]["id"]
+    assert output_of(reopened, model, session, bash(f"curl -sS https://{host}")) == "Hello"
+    assert [request.headers["Authorization"] for request in hosts.requests] == [facts["credential"]["value"]]
+
+
+@since_format_4
+def test_a_stored_schedule_fires(fixture, facts, reopened, server):
+    with Client(server.url, facts["running"]["key"]) as other:
+        runs = until(lambda: other.items(f"/v1/schedules/{facts['due_schedule']}/runs"), "the firing", timeout=90)
+        assert "Still due" in other.finish(runs[0]["session_id"]).answer
 
 
 def test_the_format_that_this_version_writes_has_a_fixture(serve, config):
