@@ -238,13 +238,14 @@ async fn consume_queue(
 async fn keep_sweeping(service: Arc<Service>, interval: Duration) {
     let mut kind = Sweep::AfterRestart;
     loop {
+        let next = tokio::time::sleep(interval);
         if let Err(error) = service
             .sweep(std::mem::replace(&mut kind, Sweep::Routine))
             .await
         {
             tracing::error!(%error, "a sweep failed");
         }
-        tokio::time::sleep(interval).await;
+        next.await;
     }
 }
 

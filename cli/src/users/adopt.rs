@@ -42,6 +42,16 @@ pub async fn run(api: &Api, key: &str, is_dry_run: bool, out: Printer) -> Result
             known.take_if(|known| Some(&*known) != owner.as_ref());
         }
     }
+    // One that was made during its session's adoption, or was cut off from it, still has no user.
+    for schedule in api.list(&["schedules"], &[], 0).await?.0 {
+        let session = field(&schedule, "session_id");
+        if let Some(Some(user)) = owners
+            .get(&session)
+            .filter(|_| schedule["user"].is_null() && !is_dry_run)
+        {
+            adoption.patch(&["sessions", &session], user).await?;
+        }
+    }
     for file in api.list(&["files"], &[], 0).await?.0 {
         let by = file["session_id"]
             .as_str()
@@ -61,7 +71,11 @@ pub async fn run(api: &Api, key: &str, is_dry_run: bool, out: Printer) -> Result
 }
 
 async fn attachments(api: &Api, session: &str) -> Result<Vec<String>> {
-    let (events, _) = api.list(&["sessions", session, "events"], &[], 0).await?;
+    let events = match api.list(&["sessions", session, "events"], &[], 0).await {
+        // It has been deleted since it was listed.
+        Err(error) if error.to_string().ends_with("(session_not_found)") => Vec::new(),
+        listed => listed?.0,
+    };
     let files = events
         .iter()
         .filter_map(|event| event["files"].as_array())

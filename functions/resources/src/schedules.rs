@@ -7,6 +7,7 @@ use myelin_domain::{
     limits::SCHEDULE_BYTES,
     rules::{self, check},
     schedule::{Run, Schedule},
+    text::quote,
     time::Time,
     user::User,
 };
@@ -58,9 +59,11 @@ pub(crate) struct SchedulePatch {
 }
 
 fn sendable(content: &String, _: &()) -> garde::Result {
-    check(content.len() <= SCHEDULE_BYTES, || {
-        format!("must be at most {SCHEDULE_BYTES} bytes")
-    })?;
+    // Escaped, it must still fit in an item, together with the index's copy.
+    check(
+        content.len() <= SCHEDULE_BYTES && quote(content).len() <= 2 * SCHEDULE_BYTES + 2,
+        || format!("must be at most {SCHEDULE_BYTES} bytes"),
+    )?;
     rules::text(SCHEDULE_BYTES)(content, &())
 }
 

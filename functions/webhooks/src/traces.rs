@@ -1,9 +1,16 @@
 //! Sending an ended turn to the operator's collector. It is read from the log, so no turn waits for this.
 
-use std::{future::ready, sync::OnceLock, time::Duration};
+use std::{
+    future::ready,
+    sync::{
+        OnceLock,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::{StreamExt, TryStreamExt};
-use myelin_domain::{config::Traces, id::TurnKey, text::causes};
+use myelin_domain::{config::Traces, id::TurnKey, text::causes, time::Time};
 use myelin_service::{Error, EventQuery, Order, Result, Service};
 use percent_encoding::percent_decode_str;
 
@@ -16,11 +23,21 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// With text, this many stay under the 4 MiB that collectors take by default.
 const SPANS_AT_ONCE: usize = 200;
 
+/// Webhooks share the queue, so a collector that hangs is left alone for this long.
+const REST: Duration = Duration::from_secs(45);
+static HANGING_UNTIL: AtomicI64 = AtomicI64::new(0);
+
 pub(crate) async fn export(service: &Service, turn: TurnKey, failures: usize) -> Result<()> {
     let config = service.config().await?;
     let Some(traces) = &config.traces else {
         return Ok(());
     };
+    if service.now() < Time(HANGING_UNTIL.load(Ordering::Relaxed)) {
+        service
+            .trace_failed(turn, failures, "the collector has lately given no answer")
+            .await;
+        return Ok(());
+    }
     match send_turn(service, traces, turn).await {
         Ok(Ok(())) | Err(Error::SessionNotFound) => {}
         Ok(Err(why)) => service.trace_failed(turn, failures, &why).await,
@@ -53,6 +70,9 @@ async fn send_turn(service: &Service, traces: &Traces, key: TurnKey) -> Result<R
     let mut batches = ended.try_chunks(SPANS_AT_ONCE);
     while let Some(batch) = batches.next().await {
         if let Err(error) = post(traces, &headers, batch.map_err(|failed| failed.1)?).await {
+            if error.is_timeout() {
+                HANGING_UNTIL.store((service.now() + REST).0, Ordering::Relaxed);
+            }
             return Ok(Err(causes(&error.without_url())));
         }
     }

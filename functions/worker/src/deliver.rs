@@ -25,7 +25,7 @@ use crate::{
     turn::{Turn, lost},
 };
 
-/// Each file is two items of a transaction.
+/// Each file is up to three items of a transaction.
 const FILES_AT_ONCE: usize = 20;
 const LOST_WITH_WORKSPACE: &str = "Some files in outputs/ were neither delivered nor saved.";
 

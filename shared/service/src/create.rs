@@ -19,14 +19,6 @@ use crate::{
     skills::require_distinct_names,
 };
 
-const NAMING_SETTINGS: [&str; 5] = [
-    "builtin_tools",
-    "mcp_servers",
-    "require_approval",
-    "sandbox",
-    "skills",
-];
-
 pub struct NewSession {
     /// With an agent, its settings and the overrides together.
     pub settings: Settings,
@@ -47,6 +39,13 @@ impl NewSession {
             agent: None,
             user: None,
             metadata: Metadata::new(),
+        }
+    }
+
+    pub(crate) fn require_user_for_memory(&self) -> Result<()> {
+        match self.settings.memory && self.user.is_none() {
+            true => Err(Error::invalid("user", "is required, since `memory` is on")),
+            false => Ok(()),
         }
     }
 
@@ -129,6 +128,7 @@ impl Service {
         idempotency: Option<Idempotency>,
     ) -> Result<Session> {
         principal.require_scopes_of(&new.settings)?;
+        new.require_user_for_memory()?;
         let project = principal.project.id;
         loop {
             if let Some(receipt) = self.receipt(project, idempotency.as_ref()).await? {
@@ -191,22 +191,21 @@ impl Service {
         principal: &Principal,
         new: &NewSession,
     ) -> Result<()> {
-        if new.settings.memory && new.user.is_none() {
-            return Err(Error::invalid("user", "is required, since `memory` is on"));
-        }
-        // What an agent names was checked when it was saved. If some has gone since, turns warn of that.
-        let names_more = |agent: &ChosenAgent| {
-            NAMING_SETTINGS
-                .iter()
-                .any(|name| agent.overrides.contains_key(*name))
+        let Some(agent) = &new.agent else {
+            return self.check_settings(principal, &new.settings).await;
         };
-        match new.agent.as_ref().is_none_or(names_more) {
-            true => self.check_settings(principal, &new.settings).await,
-            false => self
-                .require_model(&principal.project, &new.settings.model_id)
-                .await
-                .map(drop),
+        // What an agent names was checked when it was saved. If some has gone since, turns warn of that.
+        let is_own = |name: &str| agent.overrides.contains_key(name);
+        let mut own = new.settings.clone();
+        own.sandbox.take_if(|_| !is_own("sandbox"));
+        if !is_own("skills") {
+            own.skills.clear();
         }
+        if !is_own("mcp_servers") && !is_own("require_approval") {
+            own.mcp_servers.clear();
+            own.require_approval.clear();
+        }
+        self.check_settings(principal, &own).await
     }
 
     /// Whether all that the settings name exists, and may be used.

@@ -52,7 +52,8 @@ impl Service {
                 session: position.1,
             };
             self.stop_and_delete(key).await?;
-            clear_up(key).await
+            clear_up(key).await?;
+            Ok(store.unlist(user, position).await?)
         })
         .await?;
         self.remove_docs(erasure, |UserUpload(file)| async move {
@@ -77,7 +78,7 @@ impl Service {
     }
 
     async fn is_under_way(&self, erasure: Erasure) -> Result<bool> {
-        Ok(self.store.erasure(erasure.user).await? == Some(erasure))
+        Ok(self.store.go_on_erasing(erasure, self.now()).await?)
     }
 
     async fn remove_docs<D, F>(&self, erasure: Erasure, remove: impl Fn(D) -> F) -> Result<()>
@@ -114,8 +115,10 @@ impl Service {
 
     /// It does not wait for a worker, which the turn's last entry fences.
     async fn stop_and_delete(&self, key: SessionKey) -> Result<()> {
-        while let Some(session) = self.store.session(key).await? {
+        while let Some(mut session) = self.store.session(key).await? {
             if session.state.turn.is_none() {
+                // So it stays in its user's list until it has been purged.
+                session.state.user = None;
                 self.try_to_delete(session).await?;
                 continue;
             }

@@ -1,7 +1,7 @@
 //! Firing a schedule. The message, the run and the schedule's next time commit together, so whatever
 //! dies or overlaps, each firing happens once.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use myelin_domain::{
     id::{ProjectId, RunId, ScheduleId, SessionId, SessionKey},
@@ -18,6 +18,9 @@ use crate::{
     Error, Message, NewSession, Principal, Result, Service, StoreError, resources::has_committed,
     schedules::next_run,
 };
+
+/// Sweeps are about a minute apart. A firing that is no later than this stands for no others.
+const USUAL_DELAY: Duration = Duration::from_secs(75);
 
 /// Whether no later firing could fare better without somebody's changing the schedule.
 fn is_for_good(refusal: &Error) -> bool {
@@ -111,7 +114,12 @@ impl Service {
                 scheduled_for: Some(due),
                 ..self.new_run(session)
             };
-            stored.doc.next_run_at = next_run(&stored.doc, self.now()).ok();
+            let from = if self.now().since(due) < USUAL_DELAY {
+                due
+            } else {
+                self.now()
+            };
+            stored.doc.next_run_at = next_run(&stored.doc, from).ok();
             let fired = async {
                 let principal = self.holder_of(project, stored.doc.key).await?;
                 let along = Batch::default()

@@ -82,7 +82,10 @@ impl Service {
         }
         match new.session_id {
             Some(id) => self.aim_at_session(principal, &mut schedule, &id).await?,
-            None => drop(self.session_to_make(principal, &schedule).await?),
+            None => self
+                .session_to_make(principal, &schedule)
+                .await?
+                .require_user_for_memory()?,
         }
 
         self.try_commit(listed(principal, &schedule).put(project, &schedule))

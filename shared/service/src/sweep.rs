@@ -2,9 +2,9 @@
 //! and erasures, and ends waits that nobody answered. It also fires schedules, purges deleted sessions
 //! and applies retention.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, channel::mpsc, stream};
 use myelin_domain::{
     id::SessionKey,
     resource::{Delivery, QueueMessage},
@@ -24,6 +24,20 @@ pub enum Sweep {
     Routine,
     /// After a start with an empty queue: every message that was on its way is known to be lost.
     AfterRestart,
+}
+
+/// So that one project's backlog holds up no other's schedules.
+fn take_turns_by_project(schedules: &mut [Due]) {
+    let mut counts = HashMap::<_, usize>::new();
+    schedules.sort_by_cached_key(|due| {
+        let Due::Schedule(project, _) = *due else {
+            return 0;
+        };
+        *counts
+            .entry(project)
+            .and_modify(|count| *count += 1)
+            .or_default()
+    });
 }
 
 impl Service {
@@ -56,30 +70,38 @@ impl Service {
         } else {
             Duration::ZERO
         };
-        let mut due: Vec<_> = self.store.due(self.now() + lookahead).try_collect().await?;
-        // What can use up the whole invocation comes last: many schedules, and then large purges.
-        due.sort_by_key(|due| match due {
-            Due::Session(_) | Due::Delivery(..) | Due::Erasure(_) | Due::Unclaimed(..) => 0,
-            Due::Schedule(..) => 1,
-            Due::Retention(_) => 2,
-        });
-        let looked = stream::iter(due)
-            .map(|due| self.look_at(due, kind))
-            .buffer_unordered(AT_ONCE);
-        let looked: Vec<_> = looked.collect().await;
-        let purge = async |found: Result<Option<SessionKey>>| {
-            let Some(key) = found? else { return Ok(()) };
-            match self.tombstone(key).await? {
-                Some(tombstone) => self.purge(key, &tombstone).await,
-                None => Ok(()),
-            }
+        let mut rescues: Vec<_> = self.store.due(self.now() + lookahead).try_collect().await?;
+        let mut schedules: Vec<_> = rescues
+            .extract_if(.., |due| matches!(due, Due::Schedule(..)))
+            .collect();
+        let retentions = rescues
+            .extract_if(.., |due| matches!(due, Due::Retention(_)))
+            .collect();
+        take_turns_by_project(&mut schedules);
+
+        // Each kind has places of its own, since any of them can use up the whole invocation.
+        let look = |due: Vec<Due>| {
+            stream::iter(due)
+                .map(|due| self.look_at(due, kind).boxed())
+                .buffer_unordered(AT_ONCE)
         };
-        let purged: Vec<_> = stream::iter(looked)
-            .map(purge)
-            .buffer_unordered(AT_ONCE)
-            .collect()
-            .await;
+        let (found, hidden) = mpsc::unbounded();
+        let looking = stream::select_all([rescues, schedules, retentions].map(look))
+            .map(Ok)
+            .forward(found);
+        let purging = hidden
+            .map(|found| self.purge_found(found).boxed())
+            .buffer_unordered(AT_ONCE);
+        let (_, purged) = tokio::join!(looking, purging.collect::<Vec<_>>());
         purged.into_iter().collect()
+    }
+
+    async fn purge_found(&self, found: Result<Option<SessionKey>>) -> Result<()> {
+        let Some(key) = found? else { return Ok(()) };
+        match self.tombstone(key).await? {
+            Some(tombstone) => self.purge(key, &tombstone).await,
+            None => Ok(()),
+        }
     }
 
     /// Gives the session back if it is to be purged.

@@ -55,7 +55,8 @@ impl Service {
             .await?
         {
             if note.session == Some(key.session) {
-                self.remove_unclaimed(key.project, &note).await?;
+                // The note stays for the sweeper, since a fenced worker may be storing one still.
+                self.remove_bytes(key.project, &note).await?;
             }
         }
         Ok(())
@@ -66,6 +67,11 @@ impl Service {
         project: ProjectId,
         note: &Unclaimed,
     ) -> Result<()> {
+        self.remove_bytes(project, note).await?;
+        Ok(self.store.delete::<Unclaimed>(project, note.id).await?)
+    }
+
+    async fn remove_bytes(&self, project: ProjectId, note: &Unclaimed) -> Result<()> {
         let store = &self.store;
         for &id in &note.files {
             if store.get::<File>(project, id).await?.is_none() {
@@ -83,6 +89,6 @@ impl Service {
                     .await?;
             }
         }
-        Ok(store.delete::<Unclaimed>(project, note.id).await?)
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use myelin_domain::{id::UserKey, limits::DAY, time::Time};
 
 use crate::{
     Result, Store, keys,
-    table::{Item, Write, number, text},
+    table::{Item, Write, Written, number, text},
 };
 
 /// The queue gets the first chance.
@@ -54,6 +54,15 @@ impl Store {
             user,
             asked_at: Time(at),
         }))
+    }
+
+    /// Keeps the sweeper from starting another worker on it. False if it has been finished.
+    pub async fn go_on_erasing(&self, erasure: Erasure, now: Time) -> Result<bool> {
+        let write = Write::update(keys::erasure(erasure.user), ", due_at = :due")
+            .when("asked_at = :seen")
+            .value(":due", number((now + 2 * SWEEPER_WAITS).0))
+            .value(":seen", number(erasure.asked_at.0));
+        Ok(matches!(self.table.write(write).await?, Written::Yes(_)))
     }
 
     /// The tombstone outlasts any request that began before this.

@@ -100,6 +100,11 @@ impl Store {
         try_join_all(writes).await.map(drop)
     }
 
+    pub async fn unlist(&self, user: UserKey, position: ListCursor) -> Result<()> {
+        let key = Key::new(keys::user_listing(user), position.to_string());
+        self.table.write(Write::delete(key)).await.map(drop)
+    }
+
     /// Up to `count` positions, newest first.
     pub async fn list_by_creation(
         &self,
