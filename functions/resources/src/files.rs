@@ -3,8 +3,8 @@
 use axum::{Json, http::StatusCode, response::Response};
 use garde::Validate;
 use myelin_domain::{
-    resource::{Delivered, File},
-    user::{User, UserFile},
+    resource::{Delivered, File, UserFile},
+    user::User,
 };
 use myelin_http::{
     App, Caller, Page, PageParams, Paging, Params, Path, Result, Valid,

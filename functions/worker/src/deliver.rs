@@ -3,7 +3,7 @@
 //! Each save records whether the workspace holds outputs that are not delivered, and only a delivery
 //! takes that back. So however a turn ends, the next one knows what is still owed.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use myelin_agent::Halt;
 use myelin_domain::{
@@ -83,7 +83,7 @@ impl Turn<'_> {
         let room = DELIVERED_FILES.saturating_sub(self.fold.turn.delivered_files);
         let mut files: Vec<_> = self.undelivered(found).collect();
         let has_more = files.len() > room;
-        files.sort_by_key(|(_, output)| Reverse(output.modified));
+        files.sort_by_key(|(_, output)| output.rank);
         files.truncate(room);
         files.sort_by_key(|(path, _)| *path);
         let files = files

@@ -14,14 +14,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     transfer::Trouble,
-    turn::{Turn, lost},
+    turn::{Tunnel, Turn, lost},
 };
 
 /// Well within the time that the guest holds a connection for a tunnel to come.
 const REOPEN_AFTER: Duration = Duration::from_millis(500);
-
-/// Commands have a network for as long as this is held.
-pub(crate) type Tunnel = AbortOnDropHandle<()>;
 
 /// A MicroVM's endpoint may break a connection at any time.
 async fn keep_open(

@@ -16,8 +16,10 @@ use myelin_egress::Network;
 use myelin_sandbox::{Launcher, Sandbox, protocol::Outputs};
 use myelin_service::{Lease, LeaseLost, StateChange, telemetry::metrics};
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::network::Tunnel;
+/// Commands have a network for as long as this is held.
+pub(crate) type Tunnel = AbortOnDropHandle<()>;
 
 pub(crate) struct Turn<'a> {
     pub lease: &'a Lease,

@@ -11,7 +11,7 @@ use axum::{
 use myelin_protocol::{EPOCH_HEADER, SECRET_HEADER};
 use tokio_util::sync::CancellationToken;
 
-use crate::lock;
+use crate::locking::lock;
 
 #[derive(Default)]
 pub(crate) struct Fence {

@@ -10,7 +10,9 @@ use myelin_protocol::{Found, Open, Ready, RestoreAt, Save, Scan};
 
 use crate::{
     bodies::{self, Refused},
-    folders, lock, memory, processes,
+    folders,
+    locking::lock,
+    memory, processes,
     proxy::Proxy,
     state::Held,
 };

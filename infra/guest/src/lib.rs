@@ -8,6 +8,7 @@ mod files;
 mod folders;
 mod handover;
 mod inputs;
+mod locking;
 mod memory;
 mod outputs;
 mod printed;
@@ -18,17 +19,9 @@ mod server;
 mod state;
 mod workspace;
 
-use std::{
-    io,
-    os::fd::AsFd,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{io, os::fd::AsFd};
 
 use tokio::net::{TcpListener, TcpStream, UnixListener};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// `--inherit` serves the listening socket that is its standard output, as under bubblewrap. Otherwise it listens on
 /// `--host` and `--port` and waits for its secret. `--attached` exits when standard input closes. `--relay` joins

@@ -45,7 +45,10 @@ impl Listing {
         let mut newest: Vec<_> = files
             .filter_map(|found| Some((found.path.strip_prefix(b"outputs/")?, found)))
             .collect();
-        newest.sort_by_key(|(_, found)| Reverse(found.metadata.mtime()));
+        // Many files can be made within one step of the clock, and their inodes then count up.
+        newest.sort_by_key(|(_, Found { metadata, .. })| {
+            Reverse((metadata.mtime(), metadata.mtime_nsec(), metadata.ino()))
+        });
         let count = newest.len();
         let mut path_bytes = 0;
         newest.truncate(LISTED_OUTPUTS);
@@ -54,11 +57,12 @@ impl Listing {
             path_bytes <= PATH_BYTES
         });
         // A name that is text keeps it.
-        newest.sort_by_key(|(path, _)| str::from_utf8(path).is_err());
+        let mut ranked: Vec<_> = newest.into_iter().enumerate().collect();
+        ranked.sort_by_key(|(_, (path, _))| str::from_utf8(path).is_err());
 
         let earlier = std::mem::take(self);
         let mut files = BTreeMap::new();
-        for (path, found) in newest {
+        for (rank, (path, found)) in ranked {
             let mut name = readable(path);
             while files.contains_key(&name) {
                 name = name.replacen('%', "%25", 1);
@@ -79,7 +83,7 @@ impl Listing {
             let output = Output {
                 bytes,
                 stamp: format!("{bytes:x}-{modified:x}-{sum:x}"),
-                modified,
+                rank,
             };
             files.insert(name, output);
         }

@@ -29,7 +29,7 @@ pub(crate) struct Running {
 static RUNNING: Mutex<Vec<Running>> = Mutex::new(Vec::new());
 
 pub(crate) fn running() -> MutexGuard<'static, Vec<Running>> {
-    crate::lock(&RUNNING)
+    crate::locking::lock(&RUNNING)
 }
 
 impl Process {

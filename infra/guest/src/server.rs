@@ -19,7 +19,9 @@ use serde::Deserialize;
 use crate::{
     bodies::{self, Refused, consume},
     fence::{self, Fence},
-    files, handover, inputs, lock, processes, run,
+    files, handover, inputs,
+    locking::lock,
+    processes, run,
     state::Held,
 };
 

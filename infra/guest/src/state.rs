@@ -12,7 +12,7 @@ use axum::{
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use crate::{environment::Environment, lock, proxy::Proxy, workspace::Workspace};
+use crate::{environment::Environment, locking::lock, proxy::Proxy, workspace::Workspace};
 
 #[derive(Default)]
 pub(crate) struct Guest {

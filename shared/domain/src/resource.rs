@@ -92,6 +92,14 @@ pub struct Upload(pub File);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Delivered(pub File);
 
+/// A file as it stands in its user's list.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UserFile(pub File);
+
+/// The same for an upload that has not been completed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UserUpload(pub File);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Skill {
     pub id: SkillId,

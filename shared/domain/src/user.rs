@@ -8,7 +8,6 @@ use utoipa::ToSchema;
 use crate::{
     id::{NoteId, ProjectId, ScheduleId, UserId, UserKey},
     limits::{NOTE_NAME_CHARS, USER_CHARS},
-    resource::File,
     time::Time,
 };
 
@@ -59,14 +58,6 @@ impl fmt::Display for User {
         f.write_str(&self.0)
     }
 }
-
-/// A file as it stands in its user's list.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct UserFile(pub File);
-
-/// The same for an upload that has not been completed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct UserUpload(pub File);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UserSchedule {

@@ -120,6 +120,6 @@ pub struct Output {
     pub bytes: u64,
     /// Changes with the file, and survives a restore.
     pub stamp: String,
-    /// Seconds since the Unix epoch.
-    pub modified: i64,
+    /// How many outputs are newer.
+    pub rank: usize,
 }

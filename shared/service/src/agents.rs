@@ -1,10 +1,6 @@
 //! Saved agents, and finding the version that a turn takes.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use myelin_domain::{
     agent::{Agent, AgentVersion},
@@ -15,16 +11,7 @@ use myelin_domain::{
 };
 use myelin_store::Batch;
 
-use crate::{Error, Principal, Result, Service, StoreError, cache::Cache};
-
-/// Nothing here can go stale: a version never changes, and an agent is kept under the count of
-/// changes to its project's agents that was read just before it.
-#[derive(Default)]
-pub(crate) struct AgentCache {
-    projects: Mutex<HashSet<ProjectId>>,
-    newest: Cache<(ProjectId, AgentId, i64), Agent>,
-    versions: Cache<(ProjectId, AgentId, u32), Arc<AgentVersion>, 64>,
-}
+use crate::{Error, Principal, Result, Service, StoreError};
 
 impl Service {
     fn new_version(&self, version: u32, name: String, settings: &Settings) -> Result<AgentVersion> {

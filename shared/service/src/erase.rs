@@ -4,9 +4,9 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use myelin_domain::{
     id::{SessionKey, UserKey},
-    resource::QueueMessage,
+    resource::{QueueMessage, UserFile, UserUpload},
     turn::Outcome,
-    user::{Note, Notebook, UserFile, UserSchedule, UserUpload},
+    user::{Note, Notebook, UserSchedule},
 };
 use myelin_store::{Doc, Erasure, Listing};
 

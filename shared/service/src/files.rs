@@ -4,8 +4,8 @@ use futures::TryStreamExt;
 use myelin_domain::{
     content::MediaKind,
     id::{FileId, ProjectId, SessionKey},
-    resource::{Delivered, File, FileRef},
-    user::{User, UserFile},
+    resource::{Delivered, File, FileRef, UserFile},
+    user::User,
 };
 use myelin_store::{Batch, object_keys, objects::Object};
 

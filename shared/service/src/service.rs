@@ -1,10 +1,15 @@
 //! What every rule works with: the stores, the clock, and this process's caches.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use myelin_domain::{
+    agent::{Agent, AgentVersion},
     config::Config,
-    id::{KeyId, ProjectId},
+    id::{AgentId, KeyId, ProjectId},
     logged::Logged,
     resource::QueueMessage,
     time::{Clock, Time},
@@ -13,9 +18,16 @@ use myelin_store::{Store, queue::Queue, secrets::Secrets, vault::Vault};
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Principal, agents::AgentCache, cache::Cache, open_streams::OpenStreams, signals::SignalHub,
-};
+use crate::{Principal, cache::Cache, open_streams::OpenStreams, signals::SignalHub};
+
+/// Nothing here can go stale: a version never changes, and an agent is kept under the count of
+/// changes to its project's agents that was read just before it.
+#[derive(Default)]
+pub(crate) struct AgentCache {
+    pub projects: Mutex<HashSet<ProjectId>>,
+    pub newest: Cache<(ProjectId, AgentId, i64), Agent>,
+    pub versions: Cache<(ProjectId, AgentId, u32), Arc<AgentVersion>, 64>,
+}
 
 /// What an environment supplies.
 pub struct Parts {

@@ -3,10 +3,10 @@
 use myelin_domain::{
     id::{FileId, ProjectId},
     limits::FILE_BYTES,
-    resource::{File, Unclaimed, Upload},
+    resource::{File, Unclaimed, Upload, UserUpload},
     text::{file_name, fit_file_name},
     time::Time,
-    user::{User, UserUpload},
+    user::User,
 };
 use myelin_store::{Batch, object_keys, objects::UPLOAD_URL_LIFETIME};
 

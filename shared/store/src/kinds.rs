@@ -11,12 +11,12 @@ use myelin_domain::{
     limits::DAY,
     resource::{
         Credential, Delivered, Delivery, DeliveryStatus, File, McpServer, Skill, Unclaimed, Upload,
-        Webhook,
+        UserFile, UserUpload, Webhook,
     },
     schedule::{Run, Schedule},
     tenant::{self, Project, Token},
     time::Time,
-    user::{Note, Notebook, SessionSchedule, UserFile, UserSchedule, UserUpload},
+    user::{Note, Notebook, SessionSchedule, UserSchedule},
 };
 
 use crate::{Deployment, Doc};

@@ -71,7 +71,7 @@ fn scan_of(files: &Files) -> Scan {
         let output = Output {
             bytes: content.len() as u64,
             stamp: content.clone(),
-            modified: 0,
+            rank: 0,
         };
         Some((path.strip_prefix("outputs/")?.to_owned(), output))
     };
