@@ -16,7 +16,7 @@ RUN find /usr/local/lib -path '*/mpl-data/matplotlibrc' -exec sh -c \
     'echo "font.family: DejaVu Sans, Noto Sans CJK JP" >>"$1"' sh {} \;
 COPY --from=build /myelin-guest /usr/local/bin/myelin-guest
 RUN chmod 755 /usr/local/bin/myelin-guest \
-    && useradd --uid 1000 --create-home agent \
+    && useradd --uid 1000 --comment Agent --create-home agent \
     && install --directory --owner agent --group agent /workspace
 USER agent
 WORKDIR /workspace

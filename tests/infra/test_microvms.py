@@ -136,7 +136,7 @@ def test_layers_are_folded_without_passing_through_the_vm(cloud, api, machines):
     steps = [f"/bash head -c {size} /dev/urandom > {number}.bin" for number in range(saves)]
     digests = api.run_turn(session, "\n".join([*steps, "/bash sha256sum *.bin"])).results[-1]["content"]
     after = machines()[0]["link"]
-    assert 0 < sum(name.endswith(".layer") for name, _ in session_objects(cloud, session)) <= MOST_LAYERS
+    assert 0 < sum(kept.name.endswith(".layer") for kept in session_objects(cloud, session)) <= MOST_LAYERS
     assert saves * size < after["bytes_out"] - before["bytes_out"] < (saves + 2) * size
     assert after["bytes_in"] - before["bytes_in"] < size
     end_vm(cloud, machines()[0])

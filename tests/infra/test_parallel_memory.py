@@ -54,14 +54,15 @@ def worker_mib(stack):
 def fits(stack, worker_mib):
     """Checks that a turn completes, with no failed call and no worker over its memory."""
 
-    def check(agent):
+    def check(agent, refusal=None):
         until(lambda: agent.api.session(agent.id)["status"] != "RUNNING", "the turn to end", timeout=SLOW)
         turn = agent.finish()
         peak = max(map(peak_mib, stack.function("worker")["processes"]))
         print(f"The worker peaked at {peak} MiB.")
         assert peak <= worker_mib
         assert (turn.answer, turn.of("turn.retrying")) == ("Done.", [])
-        assert [result["content"][-300:] for result in turn.of("agent.tool_result") if result["is_error"]] == []
+        errors = [result["content"][-300:] for result in turn.of("agent.tool_result") if result["is_error"]]
+        assert [refusal in error for error in errors] == [True] * AT_ONCE if refusal else errors == []
         return turn
 
     return check
@@ -95,11 +96,11 @@ def test_commands_that_print_16_mib(api, model, fits, source):
     assert all(".tool-output/" in child.requests[1].tool_results[0].content for child in children)
 
 
-@pytest.mark.parametrize("byte", ["x", "\\377"], ids=["text", "not UTF-8"])
-def test_reads_of_16_mib(api, model, fits, byte):
+@pytest.mark.parametrize(("byte", "refusal"), [("x", None), ("\\377", "not UTF-8")], ids=["text", "not UTF-8"])
+def test_reads_of_16_mib(api, model, fits, byte, refusal):
     agent = Agent(api, model)
     agent.start(bash(f"head -c {16 * MIB} /dev/zero | tr '\\0' '{byte}' > large"), *(read("large") for _ in EACH))
-    assert len(fits(agent).of("agent.tool_result")) == 1 + AT_ONCE
+    assert len(fits(agent, refusal).of("agent.tool_result")) == 1 + AT_ONCE
 
 
 def progressive_jpeg(size):

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::{Encoding, UTF_8};
 use futures::TryStreamExt;
 use myelin_domain::{
     content::MediaKind,
@@ -161,8 +162,9 @@ fn with_crlf(text: &str) -> String {
 
 /// UTF-8, or what a byte-order mark says it is.
 fn text_of(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
-    (!has_errors && !text.contains('\0')).then_some(text)
+    let (encoding, mark_bytes) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_bytes..]);
+    text.filter(|text| !text.contains('\0'))
 }
 
 fn about(path: &str) -> impl Fn(Error) -> Error {
