@@ -18,6 +18,18 @@ Parameters:
     Default: 512
     AllowedValues: [512, 1024, 2048, 4096, 8192]
     Description: The billed baseline of a MicroVM in MiB. It can burst to four times this.
+  SandboxIdleMinutes:
+    Type: Number
+    Default: 2
+    MinValue: 1
+    MaxValue: 420
+    Description: How long a MicroVM runs with no request before it is suspended.
+  SandboxSuspendedMinutes:
+    Type: Number
+    Default: 5
+    MinValue: 1
+    MaxValue: 420
+    Description: How long it then keeps its processes and /tmp. It counts against the account's memory quota meanwhile.
   SandboxImageUri:
     Type: String
     Default: s3://unset/unset.zip
@@ -459,6 +471,8 @@ Resources:
           MYELIN_LIVE_TURNS: !If [CapsLive, "on", "off"]
           MYELIN_SANDBOX_PACKAGES: !Ref SandboxPackages
           MYELIN_MICROVM_IMAGE: !If [HasSandbox, !Ref SandboxImage, !Ref AWS::NoValue]
+          MYELIN_MICROVM_IDLE_MINUTES: !Ref SandboxIdleMinutes
+          MYELIN_MICROVM_SUSPENDED_MINUTES: !Ref SandboxSuspendedMinutes
           MYELIN_MICROVM_EGRESS: !If [HasSandbox, !Ref SandboxEgress, !Ref AWS::NoValue]
           MYELIN_MICROVM_INGRESS: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:aws:network-connector:aws-network-connector:HTTP_INGRESS
       Events:
@@ -502,6 +516,71 @@ Resources:
             Path: /jobs/agent_chat/events
             ResponseTransferMode: RESPONSE_STREAM
             TimeoutInMillis: 900000
+        UseChat:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /ai-sdk/chat
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+        UseChatResume:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /ai-sdk/chat/{chat_id}/stream
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+        Responses:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /openai/v1/responses
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+        Response:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /openai/v1/responses/{response_id}
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+        ManagedStream:
+          Type: Api
+          Properties:
+            RestApiId: !Ref Api
+            Method: ANY
+            Path: /anthropic/v1/sessions/{session_id}/events/stream
+            ResponseTransferMode: RESPONSE_STREAM
+            TimeoutInMillis: 900000
+
+  # Other people's protocols, but for the routes above that stream.
+  AdaptersFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../target/lambda/myelin-adapters
+      Role: !GetAtt AdaptersRole.Arn
+      Events:
+        AiSdk: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk"}}
+        BelowAiSdk: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk/{proxy+}"}}
+        Chat: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk/chat/{chat_id}"}}
+        BelowChat: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk/chat/{chat_id}/{proxy+}"}}
+        OpenAi: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai"}}
+        BelowOpenAi: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/{proxy+}"}}
+        OpenAiVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/v1"}}
+        BelowOpenAiVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/v1/{proxy+}"}}
+        BelowResponse: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/v1/responses/{response_id}/{proxy+}"}}
+        Anthropic: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic"}}
+        BelowAnthropic: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/{proxy+}"}}
+        AnthropicVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1"}}
+        BelowAnthropicVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/{proxy+}"}}
+        Sessions: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions"}}
+        Session: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions/{session_id}"}}
+        BelowSession: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions/{session_id}/{proxy+}"}}
+        SessionEvents: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions/{session_id}/events"}}
 
   ResourcesFunction:
     Type: AWS::Serverless::Function
@@ -593,6 +672,8 @@ Resources:
         Variables:
           MYELIN_SANDBOX_PACKAGES: !Ref SandboxPackages
           MYELIN_MICROVM_IMAGE: !If [HasSandbox, !Ref SandboxImage, !Ref AWS::NoValue]
+          MYELIN_MICROVM_IDLE_MINUTES: !Ref SandboxIdleMinutes
+          MYELIN_MICROVM_SUSPENDED_MINUTES: !Ref SandboxSuspendedMinutes
           MYELIN_MICROVM_EGRESS: !If [HasSandbox, !Ref SandboxEgress, !Ref AWS::NoValue]
           MYELIN_MICROVM_INGRESS: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:aws:network-connector:aws-network-connector:HTTP_INGRESS
       Events:
@@ -698,6 +779,38 @@ Resources:
                 Resource: !Sub "${Bucket.Arn}/sessions/*"
               # To tell an image or a PDF by its first bytes.
               - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/files/*"}
+              - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt TurnQueue.Arn, !GetAtt WatchdogQueue.Arn, !GetAtt WebhookQueue.Arn]
+
+  AdaptersRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: adapters
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action:
+                  - dynamodb:GetItem
+                  - dynamodb:BatchGetItem
+                  - dynamodb:Query
+                  - dynamodb:PutItem
+                  - dynamodb:UpdateItem
+                  - dynamodb:DeleteItem
+                  - dynamodb:ConditionCheckItem
+                  - dynamodb:BatchWriteItem
+                Resource: !GetAtt Table.Arn
+              - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}/index/ordered"}
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+                Resource: [!Sub "${Bucket.Arn}/sessions/*", !Sub "${Bucket.Arn}/files/*"]
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
               - Effect: Allow
                 Action: sqs:SendMessage
