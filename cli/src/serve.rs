@@ -167,7 +167,11 @@ fn send_at_once(socket: &mut TcpStream) {
 
 fn router(service: &Arc<Service>, runner: Arc<Runner>, disk: Arc<Disk>) -> Router {
     let api = myelin_http::router(crate::openapi::routes(), service.clone())
-        .merge(myelin_jobs::routes().with_state(service.clone()))
+        .merge(
+            myelin_jobs::routes()
+                .merge(myelin_adapters::routes())
+                .with_state(service.clone()),
+        )
         .layer(Extension(runner));
     let home = get(async || Redirect::temporary("console/"));
     myelin_http::finish(

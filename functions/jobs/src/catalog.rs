@@ -74,7 +74,7 @@ pub(crate) fn authorize<O: Operation + Sync>(
     service: &Service,
     principal: Principal,
 ) -> BoxFuture<'_, Result<()>> {
-    async move { Caller::<O>::authorize(principal)?.charge(service).await }.boxed()
+    async move { Caller::<O>::admit(service, &principal).await.map(drop) }.boxed()
 }
 
 const SESSION: Argument = required("session_id", Rule::Uuid, "The session.");

@@ -209,6 +209,7 @@ impl Frames {
             UpdateKind::Message(_)
             | UpdateKind::Answered(_)
             | UpdateKind::ToolDelta(_)
+            | UpdateKind::CallStarted(_)
             | UpdateKind::Started { .. }
             | UpdateKind::Compacted
             | UpdateKind::Wait(_) => {}

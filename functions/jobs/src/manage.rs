@@ -228,8 +228,8 @@ impl Jobs<'_> {
                 source,
                 Fork {
                     up_to,
-                    model_id: None,
                     title,
+                    ..Fork::default()
                 },
             )
             .await

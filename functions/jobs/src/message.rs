@@ -186,6 +186,7 @@ impl Messages {
             | UpdateKind::BlockStart(_)
             | UpdateKind::Delta { .. }
             | UpdateKind::BlockVoid(_)
+            | UpdateKind::CallStarted(_)
             | UpdateKind::File(_)
             | UpdateKind::Compacted
             | UpdateKind::Warning { .. }

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use axum::{
-    Extension, body::Body, extract::State, middleware::map_response_with_state, response::Response,
+    Extension,
+    body::{Body, HttpBody},
+    extract::State,
+    middleware::map_response_with_state,
+    response::Response,
 };
 use futures::{FutureExt, StreamExt, stream};
 use myelin_domain::config::seconds;
@@ -20,7 +24,11 @@ async fn main() -> anyhow::Result<()> {
     turns.close();
     let runner = worker.runner(variable("MYELIN_LIVE_TURNS")? == "on", turns.clone());
     let router = myelin_http::router(myelin_live::routes(), service.clone())
-        .merge(myelin_jobs::routes().with_state(service.clone()))
+        .merge(
+            myelin_jobs::routes()
+                .merge(myelin_adapters::routes())
+                .with_state(service.clone()),
+        )
         .layer(map_response_with_state((service, turns.clone()), hold_open))
         .layer(Extension(runner));
     myelin_http::run_streaming_until_done(router, turns).await
@@ -33,7 +41,8 @@ async fn hold_open(
     State((service, turns)): State<(Arc<Service>, TaskTracker)>,
     response: Response,
 ) -> Response {
-    if turns.is_empty() {
+    // A stream may yet take up a turn.
+    if turns.is_empty() && response.body().size_hint().exact().is_some() {
         return response;
     }
     let limits = service.config().await.unwrap_or_default().limits.clone();

@@ -131,7 +131,12 @@ pub(crate) async fn create_agent(
     let mut fields = read_object(request).await?;
     let Naming { name } = take_fields(&mut fields, &["name"])?;
     let created = service
-        .create_agent(&caller, name.trim().to_owned(), &validated(fields)?)
+        .create_agent(
+            &caller,
+            name.trim().to_owned(),
+            Default::default(),
+            &validated(fields)?,
+        )
         .await?;
     Ok((StatusCode::CREATED, Json(show(created)?)))
 }
@@ -214,7 +219,7 @@ pub(crate) async fn update_agent(
             .trim()
             .to_owned();
         if let Some(revised) = service
-            .revise_agent(&caller, &agent, name, &settings)
+            .revise_agent(&caller, &agent, name, newest.about.clone(), &settings)
             .await?
         {
             return show(revised).map(Json);

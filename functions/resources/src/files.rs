@@ -11,7 +11,7 @@ use myelin_http::{
     download::{self, Content},
     op,
 };
-use myelin_service::{Error, Principal};
+use myelin_service::{Error, Principal, Service};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -117,7 +117,10 @@ pub(crate) async fn download_file(
     caller: Caller<op::DownloadFile>,
     Path(id): Path<String>,
 ) -> Result<Response> {
-    let file = service.file(&caller, id).await?;
+    content_of(&service, &caller, &service.file(&caller, id).await?).await
+}
+
+pub async fn content_of(service: &Service, caller: &Principal, file: &File) -> Result<Response> {
     // Always an attachment: a page that the agent wrote must not run on this origin.
     let plain: String = file
         .filename
@@ -135,7 +138,7 @@ pub(crate) async fn download_file(
         utf8_percent_encode(&file.filename, NON_ALPHANUMERIC)
     );
     let found = service
-        .download(caller.project.id, &file, &disposition)
+        .download(caller.project.id, file, &disposition)
         .await?;
     Ok(download::respond(found, &file.mime_type, &disposition))
 }

@@ -20,6 +20,10 @@ use axum::extract::DefaultBodyLimit;
 use myelin_http::Routes;
 use utoipa_axum::routes;
 
+pub use files::content_of;
+pub use mcp_servers::register_mcp_server;
+pub use multipart::{BODY_BYTES as FORM_BYTES, UploadForm};
+
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(info::get_health))

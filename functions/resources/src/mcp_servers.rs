@@ -13,6 +13,7 @@ use myelin_domain::{
 };
 use myelin_http::{App, Caller, Page, PageParams, Paging, Path, Result, Valid, op};
 
+use myelin_service::{Principal, Service};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -95,12 +96,27 @@ pub(crate) async fn create_mcp_server(
     caller: Caller<op::CreateMcpServer>,
     Valid(body): Valid<McpServerIn>,
 ) -> Result<(StatusCode, Json<McpServerOut>)> {
-    crate::urls::check_url(&service, &caller, &body.url).await?;
+    Ok((
+        StatusCode::CREATED,
+        Json(show(create(&service, &caller, body).await?)),
+    ))
+}
+
+async fn create(service: &Service, caller: &Principal, body: McpServerIn) -> Result<McpServer> {
+    crate::urls::check_url(service, caller, &body.url).await?;
     let name = body.name.trim().to_owned();
-    let server = service
+    Ok(service
         .create_mcp_server(caller.project.id, name, body.url, body.headers)
-        .await?;
-    Ok((StatusCode::CREATED, Json(show(server))))
+        .await?)
+}
+
+/// For another protocol, which gives a name and a URL.
+pub async fn register_mcp_server(
+    service: &Service,
+    caller: &Caller<op::CreateMcpServer>,
+    fields: serde_json::Map<String, serde_json::Value>,
+) -> Result<McpServer> {
+    create(service, caller, myelin_http::validated(fields)?).await
 }
 
 /// List MCP servers

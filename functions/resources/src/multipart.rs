@@ -14,10 +14,10 @@ use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 use utoipa::ToSchema;
 
 /// The file, and room for the form around it.
-pub(crate) const BODY_BYTES: usize = MULTIPART_BYTES + 64 * 1024;
+pub const BODY_BYTES: usize = MULTIPART_BYTES + 64 * 1024;
 
 #[derive(ToSchema)]
-pub(crate) struct UploadForm {
+pub struct UploadForm {
     /// Up to 4 MiB.
     #[schema(value_type = String, format = Binary, content_media_type = "application/octet-stream")]
     pub file: Spooled,
@@ -26,7 +26,7 @@ pub(crate) struct UploadForm {
     pub user: Option<User>,
 }
 
-pub(crate) struct Spooled {
+pub struct Spooled {
     pub name: String,
     pub declared_type: Option<String>,
     /// It has no name, so a crash leaves no copy.
@@ -61,6 +61,17 @@ impl<S: Send + Sync> FromRequest<S> for UploadForm {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
+        Self::read(request, state, &[]).await
+    }
+}
+
+impl UploadForm {
+    /// `ignored` are fields that another protocol's forms have.
+    pub async fn read(
+        request: Request,
+        state: &(impl Send + Sync),
+        ignored: &[&str],
+    ) -> Result<Self> {
         let not_a_form = |_| {
             Error::invalid(
                 "body",
@@ -72,6 +83,9 @@ impl<S: Send + Sync> FromRequest<S> for UploadForm {
             .map_err(not_a_form)?;
         let (mut file, mut user) = (None, None);
         while let Some(mut field) = form.next_field().await.map_err(broken)? {
+            if field.name().is_some_and(|name| ignored.contains(&name)) {
+                continue;
+            }
             if field.name() == Some("user") {
                 user = Some(user_named(&field.text().await.map_err(broken)?)?);
                 continue;

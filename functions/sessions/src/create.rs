@@ -3,9 +3,9 @@
 use axum::{Json, extract::Request, http::StatusCode};
 use garde::Validate;
 use myelin_domain::{
-    limits::{METADATA_PAIRS, TITLE_CHARS},
+    limits::{EXTERNAL_ID_CHARS, METADATA_PAIRS, TITLE_CHARS},
     rules,
-    session::Metadata,
+    session::{Labels, Metadata},
     settings::{Settings, SomeSettings},
     user::User,
 };
@@ -41,6 +41,10 @@ struct LabelsIn {
     /// Your own id for the end user whose session it is.
     #[garde(skip)]
     user: Option<User>,
+    /// Your own id for the session, which no other in the project has.
+    #[garde(length(chars, min = 1, max = EXTERNAL_ID_CHARS))]
+    #[schema(min_length = 1, max_length = 256)]
+    external_id: Option<String>,
     #[garde(length(max = 256))]
     agent_id: Option<String>,
     /// Without it, each turn takes the agent's newest version.
@@ -60,6 +64,7 @@ fn within_limits(metadata: &Metadata, _: &()) -> garde::Result {
 fn canonical(settings: &Settings, labels: &LabelsIn) -> Value {
     let mut request = json!(settings);
     request["user"] = json!(labels.user);
+    request["external_id"] = json!(labels.external_id);
     if let Value::Object(fields) = &mut request {
         fields.retain(|name, value| match name.as_str() {
             "instruction" => true,
@@ -93,14 +98,32 @@ pub(crate) async fn create_session(
     let mut fields = read_object(request).await?;
     let labels: LabelsIn = take_fields(
         &mut fields,
-        &["metadata", "user", "agent_id", "agent_version"],
+        &[
+            "metadata",
+            "user",
+            "external_id",
+            "agent_id",
+            "agent_version",
+        ],
     )?;
+    let stored = Labels {
+        metadata: labels.metadata.clone(),
+        external_id: labels.external_id.clone(),
+        ..Labels::default()
+    };
     let (settings, agent, idempotency) = match (&labels.agent_id, labels.agent_version) {
         (Some(id), pin) => {
             fields.sort_keys();
-            let compared = json!([id, pin, fields, labels.user, labels.metadata]);
+            let compared = json!([
+                id,
+                pin,
+                fields,
+                labels.user,
+                labels.metadata,
+                labels.external_id
+            ]);
             let idempotency = key.of(&caller, "create", &compared);
-            let earlier = service.created_before(&caller, idempotency.as_ref(), &labels.metadata);
+            let earlier = service.created_before(&caller, idempotency.as_ref(), &stored);
             if let Some((session, settings)) = earlier.await? {
                 return Ok((
                     StatusCode::CREATED,
@@ -118,10 +141,10 @@ pub(crate) async fn create_session(
         }
     };
     let new = NewSession {
-        settings,
         agent,
         user: labels.user,
-        metadata: labels.metadata,
+        labels: stored,
+        ..NewSession::of(settings)
     };
     let session = service.create_session(&caller, &new, idempotency).await?;
     Ok((
@@ -166,6 +189,7 @@ pub(crate) async fn fork_session(
         up_to,
         model_id: body.model_id,
         title: body.title.map(|title| title.trim().to_owned()),
+        ..Fork::default()
     };
     let (session, settings) = service.fork(&caller, &source, fork).await?;
     Ok((

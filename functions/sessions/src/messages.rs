@@ -90,7 +90,7 @@ impl MessageIn {
             output_schema: self.output_schema,
             replaces: self.replaces,
             if_running: self.if_running.unwrap_or_default(),
-            outlasts_cancel: false,
+            ..Message::default()
         };
         Ok((standing, message))
     }

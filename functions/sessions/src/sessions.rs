@@ -44,6 +44,7 @@ fn filter_of(params: Params) -> Result<SessionFilter> {
     Ok(SessionFilter {
         metadata,
         user: params.user()?,
+        external_id: params.get("external_id").map(str::to_owned),
         agent: params.parse("agent_id", "an agent's id")?,
         status,
         is_waiting: params.parse("waiting", "true or false")?,
@@ -59,8 +60,10 @@ fn filter_of(params: Params) -> Result<SessionFilter> {
     get, path = "/v1/sessions", tag = "sessions",
     params(
         PageParams,
-        ("metadata.KEY" = Option<String>, Query, description = "Stands for any key of the metadata"),
+        ("metadata" = Option<HashMap<String, String>>, Query, style = Form, explode,
+            description = "Pairs that it must have. Each name is `metadata.` and then the key, as in `{\"metadata.ticket\": \"T-1\"}`"),
         ("user" = Option<String>, Query),
+        ("external_id" = Option<String>, Query),
         ("agent_id" = Option<String>, Query),
         ("status" = Option<Status>, Query),
         ("waiting" = Option<bool>, Query, description = "Whether its turn waits for a client"),

@@ -24,6 +24,8 @@ pub(crate) struct SessionOut {
     agent_version: Option<u32>,
     #[schema(required)]
     user: Option<User>,
+    #[schema(required)]
+    external_id: Option<String>,
     #[serde(flatten)]
     settings: Settings,
     /// Hidden from session tokens.
@@ -53,6 +55,7 @@ impl SessionOut {
                 .filter(|link| link.is_pinned)
                 .map(|link| link.version),
             user: session.state.user.clone(),
+            external_id: session.labels.external_id.clone(),
             settings,
             title: session.title().map(str::to_owned),
             forked_from: session.state.forked_from,

@@ -23,11 +23,11 @@ use crate::{
 
 impl Turn<'_> {
     /// Those of the messages that the model has not answered, which is more than this turn's if an
-    /// earlier one ended first.
+    /// earlier one ended first, or was imported.
     pub fn new_attachments(&self) -> impl Iterator<Item = &Attachment> {
         self.fold
             .conversation
-            .unanswered()
+            .unseen()
             .iter()
             .flat_map(Item::attachments)
     }

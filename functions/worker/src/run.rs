@@ -125,6 +125,16 @@ impl Worker {
         let model = config
             .model(&settings.model_id)
             .ok_or_else(|| failed(FailureKind::UnknownModel, retired))?;
+        let capped = settings
+            .max_output_tokens
+            .filter(|most| *most < model.output_reserve());
+        let capped = capped.map(|most| {
+            Box::new(Model {
+                max_output_tokens: Some(most),
+                ..model.clone()
+            })
+        });
+        let model = capped.as_deref().unwrap_or(model);
         let api_key = self.api_key(model).await?;
         turn.launcher.take_if(|_| !settings.uses_sandbox());
         let inventory = match turn.launcher {

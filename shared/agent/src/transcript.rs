@@ -90,7 +90,9 @@ impl<'a> Builder<'a> {
             .map(|attachment| self.next_media(attachment.media()?))
             .collect();
         let is_shown: Vec<_> = inline.iter().map(Option::is_some).collect();
-        self.messages.push(Message::User(escape(&request.text)));
+        if !request.text.is_empty() {
+            self.messages.push(Message::User(escape(&request.text)));
+        }
         for text in prompt::about(request, &is_shown, self.has_sandbox) {
             self.messages.push(Message::Note(note(&text).into()));
         }

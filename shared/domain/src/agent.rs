@@ -3,7 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{id::AgentId, time::Time};
+use crate::{id::AgentId, session::Metadata, time::Time};
+
+/// What Anthropic's clients keep on an agent or an environment. It changes nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct About {
+    pub description: Option<String>,
+    pub metadata: Metadata,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Agent {
@@ -20,6 +27,8 @@ pub struct Agent {
 pub struct AgentVersion {
     pub version: u32,
     pub name: String,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub about: About,
     /// The JSON of `Settings`, which takes far less memory than its tree.
     pub settings: Box<serde_json::value::RawValue>,
     pub created_at: Time,

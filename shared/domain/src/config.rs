@@ -53,6 +53,7 @@ pub struct Limits {
     pub model_stall_seconds: u32,
     pub model_attempts: u32,
     pub stream_seconds: u32,
+    pub idle_stream_seconds: u32,
     pub wait_seconds: u32,
     pub worker_attempts: u32,
     pub max_handoffs: u32,
@@ -68,6 +69,7 @@ impl Default for Limits {
             model_stall_seconds: 120,
             model_attempts: 4,
             stream_seconds: 840,
+            idle_stream_seconds: 300,
             wait_seconds: 86_400,
             worker_attempts: 5,
             max_handoffs: 100,
@@ -94,6 +96,8 @@ pub struct Sandbox {
     pub enabled: bool,
     /// The hosts from which every project's sessions may choose.
     pub allow_hosts: Vec<HostRule>,
+    /// Those of them that an environment's `allow_package_managers` opens.
+    pub package_hosts: Vec<HostRule>,
     /// What one turn may send and receive.
     pub traffic_mib: u32,
     /// Read only to be refused with advice.
@@ -111,6 +115,7 @@ impl Default for Sandbox {
         Self {
             enabled: true,
             allow_hosts: Vec::new(),
+            package_hosts: Vec::new(),
             traffic_mib: 2048,
             network: false,
             memory_mib: 1024,
@@ -203,6 +208,12 @@ impl Config {
             ),
             ("limits.model_attempts", limits.model_attempts, 1, 20),
             ("limits.stream_seconds", limits.stream_seconds, 1, 86_400),
+            (
+                "limits.idle_stream_seconds",
+                limits.idle_stream_seconds,
+                1,
+                86_400,
+            ),
             ("limits.wait_seconds", limits.wait_seconds, 1, 365 * 86_400),
             ("limits.worker_attempts", limits.worker_attempts, 1, 100),
             ("limits.lease_seconds", limits.lease_seconds, 1, 600),

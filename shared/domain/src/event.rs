@@ -339,7 +339,9 @@ impl Kind {
                 output,
                 sequel,
             } => Kind::ending(outcome, usage, output, sequel),
-            UpdateKind::BlockStart(_) | UpdateKind::BlockVoid(_) => return None,
+            UpdateKind::BlockStart(_) | UpdateKind::BlockVoid(_) | UpdateKind::CallStarted(_) => {
+                return None;
+            }
         })
     }
 

@@ -83,11 +83,14 @@ ids! {
     AgentId = "agent",
     CredentialId = "cred",
     DeliveryId = "dlv",
+    EnvironmentId = "env",
     EventId = "evt",
+    ExternalKey = "ext",
     FileId = "file",
     KeyId = "key",
     McpServerId = "mcp",
     NoteId = "note",
+    OverlayId = "ovl",
     ProjectId = "prj",
     RunId = "run",
     ScheduleId = "sched",
@@ -120,6 +123,11 @@ impl EventId {
     /// This event's id in a fork. It depends on nothing else, so records can go on naming each other.
     pub fn in_fork(self, fork: SessionId) -> Self {
         Self::derived([self.0.into_bytes(), fork.0.into_bytes()].concat())
+    }
+
+    /// The id of something that another protocol shows about this event.
+    pub fn for_its(self, aspect: &str) -> Self {
+        Self::derived([self.0.as_bytes(), aspect.as_bytes()].concat())
     }
 
     /// A second id that every reader derives alike, for an event that is projected from the same record.

@@ -3,16 +3,20 @@
 pub mod agent;
 pub mod config;
 pub mod content;
+pub mod environment;
 pub mod event;
 pub mod fold;
 pub mod fragments;
 pub mod hosts;
 pub mod id;
+pub mod import;
 pub mod limits;
 pub mod log;
 pub mod logged;
 pub mod model;
+pub mod narration;
 pub mod output_schema;
+pub mod overlay;
 pub mod pending;
 pub mod projection;
 pub mod providers;
@@ -45,6 +49,12 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> [u8; 32] {
 /// The same digest in hex, as stored.
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(sha256(bytes))
+}
+
+/// HMAC-SHA256, in hex.
+pub fn sign(secret: &str, text: &str) -> String {
+    let key = aws_lc_rs::hmac::Key::new(aws_lc_rs::hmac::HMAC_SHA256, secret.as_bytes());
+    hex::encode(aws_lc_rs::hmac::sign(&key, text.as_bytes()))
 }
 
 /// 32 bytes from the system's secure generator.

@@ -13,7 +13,7 @@ pub use self::cursor::Cursor;
 use crate::{
     content::{Block, Media, MediaKind, ToolResult},
     id::{EventId, FileId, TurnId},
-    pending::IfRunning,
+    pending::{IfRunning, Ticket},
     resource::{FileRef, Skill},
     time::Time,
     turn::{Budget, Outcome, PendingCall, RetryReason, StopReason, Usage, WarningCode},
@@ -162,6 +162,9 @@ pub struct Prompt {
     pub by_token: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaces: Option<Replaced>,
+    /// What the sender's protocol needs to know of it later, such as the client's own id for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Box<Value>>,
 }
 
 /// The turn from which on the model sees nothing, up to the message that says this.
@@ -183,6 +186,19 @@ pub struct Pending {
     pub id: EventId,
     pub mode: IfRunning,
     pub prompt: Prompt,
+}
+
+impl Ticket {
+    pub fn of(pending: &Pending, outlasts_cancel: bool) -> Self {
+        Self {
+            id: pending.id,
+            mode: pending.mode,
+            bytes: crate::to_json(pending).len(),
+            by_token: pending.prompt.by_token,
+            outlasts_cancel,
+            is_withdrawn: false,
+        }
+    }
 }
 
 /// What a turn's end does with the messages that are pending.
@@ -247,6 +263,9 @@ pub struct Answered {
     pub call_id: String,
     pub approve: Option<bool>,
     pub reason: Option<String>,
+    /// As a `Prompt`'s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Box<Value>>,
 }
 
 /// Opens a model's reply. Its blocks follow in the same entry.

@@ -65,6 +65,15 @@ impl TryFrom<ModelEntry> for Model {
     }
 }
 
+/// The words of a Claude model's name, without a host's prefix, date or revision.
+fn claude_name(name: &str) -> Option<Vec<&str>> {
+    let is_suffix = |word: &&str| {
+        word.len() == 8 && word.starts_with("20") || ["latest", "v1", "v2"].contains(word)
+    };
+    let words = name[name.find("claude-")?..].split(['-', '.', '@', ':']);
+    Some(words.take_while(|word| !is_suffix(word)).collect())
+}
+
 impl Model {
     fn resolve(mut entry: ModelEntry) -> Result<Self, String> {
         if entry.price.is_some_and(|price| !price.is_plausible()) {
@@ -130,6 +139,12 @@ impl Model {
             .unwrap_or((self.context_window / 4).min(32_000))
     }
 
+    /// Whether its provider knows it by this name, or it is that Claude model under another spelling.
+    pub fn goes_by(&self, name: &str) -> bool {
+        self.upstream_model == name
+            || claude_name(name).is_some_and(|name| claude_name(&self.upstream_model) == Some(name))
+    }
+
     pub fn takes_tools(&self) -> bool {
         self.tools.unwrap_or(true)
     }
@@ -162,6 +177,26 @@ impl Model {
             Some("`max_output_tokens` must be between 1 and three quarters of `context_window`")
         } else {
             None
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::claude_name;
+
+    #[test]
+    fn each_hosts_spelling_names_the_same_claude_model_and_no_other() {
+        let plain = claude_name("claude-sonnet-4-5");
+        for spelling in [
+            "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+            "anthropic/claude-sonnet-4.5",
+            "claude-sonnet-4-5@20250929",
+        ] {
+            assert_eq!(claude_name(spelling), plain, "{spelling}");
+        }
+        for other in ["claude-sonnet-4-20250514", "claude-opus-4-5", "sonnet-4-5"] {
+            assert_ne!(claude_name(other), plain, "{other}");
         }
     }
 }

@@ -1,8 +1,44 @@
 //! Validation rules that several bodies share.
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::{Map, Value};
 
 use crate::limits::{METADATA_KEY_CHARS, METADATA_VALUE_CHARS};
+
+const PROBLEMS_REPORTED: usize = 20;
+
+/// Paths, each with what is wrong there.
+pub type Problems = Vec<(String, String)>;
+
+/// A `T`, or the path of what is wrong.
+pub fn parsed<'de, T: Deserialize<'de>>(json: impl Deserializer<'de>) -> Result<T, Problems> {
+    serde_path_to_error::deserialize(json).map_err(|error| {
+        let path = error.path().to_string();
+        let problem = error.inner().to_string();
+        let missing = problem
+            .strip_prefix("missing field `")
+            .and_then(|rest| rest.split('`').next());
+        vec![match missing {
+            Some(field) if path == "." => (field.to_owned(), "is required".to_owned()),
+            Some(field) => (format!("{path}.{field}"), "is required".to_owned()),
+            None => (path, problem),
+        }]
+    })
+}
+
+/// The fields as a `T` that has passed its rules.
+pub fn validated<T: DeserializeOwned + garde::Validate<Context = ()>>(
+    fields: Map<String, Value>,
+) -> Result<T, Problems> {
+    let value: T = parsed(Value::Object(fields))?;
+    value.validate().map_err(|report| {
+        let problems = report.iter().take(PROBLEMS_REPORTED);
+        problems
+            .map(|(path, problem)| (path.to_string(), problem.to_string()))
+            .collect::<Problems>()
+    })?;
+    Ok(value)
+}
 
 pub fn check(holds: bool, problem: impl FnOnce() -> String) -> garde::Result {
     if holds {

@@ -8,11 +8,11 @@ use utoipa::ToSchema;
 
 use crate::{
     agent::{Agent, AgentLink},
-    id::{AgentId, EventId, SessionId, TurnId},
+    id::{AgentId, EnvironmentId, EventId, ExternalKey, FileId, OverlayId, SessionId, TurnId},
     limits,
     pending::{IfRunning, Tickets},
     time::Time,
-    turn::{Outcome, PendingCall},
+    turn::{Outcome, PendingCall, Usage},
     user::User,
 };
 
@@ -25,6 +25,32 @@ pub struct Labels {
     pub title: Option<String>,
     pub tag: Option<String>,
     pub updated_at: Time,
+    /// The client's own id for it, which is fixed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external_id: Option<String>,
+    /// This and those below are for Anthropic's clients.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<EnvironmentId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mounts: Vec<Mount>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archived_at: Option<Time>,
+}
+
+/// A file that goes with the next message, unless an earlier one has brought it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mount {
+    pub file: FileId,
+    pub name: String,
+    pub created_at: Time,
+}
+
+/// Leads from an `external_id`, by its hash, to its session. It exists exactly as long as that does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Alias {
+    pub id: ExternalKey,
+    pub session: SessionId,
+    pub created_at: Time,
 }
 
 /// RFC 7396 on a flat map of strings. `None` if the result would hold too many pairs.
@@ -99,6 +125,15 @@ pub struct State {
     /// Where the latest turn starts in which a key sent a message or answered a call. No token may replace it.
     #[serde(default)]
     pub backend_turn: u64,
+    /// The settings that the latest request brought, if any has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overlay: Option<OverlayId>,
+    /// Set on a session that serves one request. It is discarded then, if that request has not done so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+    /// Of its turns that have ended. Only a session with an environment keeps count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     /// Those below change without a new version, and are stored beside the rest.
     #[serde(skip)]
     pub lease_until: Time,
@@ -106,6 +141,12 @@ pub struct State {
     pub cancel_requested: bool,
     #[serde(skip)]
     pub watched_until: Time,
+    /// How many lingering streams it has had.
+    #[serde(skip)]
+    pub lingerers: i64,
+    /// Until then, the newest of those will run a turn that is queued.
+    #[serde(skip)]
+    pub offered_until: Time,
     /// Empty unless a turn is open.
     #[serde(skip)]
     pub pending: Tickets,
@@ -132,6 +173,11 @@ impl State {
             sandbox: None,
             purge_at: None,
             backend_turn: 0,
+            overlay: None,
+            expires_at: None,
+            usage: None,
+            lingerers: 0,
+            offered_until: Time(0),
             lease_until: Time(0),
             cancel_requested: false,
             watched_until: Time(0),
@@ -166,6 +212,14 @@ impl State {
 
     pub fn is_waiting(&self) -> bool {
         self.turn.is_some() && !self.is_active()
+    }
+
+    /// The calls that still need an answer.
+    pub fn waits_for(&self) -> &[PendingCall] {
+        match self.turn.as_ref().map(|turn| &turn.phase) {
+            Some(Phase::Waiting { calls, .. }) => calls,
+            Some(Phase::Queued | Phase::Executing) | None => &[],
+        }
     }
 
     /// Whether a client wants the open turn to stop.

@@ -141,6 +141,13 @@ impl<O: Operation> Caller<O> {
             .ok_or(O::SCOPE.map_or(Error::Unauthorized, Error::InsufficientScope))
     }
 
+    /// The same, and counts it against the rate.
+    pub async fn admit(service: &Service, principal: &Principal) -> myelin_service::Result<Self> {
+        let caller = Self::authorize(principal.clone())?;
+        caller.charge(service).await?;
+        Ok(caller)
+    }
+
     /// The key and the scope, but not yet the rate: for a route that overlaps `charge` with a read of its own.
     pub async fn uncharged(parts: &Parts, service: &Service) -> Result<Self> {
         let in_query = (O::TOKENS == Tokens::AllEvenInQuery).then(|| Params::of(parts));

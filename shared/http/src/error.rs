@@ -1,7 +1,7 @@
 //! Errors as `/v1` puts them on the wire.
 
 use axum::{
-    Json,
+    Extension, Json,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -30,7 +30,7 @@ pub struct ErrorOut {
     pub error: ErrorBody,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Serialize, ToSchema)]
 pub struct ErrorBody {
     /// A stable name to branch on, such as `session_running`.
     pub r#type: String,
@@ -114,6 +114,7 @@ fn classify(error: &Error) -> (u16, Value) {
         Error::ToolNotGranted
         | Error::SchemaNotGranted
         | Error::MessageNotGranted
+        | Error::NotForTokens(_)
         | Error::UserNotGranted
         | Error::ProjectDisabled => (403, json!({})),
         Error::Missing(_, ids) => (404, json!({"missing_ids": ids})),
@@ -146,6 +147,8 @@ impl IntoResponse for ApiError {
         (
             status,
             retry_after.map(|seconds| [(header::RETRY_AFTER, seconds)]),
+            // For the protocols that put it in a shape of their own.
+            Extension(error.clone()),
             Json(ErrorOut { error }),
         )
             .into_response()

@@ -9,7 +9,7 @@ use axum::{
 };
 use myelin_domain::user::User;
 use myelin_domain::{config::seconds, limits::BODY_BYTES, to_json};
-use myelin_domain::{json_depth, limits::JSON_DEPTH};
+use myelin_domain::{json_depth, limits::JSON_DEPTH, rules};
 use myelin_service::{Error, Here, Idempotency, Principal, Runner, Service};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -17,19 +17,21 @@ use tokio::time::Instant;
 
 use crate::{ApiError, Result};
 
-const PROBLEMS_REPORTED: usize = 20;
-
 /// The whole body, without a byte order mark.
 pub async fn read_body(request: Request) -> myelin_service::Result<Bytes> {
-    let too_large = || Error::PayloadTooLarge(BODY_BYTES as u64);
+    read_body_within(request, BODY_BYTES).await
+}
+
+async fn read_body_within(request: Request, limit: usize) -> myelin_service::Result<Bytes> {
+    let too_large = || Error::PayloadTooLarge(limit as u64);
     let declared = request
         .headers()
         .get(header::CONTENT_LENGTH)
         .and_then(|value| value.to_str().ok()?.parse().ok());
-    if declared.is_some_and(|length: usize| length > BODY_BYTES) {
+    if declared.is_some_and(|length: usize| length > limit) {
         return Err(too_large());
     }
-    let body = axum::body::to_bytes(request.into_body(), BODY_BYTES)
+    let body = axum::body::to_bytes(request.into_body(), limit)
         .await
         .map_err(|_| too_large())?;
     Ok(body
@@ -39,7 +41,11 @@ pub async fn read_body(request: Request) -> myelin_service::Result<Bytes> {
 
 /// The body's fields. No body at all counts as `{}`.
 pub async fn read_object(request: Request) -> Result<Map<String, Value>> {
-    let body = read_body(request).await?;
+    read_object_within(request, BODY_BYTES).await
+}
+
+pub async fn read_object_within(request: Request, limit: usize) -> Result<Map<String, Value>> {
+    let body = read_body_within(request, limit).await?;
     let json: Value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body })
         .map_err(|error| Error::invalid("body", format!("is not valid JSON: {error}")))?;
     match (json_depth(&json), json) {
@@ -56,27 +62,7 @@ pub async fn read_object(request: Request) -> Result<Map<String, Value>> {
 pub fn validated<T: DeserializeOwned + garde::Validate<Context = ()>>(
     fields: Map<String, Value>,
 ) -> Result<T> {
-    let value: T = serde_path_to_error::deserialize(Value::Object(fields)).map_err(|error| {
-        let path = error.path().to_string();
-        let problem = error.inner().to_string();
-        match problem
-            .strip_prefix("missing field `")
-            .map(|rest| rest.trim_end_matches('`'))
-        {
-            Some(field) if path == "." => Error::invalid(field, "is required"),
-            Some(field) => Error::invalid(&format!("{path}.{field}"), "is required"),
-            None => Error::invalid(&path, problem),
-        }
-    })?;
-    value.validate().map_err(|report| {
-        let problems = report.iter().take(PROBLEMS_REPORTED);
-        Error::Validation(
-            problems
-                .map(|(path, problem)| (path.to_string(), problem.to_string()))
-                .collect(),
-        )
-    })?;
-    Ok(value)
+    Ok(rules::validated(fields).map_err(Error::Validation)?)
 }
 
 /// Parses some of a body's fields apart from the rest, since serde's `flatten` loses the path of a bad one.

@@ -53,7 +53,7 @@ async fn around(request: Request, next: Next) -> Response {
     headers.insert(
         header::ACCESS_CONTROL_EXPOSE_HEADERS,
         HeaderValue::from_static(
-            "retry-after, x-request-id, content-disposition, myelin-pending-message",
+            "retry-after, x-request-id, content-disposition, myelin-pending-message, myelin-session-id, myelin-error-type",
         ),
     );
     headers.insert(

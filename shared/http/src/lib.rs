@@ -24,10 +24,10 @@ use tokio_util::task::TaskTracker;
 use tower::util::ThenLayer;
 
 pub use auth::{Admin, Caller, Operation, Tokens, bearer, op};
-pub use error::{ApiError, ErrorOut, Result};
+pub use error::{ApiError, ErrorBody, ErrorOut, Result};
 pub use extract::{
-    Deadline, IdempotencyKey, Live, Params, Path, Valid, read_body, read_object, take_fields,
-    user_named, validated,
+    Deadline, IdempotencyKey, Live, Params, Path, Valid, read_body, read_object,
+    read_object_within, take_fields, user_named, validated,
 };
 pub use layer::finish;
 pub use myelin_service::telemetry::init_logs;

@@ -20,7 +20,7 @@ use crate::{Params, Result};
 
 pub type Routes = utoipa_axum::router::OpenApiRouter<Arc<Service>>;
 
-/// A documented name that ends in this stands for every name that begins as it does.
+/// An exploded object `name` is sent as parameters `name.KEY`, whatever their keys.
 const ANY_KEY: &str = "KEY";
 
 struct Documented {
@@ -42,7 +42,10 @@ impl Documented {
     fn of(operation: Operation) -> Self {
         let name_in_query = |parameter: RefOr<Parameter>| match parameter {
             RefOr::T(parameter) if parameter.parameter_in == ParameterIn::Query => {
-                Some(parameter.name)
+                Some(match parameter.explode {
+                    Some(true) => format!("{}.{ANY_KEY}", parameter.name),
+                    _ => parameter.name,
+                })
             }
             RefOr::T(_) | RefOr::Ref(_) => None,
         };

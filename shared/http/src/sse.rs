@@ -13,8 +13,14 @@ use futures::{Stream, StreamExt};
 pub const KEEP_ALIVE: Duration = Duration::from_secs(10);
 pub const COMMENT: &str = ": \n\n";
 
-/// Adds `event:` and one `data:` line. Some clients split lines at three characters that JSON leaves unescaped.
+/// Adds `event:` and one `data:` line.
 pub fn push_frame(out: &mut String, event: &str, data: &impl serde::Serialize) {
+    out.extend(["event: ", event, "\n"]);
+    push_data(out, data);
+}
+
+/// Some clients split lines at three characters that JSON leaves unescaped.
+pub fn push_data(out: &mut String, data: &impl serde::Serialize) {
     let mut json = myelin_domain::to_json(data);
     if !json.is_ascii() {
         for (raw, escaped) in [
@@ -27,7 +33,7 @@ pub fn push_frame(out: &mut String, event: &str, data: &impl serde::Serialize) {
             }
         }
     }
-    out.extend(["event: ", event, "\ndata: ", &json, "\n\n"]);
+    out.extend(["data: ", &json, "\n\n"]);
 }
 
 /// The stream cannot fail: Lambda would write the error into the body as if it were data.

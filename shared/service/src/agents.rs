@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use myelin_domain::{
-    agent::{Agent, AgentVersion},
+    agent::{About, Agent, AgentVersion},
     id::{AgentId, ProjectId},
     limits::AGENT_BYTES,
     session::State,
@@ -14,7 +14,13 @@ use myelin_store::Batch;
 use crate::{Error, Principal, Result, Service, StoreError};
 
 impl Service {
-    fn new_version(&self, version: u32, name: String, settings: &Settings) -> Result<AgentVersion> {
+    fn new_version(
+        &self,
+        version: u32,
+        name: String,
+        about: About,
+        settings: &Settings,
+    ) -> Result<AgentVersion> {
         let settings = serde_json::value::to_raw_value(settings).map_err(StoreError::from)?;
         if settings.get().len() > AGENT_BYTES {
             return Err(Error::PayloadTooLarge(AGENT_BYTES as u64));
@@ -22,6 +28,7 @@ impl Service {
         Ok(AgentVersion {
             version,
             name,
+            about,
             settings,
             created_at: self.now(),
         })
@@ -31,11 +38,12 @@ impl Service {
         &self,
         principal: &Principal,
         name: String,
+        about: About,
         settings: &Settings,
     ) -> Result<(Agent, Arc<AgentVersion>)> {
         principal.require_scopes_of(settings)?;
         self.check_settings(principal, settings).await?;
-        let first = self.new_version(1, name, settings)?;
+        let first = self.new_version(1, name, about, settings)?;
         let agent = Agent {
             id: AgentId::random(),
             version: first.version,
@@ -59,12 +67,15 @@ impl Service {
         principal: &Principal,
         seen: &Agent,
         name: String,
+        about: About,
         settings: &Settings,
     ) -> Result<Option<(Agent, Arc<AgentVersion>)>> {
         let project = principal.project.id;
         let newest = self.agent_version(project, seen.id, seen.version).await?;
-        let next = self.new_version(seen.version + 1, name, settings)?;
-        let is_same = |old: Settings| old == *settings && newest.name == next.name;
+        let next = self.new_version(seen.version + 1, name, about, settings)?;
+        let is_same = |old: Settings| {
+            old == *settings && newest.name == next.name && newest.about == next.about
+        };
         if serde_json::from_str(newest.settings.get()).is_ok_and(is_same) {
             return Ok(Some((seen.clone(), newest)));
         }

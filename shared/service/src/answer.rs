@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use myelin_domain::{
     content::Call,
-    id::SessionKey,
-    log::{self, Body, Record},
+    id::{EventId, FileId, SessionKey},
+    log::{self, Body, Pending, Record},
+    overlay::Overlay,
+    pending::{IfRunning, Ticket},
     resource::{File, FileRef},
     session::{OpenTurn, Phase, State},
     tenant::Scope,
@@ -13,11 +16,11 @@ use myelin_domain::{
     tools::is_reserved_name,
     turn::{Answer, Needs},
 };
-use myelin_store::{Commit, Slot};
+use myelin_store::{Change, Commit, Prepared, Slot};
 
 use crate::{
-    Error, Here, Principal, Result, Run, Service, calls::Search, claim::Transition,
-    settle::wait_expired,
+    Error, Here, Idempotency, Message, Principal, Result, Run, Service, calls::Search,
+    claim::Transition, settle::wait_expired,
 };
 
 /// A call that is waited on is in one of the newest entries, and one whose answer is repeated not far off.
@@ -31,11 +34,21 @@ pub struct Answered {
     pub run: Option<Run>,
 }
 
+/// What commits together with an answer, in protocols whose requests say more than that.
+#[derive(Default)]
+pub struct Resumption {
+    pub overlay: Option<Overlay>,
+    pub origin: Option<Box<serde_json::Value>>,
+    pub idempotency: Option<Idempotency>,
+    /// It joins the turn before the next model call.
+    pub steer: Option<Message>,
+}
+
 fn conflict(message: &str) -> Error {
     Error::Conflict("answer_conflict", message.to_owned())
 }
 
-fn record_of(call_id: &str, answer: &Answer) -> Record {
+fn record_of(call_id: &str, answer: &Answer, resumption: &Resumption) -> Record {
     let (approve, reason) = match answer {
         Answer::Approval { approve, reason } => (Some(*approve), reason.clone()),
         Answer::Result { .. } => (None, None),
@@ -44,6 +57,7 @@ fn record_of(call_id: &str, answer: &Answer) -> Record {
         call_id: call_id.to_owned(),
         approve,
         reason,
+        origin: resumption.origin.clone(),
     }))
 }
 
@@ -87,6 +101,44 @@ impl Service {
         answer: &Answer,
         here: Option<&Here>,
     ) -> Result<Answered> {
+        self.answer_with(
+            principal,
+            key,
+            (call_id, answer),
+            &Resumption::default(),
+            here,
+        )
+        .await
+    }
+
+    /// Gives the answers in turn, and `resumption` with the last, whose outcome it returns.
+    pub async fn answer_all(
+        self: &Arc<Self>,
+        principal: &Principal,
+        key: SessionKey,
+        answers: &[(String, Answer)],
+        resumption: &Resumption,
+        here: Option<&Here>,
+    ) -> Result<Answered> {
+        let ((call_id, answer), earlier) = answers.split_last().ok_or_else(Error::moved_on)?;
+        for (call_id, answer) in earlier {
+            self.answer(principal, key, call_id, answer, None)
+                .boxed()
+                .await?;
+        }
+        self.answer_with(principal, key, (call_id, answer), resumption, here)
+            .boxed()
+            .await
+    }
+
+    async fn answer_with(
+        self: &Arc<Self>,
+        principal: &Principal,
+        key: SessionKey,
+        (call_id, answer): (&str, &Answer),
+        resumption: &Resumption,
+        here: Option<&Here>,
+    ) -> Result<Answered> {
         if answer.meets() == Needs::Result {
             self.require_tool_of_token(principal, key, call_id).await?;
         }
@@ -114,9 +166,21 @@ impl Service {
             if needs != Some(answer.meets()) {
                 return self.repeated(key, &before, call_id, answer, needs).await;
             }
-            let mut transition = Transition::resuming(key, &before, turn, slot, self.now());
+            let mut overlaid = before.clone();
+            if let Some(overlay) = &resumption.overlay {
+                self.lay_over(principal, key, &mut overlaid, overlay)
+                    .boxed()
+                    .await?;
+            }
+            let mut transition = Transition {
+                before: &before,
+                ..Transition::resuming(key, &overlaid, turn, slot, self.now())
+            };
             let seq = transition.entry.seq;
-            transition.entry.records.push(record_of(call_id, answer));
+            transition
+                .entry
+                .records
+                .push(record_of(call_id, answer, resumption));
             transition.after.tail = seq;
             if principal.token.is_none() {
                 transition.after.backend_turn = before.latest_turn;
@@ -129,8 +193,27 @@ impl Service {
                 .collect();
             let resumed = rest.is_empty();
             let committed = if resumed {
-                self.start(transition, here, |change| change.keep(item).take_slot(slot))
-                    .await?
+                let mut steer = None;
+                if let Some(message) = &resumption.steer {
+                    steer = Some(
+                        self.prepare_steer(principal, &mut transition, message)
+                            .boxed()
+                            .await?,
+                    );
+                }
+                let receipt = resumption.idempotency.as_ref();
+                let receipt = receipt.map(|request| request.receipt(key.session, seq, self.now()));
+                self.start(transition, here, |mut change| {
+                    if let Some((pending, files)) = steer {
+                        change = files.into_iter().fold(change.keep(pending), Change::attach);
+                    }
+                    receipt
+                        .iter()
+                        .fold(change, Change::remember)
+                        .keep(item)
+                        .take_slot(slot)
+                })
+                .await?
             } else {
                 let Transition {
                     mut after, entry, ..
@@ -150,13 +233,24 @@ impl Service {
                     .commit()
                     .await?
                 {
-                    Commit::Done => Ok(None),
+                    Commit::Done => {
+                        self.signals.announce(key, entry);
+                        Ok(None)
+                    }
                     commit => Err(commit),
                 }
             };
             match committed {
                 Ok(run) => return Ok(Answered { resumed, seq, run }),
-                Err(Commit::Done | Commit::Raced | Commit::Erased) => {}
+                Err(Commit::Done | Commit::Raced | Commit::Erased) => {
+                    if self
+                        .receipt(key.project, resumption.idempotency.as_ref())
+                        .await?
+                        .is_some()
+                    {
+                        return Err(Error::moved_on());
+                    }
+                }
                 Err(Commit::SlotTaken) => {
                     slot = self
                         .store
@@ -166,6 +260,44 @@ impl Service {
                 }
             }
         }
+    }
+
+    /// Makes the transition leave the message pending. Gives its item, and the files that it names.
+    async fn prepare_steer(
+        &self,
+        principal: &Principal,
+        transition: &mut Transition<'_>,
+        message: &Message,
+    ) -> Result<(Prepared, Vec<FileId>)> {
+        let Transition { key, after, .. } = transition;
+        let mut prompt = self.resolve(principal, *key, after, message).await?;
+        self.require_sandbox_for(&prompt, *key, after, &*self.config().await?)
+            .await?;
+        prompt.sent_at = Some(self.now());
+        let pending = Pending {
+            id: EventId::random(),
+            mode: IfRunning::Steer,
+            prompt,
+        };
+        after.pending = after
+            .pending
+            .with(Ticket::of(&pending, false))
+            .ok_or(Error::TooManyPending)?;
+        let files = pending.prompt.files.iter().map(|file| file.id).collect();
+        Ok((self.store.prepare_pending(*key, &pending).await?, files))
+    }
+
+    /// What the client said in entry `seq`, unless the call's id has been used again since.
+    pub async fn answer_given(
+        &self,
+        key: SessionKey,
+        call_id: &str,
+        seq: u64,
+    ) -> Result<Option<Answer>> {
+        let stored = self.store.answer(key, call_id, Needs::Result).await?;
+        Ok(stored
+            .filter(|stored| stored.seq == Some(seq))
+            .map(|stored| stored.answer))
     }
 
     /// A token is in a visitor's hands, so it must not speak for a tool that the backend runs.

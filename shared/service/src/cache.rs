@@ -30,13 +30,17 @@ impl<K: Eq + Hash, V: Clone, const ENTRIES: usize> Cache<K, V, ENTRIES> {
         }
         let read_at = Instant::now();
         let value = Box::pin(read).await?;
+        self.insert(key, read_at, value.clone());
+        Ok(value)
+    }
+
+    pub fn insert(&self, key: K, read_at: Instant, value: V) {
         if let Ok(mut values) = self.0.lock() {
             if values.len() >= ENTRIES {
                 values.clear();
             }
-            values.insert(key, (read_at, value.clone()));
+            values.insert(key, (read_at, value));
         }
-        Ok(value)
     }
 
     pub fn clear(&self) {

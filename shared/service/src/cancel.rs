@@ -1,15 +1,23 @@
 //! Stopping a turn at a client's wish.
 
+use std::{sync::Arc, time::Duration};
+
+use futures::FutureExt;
 use myelin_domain::{
     id::SessionKey,
     logged::Logged,
+    projection::{Update, UpdateKind},
     session::{OpenTurn, Phase, State},
     turn::Outcome,
 };
 
 use myelin_store::Commit;
+use tokio::time::Instant;
 
-use crate::{Principal, Result, Service};
+use crate::{Error, Follow, Principal, Result, Service};
+
+/// Also inside the 29 s that API Gateway gives a request.
+const SETTLING_PATIENCE: Duration = Duration::from_secs(20);
 
 impl Service {
     fn has_worker(&self, state: &State) -> bool {
@@ -64,6 +72,56 @@ impl Service {
                 return Ok(state);
             }
             state = self.state(key).await?;
+        }
+    }
+
+    /// Returns once the turn that is active in `state` has waited or ended, or after a patience that
+    /// outlasts a dead worker's lease.
+    pub async fn until_settled(self: &Arc<Self>, key: SessionKey, state: &State) -> Result<()> {
+        if !state.is_active() {
+            return Ok(());
+        }
+        let deadline = Instant::now() + SETTLING_PATIENCE;
+        let follow = Follow {
+            key,
+            seq: state.tail + 1,
+            after: None,
+            from_message: None,
+            permit: None,
+            deadline,
+            run: None,
+            can_resume: false,
+        };
+        let mut follower = self.follow(follow).await?;
+        let settles =
+            |update: &Update| matches!(update.kind, UpdateKind::Wait(_) | UpdateKind::End { .. });
+        loop {
+            let batch = follower.next(deadline).await;
+            if batch.closed.is_some() || batch.updates.iter().any(settles) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Cancels, and waits for the turn to end.
+    pub async fn stop(
+        self: &Arc<Self>,
+        principal: &Principal,
+        key: SessionKey,
+        state: State,
+    ) -> Result<()> {
+        let state = self.cancel(principal, key, state).boxed().await?;
+        match state.cancel_requested || self.has_worker(&state) {
+            true => self.until_settled(key, &state).boxed().await,
+            false => Ok(()),
+        }
+    }
+
+    /// Ends the wait that `state` has, unless somebody has answered meanwhile.
+    pub async fn end_wait(&self, key: SessionKey, state: &State) -> Result<()> {
+        match self.end_unheld(key, state, Outcome::Cancelled).await? {
+            Commit::Done => Ok(()),
+            Commit::Raced | Commit::SlotTaken | Commit::Erased => Err(Error::moved_on()),
         }
     }
 

@@ -162,17 +162,18 @@ impl Service {
                 if self.end_unheld(key, state, outcome).await? == Commit::Done {
                     return Ok(None);
                 }
-            } else if let Some(claim) = self.try_claim(&session, turn, config).await? {
+            } else if let Some(claim) = self.try_claim(&session, turn, config, false).await? {
                 return Ok(Some(claim));
             }
         }
     }
 
-    async fn try_claim(
+    pub(crate) async fn try_claim(
         self: &Arc<Self>,
         session: &Session,
         turn: &OpenTurn,
         config: Arc<Config>,
+        is_live: bool,
     ) -> Result<Option<Claim>> {
         let key = session.key;
         let before = &session.state;
@@ -189,7 +190,7 @@ impl Service {
             after: before.next(),
             entry: head.entry(before.epoch, turn.id, now, Vec::new()),
         };
-        let claiming = transition.claiming(&config, false);
+        let claiming = transition.claiming(&config, is_live);
         let claimed = self.commit_claim(claiming, Some(session.clone()), config, |change| {
             change.unless_cancel_requested().unless_lease_renewed()
         });

@@ -55,6 +55,36 @@ impl Service {
         ))
     }
 
+    /// The id of the model that other people's clients know by this name.
+    pub async fn model_named(&self, project: &Project, name: &str) -> Result<String> {
+        let find = |config: &Config| {
+            let mut allowed = config
+                .models
+                .iter()
+                .filter(|model| project.allows_model(&model.id));
+            let model = config
+                .model(name)
+                .or_else(|| allowed.find(|model| model.goes_by(name)));
+            model.map(|model| model.id.clone())
+        };
+        let found = match find(&*self.config().await?) {
+            None => find(&*self.config_no_older_than(Duration::ZERO).await?),
+            found => found,
+        };
+        let id = found.unwrap_or_else(|| name.to_owned());
+        self.require_model(project, &id).await?;
+        Ok(id)
+    }
+
+    /// The default model, or else the first that the project may use.
+    pub(crate) async fn usual_model(&self, project: &Project) -> Result<String> {
+        let config = self.config().await?;
+        let others = config.models.iter().map(|model| model.id.as_str());
+        let mut ids = std::iter::once(config.default_model()).chain(others);
+        let id = ids.find(|id| project.allows_model(id));
+        Ok(id.ok_or(Error::UnknownModel(Vec::new()))?.to_owned())
+    }
+
     /// Empty until one is pushed.
     pub async fn pushed_config(&self) -> Result<String> {
         Ok(self.store.config_text().await?.unwrap_or_default())

@@ -3,12 +3,14 @@
 use myelin_domain::{
     agent::AgentLink,
     id::{SessionId, SessionKey},
+    overlay::Overlay,
     resource::{McpServer, Skill},
-    session::{Labels, Metadata, State},
+    session::{Labels, State},
     settings::Settings,
     tenant::Scope,
     time::Time,
     tools::{MCP_TOOL_PREFIX, is_rule_for_server},
+    turn::Usage,
     user::User,
 };
 use myelin_store::{Commit, Session};
@@ -24,12 +26,23 @@ pub struct NewSession {
     pub settings: Settings,
     pub agent: Option<ChosenAgent>,
     pub user: Option<User>,
-    pub metadata: Metadata,
+    pub labels: Labels,
+    /// If it has one, `settings` include it.
+    pub overlay: Option<Overlay>,
+    /// For a session that serves one request.
+    pub expires_at: Option<Time>,
 }
 
 pub struct ChosenAgent {
-    link: AgentLink,
+    pub(crate) link: AgentLink,
     overrides: Map<String, Value>,
+}
+
+pub(crate) fn require_user_for_memory(settings: &Settings, user: Option<&User>) -> Result<()> {
+    match settings.memory && user.is_none() {
+        true => Err(Error::invalid("user", "is required, since `memory` is on")),
+        false => Ok(()),
+    }
 }
 
 impl NewSession {
@@ -38,27 +51,28 @@ impl NewSession {
             settings,
             agent: None,
             user: None,
-            metadata: Metadata::new(),
+            labels: Labels::default(),
+            overlay: None,
+            expires_at: None,
         }
     }
 
-    pub(crate) fn require_user_for_memory(&self) -> Result<()> {
-        match self.settings.memory && self.user.is_none() {
-            true => Err(Error::invalid("user", "is required, since `memory` is on")),
-            false => Ok(()),
-        }
+    pub(crate) fn require_user(&self) -> Result<()> {
+        require_user_for_memory(&self.settings, self.user.as_ref())
     }
 
     fn at(&self, created_at: Time) -> (State, Labels) {
         let state = State {
             agent: self.agent.as_ref().map(|agent| agent.link),
             user: self.user.clone(),
+            overlay: self.overlay.as_ref().map(Overlay::id),
+            expires_at: self.expires_at,
+            usage: self.labels.environment.map(|_| Usage::default()),
             ..State::new(self.settings.model_id.clone(), created_at)
         };
         let labels = Labels {
-            metadata: self.metadata.clone(),
             updated_at: created_at,
-            ..Labels::default()
+            ..self.labels.clone()
         };
         (state, labels)
     }
@@ -96,7 +110,7 @@ impl Service {
         &self,
         principal: &Principal,
         idempotency: Option<&Idempotency>,
-        metadata: &Metadata,
+        labels: &Labels,
     ) -> Result<Option<(Session, Settings)>> {
         principal.require(Scope::AgentsRead)?;
         let Some(receipt) = self.receipt(principal.project.id, idempotency).await? else {
@@ -114,11 +128,10 @@ impl Service {
         };
         let settings = self.settings_as_of(&session, &state).await?;
         principal.require_scopes_of(&settings)?;
-        let labels = Labels {
-            metadata: metadata.clone(),
-            ..Labels::default()
-        };
-        Ok(Some((Session::new(session.key, state, labels), settings)))
+        Ok(Some((
+            Session::new(session.key, state, labels.clone()),
+            settings,
+        )))
     }
 
     pub async fn create_session(
@@ -128,8 +141,9 @@ impl Service {
         idempotency: Option<Idempotency>,
     ) -> Result<Session> {
         principal.require_scopes_of(&new.settings)?;
-        new.require_user_for_memory()?;
+        new.require_user()?;
         let project = principal.project.id;
+        let mut has_raced = false;
         loop {
             if let Some(receipt) = self.receipt(project, idempotency.as_ref()).await? {
                 // The request is the same, so the first reply is the session as it was then.
@@ -140,6 +154,9 @@ impl Service {
                 self.state(key).await?;
                 let (state, labels) = new.at(receipt.created_at);
                 return Ok(Session::new(key, state, labels));
+            }
+            if let Some(external_id) = new.labels.external_id.as_ref().filter(|_| has_raced) {
+                self.require_free(project, external_id).await?;
             }
             self.check_new_session(principal, new).await?;
             let key = SessionKey {
@@ -154,8 +171,8 @@ impl Service {
             }
             // Large settings may have left an object.
             self.store.purge(key).await?;
-            // Unless its user is being erased, a repeat of this request made its session first.
-            has_committed(commit)?;
+            // Unless its user is being erased, another request took its receipt or its external id.
+            has_raced = !has_committed(commit)?;
         }
     }
 
@@ -174,6 +191,9 @@ impl Service {
                     .draft(key, state, labels, &agent.overrides)
                     .await?
             }
+            None if new.overlay.is_some() => {
+                self.store.draft(key, state, labels, &Map::new()).await?
+            }
             None => self.store.draft(key, state, labels, &new.settings).await?,
         };
         let version = session.state.agent.map_or(0, |link| link.version);
@@ -181,7 +201,12 @@ impl Service {
             idempotency.map(|idempotency| idempotency.receipt(key.session, version.into(), now));
         let commit = self
             .store
-            .create(&session, receipt.as_ref(), principal.began)
+            .create(
+                &session,
+                new.overlay.as_ref(),
+                receipt.as_ref(),
+                principal.began,
+            )
             .await?;
         Ok((session, commit))
     }
@@ -194,9 +219,25 @@ impl Service {
         let Some(agent) = &new.agent else {
             return self.check_settings(principal, &new.settings).await;
         };
-        // What an agent names was checked when it was saved. If some has gone since, turns warn of that.
-        let is_own = |name: &str| agent.overrides.contains_key(name);
-        let mut own = new.settings.clone();
+        let is_overlaid = |name: &str| {
+            new.overlay
+                .as_ref()
+                .is_some_and(|overlay| overlay.fields.contains_key(name))
+        };
+        self.check_some(principal, &new.settings, |name| {
+            agent.overrides.contains_key(name) || is_overlaid(name)
+        })
+        .await
+    }
+
+    /// What the other fields name was checked when they were saved. If some has gone since, turns warn of that.
+    pub(crate) async fn check_some(
+        &self,
+        principal: &Principal,
+        settings: &Settings,
+        is_own: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let mut own = settings.clone();
         own.sandbox.take_if(|_| !is_own("sandbox"));
         if !is_own("skills") {
             own.skills.clear();

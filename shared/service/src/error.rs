@@ -22,6 +22,8 @@ pub enum Error {
         "A token can replace or take back only what a token sent, and no turn up to the last that the backend took part in."
     )]
     MessageNotGranted,
+    #[error("A token cannot give {0}. Set that on the session, or send with a key.")]
+    NotForTokens(String),
     #[error("A token cannot name a user. What it uploads is its session's user's.")]
     UserNotGranted,
     #[error(
@@ -101,6 +103,7 @@ impl Error {
             | Self::ToolNotGranted
             | Self::SchemaNotGranted
             | Self::MessageNotGranted
+            | Self::NotForTokens(_)
             | Self::UserNotGranted => "insufficient_scope",
             Self::UserBeingErased => "user_being_erased",
             Self::ProjectDisabled => "project_disabled",
@@ -127,6 +130,13 @@ impl Error {
         let message =
             format!("It has changed, and is now at version {newest}. Read it, and try again.");
         Self::Conflict("version_conflict", message)
+    }
+
+    /// Another request has continued the session since it was read.
+    pub fn moved_on() -> Self {
+        let message =
+            "Another request has continued this session meanwhile. Read it, and try again.";
+        Self::Conflict("session_changed", message.to_owned())
     }
 
     pub(crate) fn user_fixed() -> Self {

@@ -5,6 +5,7 @@ use myelin_domain::{
     content::MediaKind,
     id::{FileId, ProjectId, SessionKey},
     resource::{Delivered, File, FileRef, UserFile},
+    session::Mount,
     user::User,
 };
 use myelin_store::{Batch, object_keys, objects::Object};
@@ -56,6 +57,19 @@ impl Service {
 
     pub async fn file(&self, principal: &Principal, id: String) -> Result<File> {
         Ok(self.require_files(principal, &[id]).await?.remove(0))
+    }
+
+    /// Those of the mounts that no message has brought yet.
+    pub async fn unattached(&self, key: SessionKey, mounts: &[Mount]) -> Result<Vec<Mount>> {
+        let reads = mounts
+            .iter()
+            .map(|mount| self.store.was_attached(key, mount.file));
+        let attached = futures::future::try_join_all(reads).await?;
+        let rest = mounts
+            .iter()
+            .zip(attached)
+            .filter(|(_, is_attached)| !is_attached);
+        Ok(rest.map(|(mount, _)| mount.clone()).collect())
     }
 
     /// A token outlasts its session by a while, and must not go on storing or listing files for it.

@@ -43,12 +43,12 @@ impl Service {
         let (agent, fields) = self
             .choose_agent(principal, &agent.to_string(), None, Default::default())
             .await?;
-        let new = NewSession {
-            settings: serde_json::from_value(fields.into()).map_err(StoreError::from)?,
+        let mut new = NewSession {
             agent: Some(agent),
             user: schedule.user.clone(),
-            metadata: Metadata::from([("schedule_id".to_owned(), schedule.id.to_string())]),
+            ..NewSession::of(serde_json::from_value(fields.into()).map_err(StoreError::from)?)
         };
+        new.labels.metadata = Metadata::from([("schedule_id".to_owned(), schedule.id.to_string())]);
         principal.require_scopes_of(&new.settings)?;
         self.check_new_session(principal, &new).await?;
         Ok(new)

@@ -4,6 +4,7 @@
 
 use std::{future::pending, sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use myelin_domain::{
     id::{EventId, SessionKey},
     limits::DAY,
@@ -17,8 +18,9 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Result, Run, Service, StreamPermit,
+    Error, Here, Result, Run, Service, StreamPermit,
     feed::News,
+    linger::{Linger, POLL_WHILE_OFFERING},
     pace::Pace,
     signals::Listener,
     tail::{Progress, Tail},
@@ -98,6 +100,7 @@ pub struct Follower {
     text_at: Instant,
     presence_at: Instant,
     has_shown_presence: bool,
+    linger: Option<Linger>,
 }
 
 impl Service {
@@ -125,6 +128,7 @@ impl Service {
             text_at: now,
             presence_at: now + FIRST_PRESENCE,
             has_shown_presence: false,
+            linger: None,
             follow,
         })
     }
@@ -140,6 +144,21 @@ fn is_about(update: &Update, message: EventId) -> bool {
 }
 
 impl Follower {
+    /// Makes it show only what is stored, so that every reader is shown the same.
+    pub fn without_memory(self) -> Self {
+        Self {
+            listener: None,
+            ..self
+        }
+    }
+
+    /// Makes it go on from turn to turn, and close as `Idle` only after `idle_stream_seconds`.
+    pub async fn lingering(mut self, here: Option<Here>) -> Result<Self> {
+        let Follow { key, deadline, .. } = self.follow;
+        self.linger = Some(Linger::begin(self.service.clone(), key, deadline, here).await?);
+        Ok(self)
+    }
+
     /// Waits for news, but no later than `until`. The last batch has released the permit.
     pub async fn next(&mut self, until: Instant) -> Batch {
         let mut batch = match self.read(until.min(self.follow.deadline)).await {
@@ -275,7 +294,9 @@ impl Follower {
             let is_last = entry
                 .sequel()
                 .is_some_and(|sequel| sequel.next_turn.is_none())
-                && !updates.is_empty();
+                && !updates.is_empty()
+                && self.linger.is_none();
+            self.linger.iter_mut().for_each(Linger::note_activity);
             for update in updates {
                 if self
                     .follow
@@ -308,10 +329,17 @@ impl Follower {
             None if page.more => {}
             None => return Err(Error::SessionNotFound),
         }
+        if let (Some(linger), Some(state)) = (&mut self.linger, &page.state)
+            && let Some(run) = linger.look_at(state).boxed().await?
+        {
+            self.listener = Some(run.listener);
+            self.run_over = Some(run.over);
+        }
         let (entries, progress) = self.tail.accept(page);
         entries.iter().for_each(|entry| self.pace.note(entry));
         let pause = match progress {
-            Progress::ReadOn | Progress::Idle => Duration::ZERO,
+            Progress::ReadOn => Duration::ZERO,
+            Progress::Idle => self.idle_pause(),
             Progress::CaughtUp if self.listener.is_some() => POLL_WITH_SIGNALS,
             Progress::CaughtUp | Progress::Behind => self.pace.pause(self.service.now()),
         };
@@ -322,10 +350,27 @@ impl Follower {
         }
         let mut batch = Batch::default();
         self.add(&mut batch, entries.iter());
-        if progress == Progress::Idle {
+        let may_stay = self
+            .linger
+            .as_ref()
+            .is_some_and(|linger| !linger.time_left().is_zero());
+        if progress == Progress::Idle && !may_stay {
             batch.closed.get_or_insert(Closed::Idle);
         }
         Ok(batch)
+    }
+
+    fn idle_pause(&self) -> Duration {
+        let Some(linger) = &self.linger else {
+            return Duration::ZERO;
+        };
+        let usual = self.pace.pause(self.service.now());
+        let pause = match self.listener {
+            _ if linger.is_offering() => usual.min(POLL_WHILE_OFFERING),
+            Some(_) => POLL_WITH_SIGNALS,
+            None => usual,
+        };
+        pause.min(linger.time_left())
     }
 
     /// A worker keeps deltas fine for a queued turn's first seconds, so only a reader who comes
@@ -350,6 +395,12 @@ impl Follower {
         }
         self.presence_at = Instant::now() + PRESENCE_INTERVAL;
         self.has_shown_presence = true;
+        if let Some(linger) = &self.linger {
+            linger
+                .renew_offer()
+                .await
+                .or_log("a stream's offer to run turns lapses");
+        }
         let Some(permit) = &mut self.follow.permit else {
             return;
         };

@@ -5,12 +5,15 @@ mod copy;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use myelin_domain::{
     agent::AgentLink,
+    config::seconds,
     content::Part,
     id::{EventId, SessionId, SessionKey},
     log::{Body, Entry, Preview},
     logged::Logged,
-    session::{Labels, State},
+    session::{Labels, State, Status},
     settings::Settings,
+    time::Time,
+    turn::Budget,
 };
 use myelin_store::{Commit, Session, object_keys};
 
@@ -18,6 +21,7 @@ use self::copy::Copier;
 use crate::{
     Error, Principal, Result, Service, StoreError,
     history::{LARGE_PAGE, Order},
+    import::{budget_within, waiting_turn},
     sessions::LAST_WRITER_GONE,
 };
 
@@ -25,11 +29,16 @@ const ENTRIES_AT_ONCE: usize = 100;
 const BYTES_AT_ONCE: usize = 2 << 20;
 const MEDIA_AT_ONCE: usize = 4;
 
+#[derive(Default)]
 pub struct Fork {
     /// The last event to copy.
     pub up_to: Option<EventId>,
     pub model_id: Option<String>,
     pub title: Option<String>,
+    /// If the copy ends where a turn waited for its own calls, the fork waits for them too.
+    pub keeps_wait: bool,
+    /// For a fork that serves one request.
+    pub expires_at: Option<Time>,
 }
 
 impl Service {
@@ -43,6 +52,12 @@ impl Service {
         let project = &principal.project;
         if let Some(model_id) = &fork.model_id {
             self.require_model(project, model_id).await?;
+        }
+        let mut budget = None;
+        if fork.keeps_wait {
+            budget = Some(budget_within(
+                self.standing(principal, source.key).await?.allowance,
+            )?);
         }
         let key = SessionKey {
             project: project.id,
@@ -60,7 +75,7 @@ impl Service {
         };
         self.store.reserve(key, &hidden).await?;
 
-        let error = match self.build_fork(source, key, &hidden, fork).await {
+        let error = match self.build_fork(source, key, &hidden, fork, budget).await {
             // A publish that fails may have committed all the same, so that is left to the sweeper.
             Ok(built) => match self
                 .store
@@ -86,8 +101,9 @@ impl Service {
         key: SessionKey,
         hidden: &State,
         fork: Fork,
+        budget: Option<Budget>,
     ) -> Result<(Session, Settings)> {
-        let mut copier = Copier::new(key.session, fork.up_to);
+        let mut copier = Copier::new(key.session, fork.up_to, budget);
         let mut entries = self.history(
             source.key,
             &source.state,
@@ -121,8 +137,20 @@ impl Service {
         let latest_turn = last_entries
             .last()
             .map_or(0, |entry| entry.turn.first_seq());
+        let until = self.now() + seconds(self.config().await?.limits.wait_seconds);
+        let turn = last_entries
+            .last()
+            .and_then(|entry| waiting_turn(entry, until));
         let state = State {
             purge_at: None,
+            status: if turn.is_some() {
+                Status::Running
+            } else {
+                hidden.status
+            },
+            turn,
+            overlay: source.state.overlay,
+            expires_at: fork.expires_at,
             tail: last_entries.last().map_or(0, |entry| entry.seq),
             latest_turn,
             backend_turn: latest_turn,
@@ -149,10 +177,15 @@ impl Service {
         let labels = Labels {
             metadata: source.labels.metadata.clone(),
             title: fork.title,
-            tag: None,
             updated_at: state.created_at,
+            ..Labels::default()
         };
-        let mut session = if state.agent.is_some() {
+        if let Some(id) = state.overlay {
+            self.store
+                .put_overlay(key, &self.overlay(source.key, id).await?)
+                .await?;
+        }
+        let mut session = if state.agent.is_some() || state.overlay.is_some() {
             let mut overrides = self.store.overrides(source).await?;
             overrides.extend(fork.model_id.map(|id| ("model_id".to_owned(), id.into())));
             self.store.draft(key, state, labels, &overrides).await?

@@ -2,8 +2,8 @@
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use myelin_domain::{
-    id::{AgentId, ProjectId},
-    session::Status,
+    id::{AgentId, ExternalKey, ProjectId},
+    session::{Alias, Status},
     user::User,
 };
 use myelin_store::{ListCursor, Listing, Session};
@@ -14,9 +14,11 @@ use crate::{Result, Service};
 const PAGES_SEARCHED: usize = 20;
 const FILTERED_PAGE: usize = 100;
 
+#[derive(Default)]
 pub struct SessionFilter {
     pub metadata: Vec<(String, String)>,
     pub user: Option<User>,
+    pub external_id: Option<String>,
     pub agent: Option<AgentId>,
     pub status: Option<Status>,
     pub is_waiting: Option<bool>,
@@ -88,6 +90,24 @@ impl Service {
         mut after: Option<ListCursor>,
         limit: usize,
     ) -> Result<(Vec<(ListCursor, Session)>, Option<ListCursor>)> {
+        if let Some(external_id) = &filter.external_id {
+            let alias = self
+                .store
+                .get::<Alias>(project, ExternalKey::derived(external_id))
+                .await?;
+            let ids = Vec::from_iter(alias.map(|alias| alias.session));
+            let mut found = self.store.sessions(project, &ids).await?;
+            let is_users =
+                |session: &Session| filter.user.is_none() || filter.user == session.state.user;
+            found.retain(|session| filter.matches(session) && is_users(session));
+            let placed = |session: Session| {
+                (
+                    ListCursor(session.state.created_at, session.key.session),
+                    session,
+                )
+            };
+            return Ok((found.into_iter().map(placed).collect(), None));
+        }
         let (listing, all_match) = filter.listing(project);
         let store = &self.store;
         let mut found = Vec::new();

@@ -26,6 +26,7 @@ pub struct Runner {
 }
 
 /// One request's offer to run the turn that it starts.
+#[derive(Clone)]
 pub struct Here {
     pub runner: Arc<Runner>,
     /// When its invocation will be ended from outside.
@@ -44,13 +45,19 @@ impl Service {
         config.live_turns.unwrap_or(here.runner.is_on_by_default) && !self.stopping.is_cancelled()
     }
 
-    pub(crate) fn run_here(self: &Arc<Self>, here: &Here, key: TurnKey, claim: Claim) -> Run {
+    /// The queue messages go out meanwhile.
+    pub(crate) fn run_here(
+        self: &Arc<Self>,
+        here: &Here,
+        key: TurnKey,
+        claim: Claim,
+        messages: Vec<(QueueMessage, Duration)>,
+    ) -> Run {
         let run = Run {
             listener: self.signals.listen(key.session),
             over: CancellationToken::new(),
         };
         let service = self.clone();
-        let watchdog = [(QueueMessage::Watchdog(key), claim.lease.duration)];
         let state = claim.lease.claimed_state.clone();
         let running = (here.runner.run)(claim, here.deadline);
         let over = run.over.clone().drop_guard();
@@ -69,7 +76,7 @@ impl Service {
                     touched.or_log("a session moves up the listing only when its turn ends");
                 }
             };
-            tokio::join!(biased; running, service.enqueue(&watchdog), listing);
+            tokio::join!(biased; running, service.enqueue(&messages), listing);
         };
         here.runner.tasks.spawn(task.in_current_span());
         run

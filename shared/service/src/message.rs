@@ -4,9 +4,10 @@ use myelin_domain::{
     config::Config,
     id::{ProjectId, SessionId, SessionKey, TurnId},
     log::{Body, Prompt, Replaced},
+    overlay::Overlay,
     pending::IfRunning,
     resource::{File, Skill},
-    session::State,
+    session::{Mount, State},
     tenant::Scope,
     time::Time,
     turn::Budget,
@@ -28,8 +29,16 @@ pub struct Message {
     /// Whether it stays pending when the turn ahead of it is cancelled.
     pub outlasts_cancel: bool,
     pub idempotency: Option<Idempotency>,
+    /// Settings for this turn and later ones.
+    pub overlay: Option<Overlay>,
+    /// It is refused unless the log still ends at this entry.
+    pub follows: Option<u64>,
+    pub origin: Option<Box<serde_json::Value>>,
+    /// The files among these are attached under these names.
+    pub mounts: Vec<Mount>,
 }
 
+#[derive(Clone)]
 pub struct Idempotency {
     /// The operation and the client's key.
     name: String,
@@ -83,6 +92,16 @@ impl Service {
         }
     }
 
+    /// The session and the entry that an earlier request with this key led to.
+    pub async fn done_before(
+        &self,
+        project: ProjectId,
+        request: Option<&Idempotency>,
+    ) -> Result<Option<(SessionId, u64)>> {
+        let receipt = self.receipt(project, request).await?;
+        Ok(receipt.map(|receipt| (receipt.session, receipt.seq)))
+    }
+
     pub(crate) async fn resolve(
         &self,
         principal: &Principal,
@@ -98,6 +117,7 @@ impl Service {
             budget: message.budget,
             output_schema: message.output_schema.clone(),
             by_token,
+            origin: message.origin.clone(),
             ..Prompt::default()
         };
         let mut original = Prompt::default();
@@ -111,9 +131,15 @@ impl Service {
         }
         if let Some(content) = &message.content {
             prompt.content.clone_from(content);
-            return self
+            let mut prompt = self
                 .attach(principal, prompt, &message.files, &message.skills)
-                .await;
+                .await?;
+            for file in &mut prompt.files {
+                if let Some(mount) = message.mounts.iter().find(|mount| mount.file == file.id) {
+                    file.filename.clone_from(&mount.name);
+                }
+            }
+            return Ok(prompt);
         }
         let files: Vec<_> = original
             .files

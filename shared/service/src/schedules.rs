@@ -85,7 +85,7 @@ impl Service {
             None => self
                 .session_to_make(principal, &schedule)
                 .await?
-                .require_user_for_memory()?,
+                .require_user()?,
         }
 
         self.try_commit(listed(principal, &schedule).put(project, &schedule))

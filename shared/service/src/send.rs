@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use myelin_domain::{
     agent::Agent,
     id::{EventId, SessionKey},
@@ -10,7 +11,6 @@ use myelin_domain::{
     session::{OpenTurn, Phase, State},
     tenant::Project,
     text::preview,
-    to_json,
 };
 use myelin_store::{Batch, Change, Commit, Receipt, Slot};
 
@@ -23,10 +23,11 @@ const REPLACE_WHEN_IDLE: &str =
     "A token can replace a turn only when none is open. Cancel it first.";
 
 /// What a send has to know first. A caller can read it while it does something else.
+#[derive(Clone)]
 pub struct Standing {
     pub key: SessionKey,
     pub state: State,
-    allowance: Option<Allowance>,
+    pub(crate) allowance: Option<Allowance>,
     /// The session's agent as it is now, unless it keeps to one version.
     agent: Option<Agent>,
 }
@@ -211,7 +212,15 @@ impl Service {
             allowance,
             ..
         } = standing;
-        let next = standing.next_state();
+        if message.follows.is_some_and(|seq| seq != state.tail) {
+            return Err(Error::moved_on());
+        }
+        let mut next = standing.next_state();
+        if let Some(overlay) = &message.overlay {
+            self.lay_over(principal, *key, &mut next, overlay)
+                .boxed()
+                .await?;
+        }
         let config = self
             .require_model(&principal.project, &next.model_id)
             .await?;
@@ -225,11 +234,16 @@ impl Service {
         prompt.sent_at = Some(self.now());
         match &state.turn {
             Some(turn) => self.leave_pending(attempt, turn, prompt).await,
-            None => self.begin(attempt, prompt).await,
+            None => self.begin(attempt, next, prompt).await,
         }
     }
 
-    async fn begin(self: &Arc<Self>, attempt: &Attempt<'_>, mut prompt: Prompt) -> Tried {
+    async fn begin(
+        self: &Arc<Self>,
+        attempt: &Attempt<'_>,
+        mut after: State,
+        mut prompt: Prompt,
+    ) -> Tried {
         let Standing {
             key,
             state: before,
@@ -242,7 +256,6 @@ impl Service {
         let now = prompt.sent_at.unwrap_or_default();
         let title = (before.latest_turn == 0).then(|| preview(&prompt.content));
         let files: Vec<_> = prompt.files.iter().map(|file| file.id).collect();
-        let mut after = attempt.standing.next_state();
         let entry = open_turn(
             &mut after,
             EventId::random(),
@@ -306,14 +319,7 @@ impl Service {
             mode,
             prompt,
         };
-        let ticket = Ticket {
-            id: pending.id,
-            mode,
-            bytes: to_json(&pending).len(),
-            by_token: pending.prompt.by_token,
-            outlasts_cancel: attempt.message.outlasts_cancel,
-            is_withdrawn: false,
-        };
+        let ticket = Ticket::of(&pending, attempt.message.outlasts_cancel);
         let tickets = before.pending.with(ticket).ok_or(Error::TooManyPending)?;
         let item = self.store.prepare_pending(*key, &pending).await?;
         let seq = before.tail + 1;

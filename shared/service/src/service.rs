@@ -9,7 +9,7 @@ use std::{
 use myelin_domain::{
     agent::{Agent, AgentVersion},
     config::Config,
-    id::{AgentId, KeyId, ProjectId},
+    id::{AgentId, ExternalKey, KeyId, OverlayId, ProjectId, SessionId},
     logged::Logged,
     resource::QueueMessage,
     time::{Clock, Time},
@@ -54,6 +54,9 @@ pub struct Service {
     pub(crate) stored_config: Cache<(), Arc<Config>>,
     pub(crate) principals: Cache<(ProjectId, KeyId), Principal>,
     pub(crate) agents: AgentCache,
+    pub(crate) aliases: Cache<(ProjectId, ExternalKey), SessionId>,
+    /// As JSON, which takes far less memory than its tree.
+    pub(crate) overlays: Cache<(ProjectId, OverlayId), Arc<[u8]>, 64>,
     pub(crate) signals: SignalHub,
     pub(crate) open_streams: OpenStreams,
     queue: Arc<dyn Queue>,
@@ -72,6 +75,8 @@ impl Service {
             stored_config: Cache::default(),
             principals: Cache::default(),
             agents: AgentCache::default(),
+            aliases: Cache::default(),
+            overlays: Cache::default(),
             signals: SignalHub::new(parts.signals),
             open_streams: OpenStreams::default(),
             queue: parts.queue,

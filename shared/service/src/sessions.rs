@@ -32,12 +32,23 @@ impl Service {
         self.settings_as_of(session, &session.state).await
     }
 
-    /// `state` says which version of its agent is meant.
+    /// `state` says which version of its agent, and which overlay, are meant.
     pub(crate) async fn settings_as_of(
         &self,
         session: &Session,
         state: &State,
     ) -> Result<Settings> {
+        let own = self.own_settings(session, state).await?;
+        let Some(id) = state.overlay else {
+            return Ok(own);
+        };
+        let mut fields = self.overlay(session.key, id).await?.over(&own);
+        fields.insert("model_id".to_owned(), state.model_id.as_str().into());
+        Ok(serde_json::from_value(fields.into()).map_err(StoreError::from)?)
+    }
+
+    /// The same, without what requests have brought.
+    pub async fn own_settings(&self, session: &Session, state: &State) -> Result<Settings> {
         let Some(link) = state.agent else {
             return Ok(self.store.settings(session).await?);
         };

@@ -112,6 +112,9 @@ impl Service {
                 after.status = Status::after(outcome);
                 after.updated_at = entry.at;
                 after.turn = None;
+                if let Some(total) = &mut after.usage {
+                    *total += usage.unwrap_or_default();
+                }
                 let found =
                     self.succession(key, turn, tickets, usage.unwrap_or_default(), &mut after);
                 let Some(found) = found.boxed().await? else {
@@ -156,7 +159,11 @@ impl Service {
             self.store.touch(key, &after).err_into()
         )?;
         let mut messages = Vec::new();
-        for delivery in deliveries {
+        // A session that serves one request is gone before a webhook could be told of it.
+        for delivery in deliveries
+            .into_iter()
+            .filter(|_| before.expires_at.is_none())
+        {
             change = change.put((key.project, delivery.webhook), &delivery);
             let message = QueueMessage::Webhook {
                 project: key.project,

@@ -20,8 +20,9 @@ impl Service {
         let key = transition.key.turn(transition.entry.turn);
         if let Some(here) = here.filter(|here| self.may_run(here, &config)) {
             let claiming = transition.claiming(&config, true);
+            let watchdog = vec![(QueueMessage::Watchdog(key), config.limits.lease())];
             let claimed = self.commit_claim(claiming, None, config, rest).await?;
-            return Ok(claimed.map(|claim| Some(self.run_here(here, key, claim))));
+            return Ok(claimed.map(|claim| Some(self.run_here(here, key, claim, watchdog))));
         }
         let Transition {
             before,
@@ -40,9 +41,11 @@ impl Service {
         if commit != Commit::Done {
             return Ok(Err(commit));
         }
+        // A stream that lingers gets the first chance, since it can show text from memory.
+        let head_start = Duration::from_secs(u64::from(before.offered_until > self.now()));
         // The watchdog comes once the worker's first lease would have run out.
         self.enqueue(&[
-            (QueueMessage::Turn(key), Duration::ZERO),
+            (QueueMessage::Turn(key), head_start),
             (QueueMessage::Watchdog(key), config.limits.lease()),
         ])
         .await;

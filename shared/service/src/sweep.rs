@@ -42,7 +42,7 @@ fn take_turns_by_project(schedules: &mut [Due]) {
 
 impl Service {
     /// For a process that has the store to itself, before it serves anything: whoever held a lease,
-    /// or was storing a file, is gone.
+    /// was storing a file, or was answering a request, is gone.
     pub async fn void_leases(&self) -> Result<()> {
         let by = self.now() + MAX_DELAY;
         let void = async |due: Due| {
@@ -51,11 +51,15 @@ impl Service {
             }
             if let Due::Session(key) = due
                 && let Some(state) = self.store.state(key).await?
-                && state
+            {
+                if state.expires_at.is_some() {
+                    self.discard(key).await?;
+                } else if state
                     .turn
                     .is_some_and(|turn| turn.phase == Phase::Executing)
-            {
-                self.store.heartbeat(key, state.epoch, Time(0)).await?;
+                {
+                    self.store.heartbeat(key, state.epoch, Time(0)).await?;
+                }
             }
             Ok(())
         };
@@ -147,7 +151,9 @@ impl Service {
             }
             return Ok((purge_at <= self.now() || kind == Sweep::AfterRestart).then_some(key));
         }
-        if let Some(turn) = &state.turn {
+        if state.expires_at.is_some_and(|at| at <= self.now()) {
+            self.discard(key).await?;
+        } else if let Some(turn) = &state.turn {
             self.rescue_turn(key, &state, turn, kind).await?;
         }
         Ok(None)

@@ -3,14 +3,14 @@
 use myelin_domain::{
     id::{FileId, ProjectId},
     limits::FILE_BYTES,
-    resource::{File, Unclaimed, Upload, UserUpload},
+    resource::{Delivered, File, Unclaimed, Upload, UserUpload},
     text::{file_name, fit_file_name},
     time::Time,
     user::User,
 };
 use myelin_store::{Batch, object_keys, objects::UPLOAD_URL_LIFETIME};
 
-use crate::{Error, Lease, Principal, Result, Service, files::filed};
+use crate::{Error, Lease, Principal, Result, Service, Standing, files::filed};
 
 const FILENAME_CHARS: usize = 255;
 const UNKNOWN_TYPE: &str = "application/octet-stream";
@@ -27,6 +27,15 @@ fn mime_type_of(filename: &str) -> String {
         .first_or_octet_stream()
         .essence_str()
         .to_owned()
+}
+
+fn declare_type(file: &mut File, declared_type: Option<&str>) {
+    let declared = declared_type.and_then(|text| text.split(';').next());
+    if let Some(declared) = declared.filter(|text| text.len() < 128 && text.is_ascii())
+        && file.mime_type == UNKNOWN_TYPE
+    {
+        file.mime_type = declared.to_owned();
+    }
 }
 
 fn for_its_user(principal: &Principal, file: &File) -> Batch {
@@ -80,26 +89,54 @@ impl Service {
         let mut file = self
             .new_file(principal, name, user, content.metadata()?.len())
             .await?;
-        let declared = declared_type.and_then(|text| text.split(';').next());
-        if let Some(declared) = declared.filter(|text| text.len() < 128 && text.is_ascii())
-            && file.mime_type == UNKNOWN_TYPE
-        {
-            file.mime_type = declared.to_owned();
-        }
+        declare_type(&mut file, declared_type);
         let project = principal.project.id;
         let note = self.expect_files(project, None, vec![file.id]).await?;
         let key = object_keys::file(project, file.id);
         self.store.objects.put_file(&key, content).await?;
-        self.claim(principal, &file, &note).await?;
+        self.claim(principal, &file, &note, for_its_user(principal, &file))
+            .await?;
+        Ok(file)
+    }
+
+    /// A file that came inside a message. It is the session's user's, and goes with a session that expires.
+    pub async fn create_inline_file(
+        &self,
+        principal: &Principal,
+        Standing { key, state, .. }: &Standing,
+        name: &str,
+        declared_type: Option<&str>,
+        content: Vec<u8>,
+    ) -> Result<File> {
+        let mut file = self
+            .new_file(principal, name, None, content.len() as u64)
+            .await?;
+        declare_type(&mut file, declared_type);
+        file.user.clone_from(&state.user);
+        let mut batch = for_its_user(principal, &file);
+        if state.expires_at.is_some() {
+            file.session_id = Some(key.session);
+            batch = batch.put(*key, &Delivered(file.clone()));
+        }
+        let note = self.expect_files(key.project, None, vec![file.id]).await?;
+        self.store
+            .objects
+            .put(&object_keys::file(key.project, file.id), content.into())
+            .await?;
+        self.claim(principal, &file, &note, batch).await?;
         Ok(file)
     }
 
     /// Records a file whose bytes are stored, or removes them if its user is being erased.
-    async fn claim(&self, principal: &Principal, file: &File, note: &Unclaimed) -> Result<()> {
+    async fn claim(
+        &self,
+        principal: &Principal,
+        file: &File,
+        note: &Unclaimed,
+        batch: Batch,
+    ) -> Result<()> {
         let project = principal.project.id;
-        let claimed = self
-            .try_commit(filed(for_its_user(principal, file), project, file))
-            .await;
+        let claimed = self.try_commit(filed(batch, project, file)).await;
         match claimed {
             Ok(_) => self.forget_unclaimed(project, note).await,
             Err(Error::UserBeingErased) => self.remove_unclaimed(project, note).await?,
@@ -171,7 +208,8 @@ impl Service {
         {
             return Err(incomplete());
         }
-        self.claim(principal, &file, &note).await?;
+        self.claim(principal, &file, &note, for_its_user(principal, &file))
+            .await?;
         self.remove_upload(project, &file).await?;
         Ok(file)
     }

@@ -2,7 +2,7 @@
 //!
 //! | Partition | Sort key | Holds |
 //! |---|---|---|
-//! | `<project>#<session>` | `ANSWER#<call>`, `ATTACHED#<file>`, `BACKLOG#<message>`, `CONFIG`, `E#<seq>`, `STATE` | one session |
+//! | `<project>#<session>` | `ANSWER#<call>`, `ATTACHED#<file>`, `BACKLOG#<message>`, `CONFIG`, `CONFIG#<overlay>`, `E#<seq>`, `STATE` | one session |
 //! | `<project>#SESSIONS#<shard>` | `<created>#<session>` | the listing; `ord` is the last write |
 //! | `<project>#SESSIONS#<user>` | the same | the same for one user, who is named by a hash |
 //! | `<project>#METADATA#<hash>` | `<created>#<session>` | the sessions with one metadata pair |
@@ -16,7 +16,7 @@
 //! `STATE` sorts just after the entries, so one query gives a reader the news and the state together.
 
 use myelin_domain::{
-    id::{EventId, FileId, ProjectId, SessionId, SessionKey, UserKey},
+    id::{EventId, FileId, OverlayId, ProjectId, SessionId, SessionKey, UserKey},
     sha256_hex,
     time::Time,
     turn::Needs,
@@ -56,6 +56,10 @@ pub(crate) fn state(key: SessionKey) -> Key {
 
 pub(crate) fn config(key: SessionKey) -> Key {
     Key::new(session(key), "CONFIG")
+}
+
+pub(crate) fn overlay(key: SessionKey, id: OverlayId) -> Key {
+    Key::new(session(key), format!("CONFIG#{id}"))
 }
 
 pub(crate) fn entry(key: SessionKey, seq: u64) -> Key {

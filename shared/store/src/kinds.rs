@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use myelin_domain::{
     agent::{Agent, AgentVersion},
+    environment::Environment,
     id::{
-        AgentId, CredentialId, DeliveryId, EventId, FileId, KeyId, McpServerId, NoteId, ProjectId,
-        RunId, ScheduleId, SessionKey, SkillId, UserId, UserKey, WebhookId,
+        AgentId, CredentialId, DeliveryId, EnvironmentId, EventId, ExternalKey, FileId, KeyId,
+        McpServerId, NoteId, ProjectId, RunId, ScheduleId, SessionKey, SkillId, UserId, UserKey,
+        WebhookId,
     },
     limits::DAY,
     resource::{
@@ -14,6 +16,7 @@ use myelin_domain::{
         UserFile, UserUpload, Webhook,
     },
     schedule::{Run, Schedule},
+    session::Alias,
     tenant::{self, Project, Token},
     time::Time,
     user::{Note, Notebook, SessionSchedule, UserSchedule},
@@ -51,6 +54,13 @@ doc! {
 doc!(tenant::Key, "KEY", ProjectId, KeyId);
 doc!(File, "FILE", ProjectId, FileId);
 doc!(Delivered[0], "DELIVERED", SessionKey, FileId);
+doc!(Environment, "ENVIRONMENT", ProjectId, EnvironmentId);
+doc! {
+    Alias, "ALIAS", ProjectId, ExternalKey,
+    fn is_listed(&self) -> bool {
+        false
+    }
+}
 doc!(Skill, "SKILL", ProjectId, SkillId);
 doc!(McpServer, "MCP", ProjectId, McpServerId);
 doc!(Credential, "CREDENTIAL", ProjectId, CredentialId);

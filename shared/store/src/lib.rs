@@ -32,7 +32,7 @@ pub mod vault;
 use std::sync::Arc;
 
 pub use batch::Batch;
-pub use change::Change;
+pub use change::{Change, Prepared};
 pub use counters::Slot;
 pub use docs::{Deployment, Doc, DocCursor, Versioned};
 pub use due::Due;

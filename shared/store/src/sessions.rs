@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 
 use myelin_domain::{
-    id::{ProjectId, SessionId, SessionKey},
-    session::{Labels, Metadata, State},
+    id::{ExternalKey, OverlayId, ProjectId, SessionId, SessionKey},
+    overlay::Overlay,
+    session::{Alias, Labels, Metadata, State},
     settings::Settings,
     time::Time,
 };
 use serde_json::{Map, Value};
 
 use crate::{
-    Batch, Commit, OnBehalf, Receipt, Result, Store, format_1,
+    Batch, Commit, OnBehalf, Receipt, Result, Store, docs, format_1,
     keys::{self, Key},
     listing::pointers,
     state,
@@ -49,6 +50,14 @@ impl Session {
             .title
             .as_deref()
             .or(self.first_prompt.as_deref())
+    }
+
+    fn alias(&self) -> Option<Alias> {
+        Some(Alias {
+            id: ExternalKey::derived(self.labels.external_id.as_ref()?),
+            session: self.key.session,
+            created_at: self.state.created_at,
+        })
     }
 
     fn labels_version(&self) -> u64 {
@@ -112,15 +121,22 @@ impl Store {
             .fold(batch.and(state).and(Write::put(config)), Batch::and)
     }
 
-    /// `Raced` means that its id or the receipt's name is taken.
+    /// `Raced` means that its id, its external id or the receipt's name is taken.
     pub async fn create(
         &self,
         session: &Session,
+        overlay: Option<&Overlay>,
         receipt: Option<&Receipt>,
         began: Time,
     ) -> Result<Commit> {
         let state = state::write(session.key, &session.state).if_absent();
         let mut batch = Self::publishing(session, state, began);
+        if let Some(alias) = session.alias() {
+            batch = batch.put_new(session.key.project, &alias);
+        }
+        if let Some(overlay) = overlay {
+            batch = batch.and(self.overlay_write(session.key, overlay).await?);
+        }
         batch
             .writes
             .extend(receipt.map(|receipt| receipt.write(session.key.project)));
@@ -222,6 +238,26 @@ impl Store {
         Ok(serde_json::from_slice(&json)?)
     }
 
+    async fn overlay_write(&self, key: SessionKey, overlay: &Overlay) -> Result<Write> {
+        let item = Item::new(keys::overlay(key, overlay.id()));
+        self.with_payload(key, item, overlay).await.map(Write::put)
+    }
+
+    /// It is named by its content, and means nothing until a state names it.
+    pub async fn put_overlay(&self, key: SessionKey, overlay: &Overlay) -> Result<()> {
+        self.table
+            .write(self.overlay_write(key, overlay).await?)
+            .await
+            .map(drop)
+    }
+
+    pub async fn overlay_json(&self, key: SessionKey, id: OverlayId) -> Result<Option<Vec<u8>>> {
+        let Some(item) = self.table.get(keys::overlay(key, id)).await? else {
+            return Ok(None);
+        };
+        Ok(Some(self.payload_bytes(key, &item).await?.into_owned()))
+    }
+
     pub async fn relabel(&self, session: &Session, labels: &Labels) -> Result<Commit> {
         let version = session.labels_version();
         let config = Write::update(keys::config(session.key), ", labels = :labels, ver = :ver")
@@ -257,6 +293,10 @@ impl Store {
             state::write(session.key, &tombstone).if_version(session.state.version),
             Write::delete(keys::config(session.key)).if_version(session.labels_version()),
         ];
+        let alias = session
+            .alias()
+            .map(|alias| docs::key::<Alias>(&session.key.project, alias.id));
+        writes.extend(alias.map(Write::delete));
         let listed = pointers(session.key, &session.state, purge_at);
         writes.extend(listed.map(|pointer| Write::delete(pointer.to_key())));
         writes.extend(

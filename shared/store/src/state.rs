@@ -18,6 +18,8 @@ pub(crate) fn decode(item: &Item) -> Result<State> {
         lease_until: Time(item.number("lease_until")),
         cancel_requested: item.number("cancel_requested") == 1,
         watched_until: Time(item.number("watched_until")),
+        lingerers: item.number("lingerers"),
+        offered_until: Time(item.number("offered_until")),
         pending: match item.text("tickets") {
             Some(json) => serde_json::from_str(json)?,
             None => Tickets::default(),
@@ -33,12 +35,13 @@ pub(crate) fn write(key: SessionKey, state: &State) -> Write {
 /// Writes `after` without touching what may have arrived meanwhile: a reader's mark, the pending
 /// messages unless it changes them, and a cancel request unless that turn is over.
 pub(crate) fn write_over(key: SessionKey, before: &State, after: &State) -> Write {
+    let turn_due_at = after.turn.as_ref().map(|turn| match turn.phase {
+        Phase::Waiting { until, .. } => until,
+        Phase::Queued | Phase::Executing => turn.queued_at,
+    });
     let due_at = after
         .purge_at
-        .or(after.turn.as_ref().map(|turn| match turn.phase {
-            Phase::Waiting { until, .. } => until,
-            Phase::Queued | Phase::Executing => turn.queued_at,
-        }));
+        .or(turn_due_at.into_iter().chain(after.expires_at).min());
     let mut set = vec![
         ("ver", ":ver", number(after.version)),
         ("lease_epoch", ":epoch", number(after.epoch)),
@@ -55,13 +58,14 @@ pub(crate) fn write_over(key: SessionKey, before: &State, after: &State) -> Writ
             set.push(("due_at", ":due", number(at.0)));
             set.extend(
                 after
-                    .turn
-                    .is_none()
+                    .purge_at
+                    .is_some()
                     .then(|| ("hidden_since", ":hidden", number(at.0))),
             );
         }
-        None => remove.extend(["due_shard", "due_at", "hidden_since"]),
+        None => remove.extend(["due_shard", "due_at"]),
     }
+    remove.extend(after.purge_at.is_none().then_some("hidden_since"));
     if before.turn.is_some() && (after.turn.is_none() || after.latest_turn != before.latest_turn) {
         remove.push("cancel_requested");
     }
@@ -155,6 +159,29 @@ impl Store {
             write_tickets(key, tickets, ", cancel_requested = :one").value(":one", number(1));
         let write = if_tickets(write.if_version(seen.version), &seen.pending);
         Ok(matches!(self.table.write(write).await?, Written::Yes(_)))
+    }
+
+    /// Counts a stream that lingers, and says until when it will run turns. Gives its number.
+    pub async fn add_lingerer(&self, key: SessionKey, offered_until: Time) -> Result<i64> {
+        let write = Write::update(
+            keys::state(key),
+            ", offered_until = :until ADD lingerers :one",
+        )
+        .when("attribute_exists(pk)")
+        .value(":until", number(offered_until.0))
+        .value(":one", number(1));
+        Ok(match self.table.write(write).await? {
+            Written::Yes(item) | Written::No(item) => item.number("lingerers"),
+        })
+    }
+
+    /// Does nothing once a newer stream has come.
+    pub async fn renew_offer(&self, key: SessionKey, lingerer: i64, until: Time) -> Result<()> {
+        let write = Write::update(keys::state(key), ", offered_until = :until")
+            .when("lingerers = :own")
+            .value(":until", number(until.0))
+            .value(":own", number(lingerer));
+        self.table.write(write).await.map(drop)
     }
 
     /// Tells the worker that somebody is reading, so that it keeps its deltas fine.

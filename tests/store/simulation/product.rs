@@ -61,7 +61,7 @@ impl Product {
                 ..Settings::for_model("scripted")
             };
             let (agent, _) = service
-                .create_agent(principal, "agent".into(), &settings)
+                .create_agent(principal, "agent".into(), Default::default(), &settings)
                 .await?;
             let mut schedules = Vec::new();
             for name in USERS {

@@ -1,5 +1,5 @@
 //! Turning a source's entries into a fork's, one at a time: new ids and places, no sub-agents, no
-//! usage, and a last turn that is closed.
+//! usage, and a last turn that is closed unless its wait is wanted.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use myelin_domain::{
     log::{Body, Entry, Head, Record, Reply, Sequel, Withheld},
     session::State,
     time::Time,
-    turn::{Outcome, Usage},
+    turn::{Budget, Outcome, PendingCall, Usage},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,10 +36,14 @@ pub(super) struct Copier {
     /// The fold of that turn alone, in the source.
     fold: Fold,
     copies: Vec<Entry>,
+    /// Set if a wait at the end is to be kept: what that turn may still spend.
+    budget: Option<Budget>,
+    /// The calls that the latest record waits for.
+    waiting: Option<Vec<PendingCall>>,
 }
 
 impl Copier {
-    pub fn new(fork: SessionId, up_to: Option<EventId>) -> Self {
+    pub fn new(fork: SessionId, up_to: Option<EventId>, budget: Option<Budget>) -> Self {
         Self {
             fork,
             extent: up_to.map_or(Extent::Everything, Extent::UpTo),
@@ -50,6 +54,8 @@ impl Copier {
             turns: HashMap::new(),
             fold: Fold::default(),
             copies: Vec::new(),
+            budget,
+            waiting: None,
         }
     }
 
@@ -86,6 +92,14 @@ impl Copier {
             .records
             .iter()
             .for_each(|record| self.fold.apply(record));
+        self.waiting = None;
+        for record in &mut entry.records {
+            match (&mut record.body, self.budget) {
+                (Body::Prompt(prompt), Some(budget)) => prompt.budget = budget,
+                (Body::Waiting { calls }, Some(_)) => self.waiting = Some(calls.clone()),
+                _ => {}
+            }
+        }
         self.push(entry.at, entry.records);
         if let Some(copy) = self.copies.last() {
             self.turns.entry(entry.turn).or_insert(copy.turn);
@@ -157,6 +171,16 @@ impl Copier {
         if self.open_turn.is_none() {
             let end = last.records.pop();
             last.records.extend(newer.into_iter().chain(end));
+            return self.copies;
+        }
+        // Sub-agents are not copied, so nothing can wait inside one.
+        let has_sub_agent = self.fold.open_calls().any(|(parent, _)| parent.is_some());
+        if let Some(calls) = self.waiting.take_if(|_| !has_sub_agent) {
+            last.records.extend(
+                newer
+                    .into_iter()
+                    .chain([Record::new(Body::Waiting { calls })]),
+            );
             return self.copies;
         }
         let at = last.at;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::{Error, Result, keys::Key};
 
 /// Every item carries this as `fv`.
-pub(crate) const FORMAT_VERSION: i64 = 4;
+pub(crate) const FORMAT_VERSION: i64 = 5;
 
 pub(crate) fn text(value: impl Into<String>) -> AttributeValue {
     AttributeValue::S(value.into())

@@ -1,0 +1,483 @@
+//! The UI message stream.
+//!
+//! The client decides from a message's last step whether to post again. So what it is asked for
+//! stands in a step of its own, approvals before results, and an answered step is never the last.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::FromRequestParts,
+    http::{header, request::Parts},
+    response::{IntoResponse, Response},
+};
+use lambda_http::request::RequestContext;
+use myelin_domain::{
+    content::{CallOutcome, ToolResult},
+    id::{EventId, FileId, SessionKey, TurnId},
+    log::Channel,
+    narration::{Beat, BeatKind, KnownCall, Narrator, Part},
+    projection::UpdateKind,
+    session::State,
+    turn::{Needs, Outcome, PendingCall, StopReason},
+};
+use myelin_http::{ApiError, Result, sse};
+use myelin_service::{Closed, Follower, Principal, Service};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    relay::{self, Wire},
+    request::{Client, session_header},
+};
+
+pub const FILES_PATH: &str = "/ai-sdk/files/";
+
+#[derive(Serialize)]
+#[serde(
+    tag = "type",
+    rename_all = "kebab-case",
+    rename_all_fields = "camelCase"
+)]
+pub enum Chunk {
+    Start {
+        message_id: TurnId,
+    },
+    StartStep,
+    FinishStep,
+    ResetStep,
+    TextStart {
+        id: EventId,
+    },
+    TextDelta {
+        id: EventId,
+        delta: String,
+    },
+    TextEnd {
+        id: EventId,
+    },
+    ReasoningStart {
+        id: EventId,
+    },
+    ReasoningDelta {
+        id: EventId,
+        delta: String,
+    },
+    ReasoningEnd {
+        id: EventId,
+    },
+    ToolInputAvailable {
+        tool_call_id: String,
+        tool_name: String,
+        input: Value,
+        provider_executed: bool,
+    },
+    ToolApprovalRequest {
+        approval_id: String,
+        tool_call_id: String,
+    },
+    ToolApprovalResponse {
+        approval_id: String,
+        approved: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    ToolOutputAvailable {
+        tool_call_id: String,
+        output: Value,
+    },
+    ToolOutputError {
+        tool_call_id: String,
+        error_text: String,
+    },
+    ToolOutputDenied {
+        tool_call_id: String,
+    },
+    File {
+        url: String,
+        media_type: String,
+        filename: String,
+    },
+    DataWarning {
+        data: Value,
+    },
+    DataOutput {
+        data: Value,
+    },
+    DataSteer {
+        data: Value,
+    },
+    Finish {
+        finish_reason: &'static str,
+    },
+    Abort,
+    Error {
+        error_text: String,
+    },
+}
+
+/// Makes URLs that a page can put in an `href` or a `src`.
+#[derive(Clone)]
+pub struct Links {
+    base: String,
+    holder: Principal,
+}
+
+impl FromRequestParts<Arc<Service>> for Links {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
+        let client = Client::from_request_parts(parts, service).await?;
+        let said = |name: &str| {
+            parts
+                .headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+        };
+        let stage = match parts.extensions.get() {
+            Some(RequestContext::ApiGatewayV1(context)) => context.path.as_deref(),
+            _ => None,
+        };
+        let stage = stage
+            .and_then(|path| path.split_once("/ai-sdk/"))
+            .unwrap_or_default()
+            .0;
+        let scheme = said("x-forwarded-proto").unwrap_or("http");
+        let host = said(header::HOST.as_str()).unwrap_or_default();
+        Ok(Self {
+            base: format!("{scheme}://{host}{stage}{FILES_PATH}"),
+            holder: Principal::clone(&client),
+        })
+    }
+}
+
+impl Links {
+    pub fn part(&self, file: FileId, filename: String, media_type: String) -> Chunk {
+        Chunk::File {
+            url: format!("{}{}", self.base, self.holder.link_to(file)),
+            media_type,
+            filename,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Step {
+    is_open: bool,
+    /// The entry of its latest part that is stored.
+    stored_at: Option<u64>,
+    calls: Vec<String>,
+    is_answered: bool,
+}
+
+pub struct Chunker {
+    links: Links,
+    step: Step,
+    pub chunks: Vec<Chunk>,
+    /// Up to this entry the client may have seen all before, and is asked only for `still_waiting`.
+    replayed_to: u64,
+    still_waiting: Vec<PendingCall>,
+    /// The calls that the client has been asked about in the current wait.
+    asked: Vec<String>,
+    /// The client's calls whose results it does not have, since it was not asked for them here.
+    replayed: Vec<String>,
+    /// Those that wait behind approvals, and have not been shown.
+    held_back: Vec<String>,
+}
+
+impl Chunker {
+    pub fn new(links: Links) -> Self {
+        Self {
+            links,
+            step: Step::default(),
+            chunks: Vec::new(),
+            replayed_to: 0,
+            still_waiting: Vec::new(),
+            asked: Vec::new(),
+            replayed: Vec::new(),
+            held_back: Vec::new(),
+        }
+    }
+
+    pub fn replaying(links: Links, state: &State) -> Self {
+        let mut chunker = Self::new(links);
+        chunker.replay(state);
+        chunker
+    }
+
+    pub fn replay(&mut self, state: &State) {
+        self.replayed_to = state.tail;
+        self.still_waiting = state.waits_for().to_vec();
+    }
+
+    /// Gives true at the turn's end.
+    pub fn tell(&mut self, Beat { seq, kind, .. }: Beat) -> bool {
+        match kind {
+            BeatKind::PartStart(part) => self.start_part(seq, part),
+            BeatKind::PartText(Part { id, channel, .. }, delta) => {
+                self.chunks.push(match channel {
+                    Channel::Message => Chunk::TextDelta { id, delta },
+                    Channel::Thinking => Chunk::ReasoningDelta { id, delta },
+                })
+            }
+            BeatKind::PartEnd(Part { id, channel, .. }) => self.chunks.push(match channel {
+                Channel::Message => Chunk::TextEnd { id },
+                Channel::Thinking => Chunk::ReasoningEnd { id },
+            }),
+            BeatKind::Void(_) => self.chunks.push(Chunk::ResetStep),
+            BeatKind::Stored(..) => self.step.stored_at = Some(seq),
+            BeatKind::Running(known) if known.asked.is_none() => {
+                self.leave_answered_step();
+                self.show_call(&known, true);
+            }
+            BeatKind::Running(_) => {}
+            BeatKind::Finished(known, result) => self.finish_call(&known, result),
+            BeatKind::Waiting(calls) => {
+                self.asked.clear();
+                self.ask(seq, &calls);
+            }
+            BeatKind::Answered { answer, rest, .. } => {
+                self.chunks
+                    .extend(answer.approve.map(|approved| Chunk::ToolApprovalResponse {
+                        approval_id: answer.call_id.clone(),
+                        approved,
+                        reason: answer.reason,
+                    }));
+                self.step.is_answered = true;
+                self.ask(seq, &rest);
+            }
+            BeatKind::Other(update) => return self.note(seq, update),
+        }
+        false
+    }
+
+    fn next_step(&mut self) {
+        self.chunks
+            .extend(self.step.is_open.then_some(Chunk::FinishStep));
+        self.chunks.push(Chunk::StartStep);
+        self.step = Step {
+            is_open: true,
+            ..Step::default()
+        };
+    }
+
+    fn leave_answered_step(&mut self) {
+        if self.step.is_answered || !self.step.is_open {
+            self.next_step();
+        }
+    }
+
+    /// A step holds one model call's text, so that `reset-step` can erase just that.
+    fn start_part(&mut self, seq: u64, Part { id, channel, .. }: Part) {
+        let step = &self.step;
+        if !step.is_open
+            || !step.calls.is_empty()
+            || step.stored_at.is_some_and(|stored| stored != seq)
+        {
+            self.next_step();
+        }
+        self.chunks.push(match channel {
+            Channel::Message => Chunk::TextStart { id },
+            Channel::Thinking => Chunk::ReasoningStart { id },
+        });
+    }
+
+    fn show_call(&mut self, KnownCall { call, .. }: &KnownCall, provider_executed: bool) {
+        self.step.calls.push(call.id.clone());
+        self.chunks.push(Chunk::ToolInputAvailable {
+            tool_call_id: call.id.clone(),
+            tool_name: call.name.clone(),
+            input: call.shown_input(),
+            provider_executed,
+        });
+    }
+
+    fn ask(&mut self, seq: u64, waiting: &[KnownCall]) {
+        let has_approval = waiting
+            .iter()
+            .any(|known| known.asked == Some(Needs::Approval));
+        let needs = if has_approval {
+            Needs::Approval
+        } else {
+            Needs::Result
+        };
+        let is_due =
+            |known: &&KnownCall| known.asked == Some(needs) && !self.asked.contains(&known.call.id);
+        let due: Vec<_> = waiting.iter().filter(is_due).collect();
+        // A call that has been approved is asked again in the part that it has.
+        let is_in_step = |known: &&KnownCall| self.step.calls.contains(&known.call.id);
+        if !due.is_empty()
+            && (!self.step.is_open || (!self.step.calls.is_empty() && !due.iter().any(is_in_step)))
+        {
+            self.next_step();
+        }
+        let is_held =
+            |known: &&KnownCall| known.asked != Some(needs) && known.asked_before.is_none();
+        self.held_back.extend(
+            waiting
+                .iter()
+                .filter(is_held)
+                .map(|known| known.call.id.clone()),
+        );
+        for known in due {
+            self.held_back.retain(|id| *id != known.call.id);
+            let call_id = known.call.id.clone();
+            let pending = PendingCall {
+                call_id: call_id.clone(),
+                needs,
+            };
+            let is_past = seq <= self.replayed_to && !self.still_waiting.contains(&pending);
+            self.show_call(known, has_approval || is_past);
+            self.asked.push(call_id.clone());
+            match needs {
+                Needs::Result => self.replayed.extend(is_past.then_some(call_id)),
+                Needs::Approval => self.chunks.push(Chunk::ToolApprovalRequest {
+                    approval_id: call_id.clone(),
+                    tool_call_id: call_id,
+                }),
+            }
+        }
+    }
+
+    fn finish_call(&mut self, known: &KnownCall, result: ToolResult) {
+        let text = result.text();
+        let tool_call_id = result.call_id;
+        let is_clients = known.asked == Some(Needs::Result);
+        if is_clients && self.held_back.contains(&tool_call_id) {
+            self.show_call(known, true);
+        } else if is_clients && known.is_answered && !self.replayed.contains(&tool_call_id) {
+            return;
+        }
+        self.chunks.push(match result.outcome {
+            CallOutcome::Denied => Chunk::ToolOutputDenied { tool_call_id },
+            CallOutcome::Succeeded => {
+                let json = is_clients
+                    .then(|| serde_json::from_str(&text).ok())
+                    .flatten();
+                let output = json.filter(|json: &Value| json.is_object() || json.is_array());
+                Chunk::ToolOutputAvailable {
+                    tool_call_id,
+                    output: output.unwrap_or(text.into()),
+                }
+            }
+            CallOutcome::Failed | CallOutcome::Interrupted | CallOutcome::NotRun => {
+                Chunk::ToolOutputError {
+                    tool_call_id,
+                    error_text: text,
+                }
+            }
+        });
+    }
+
+    pub fn warn(&mut self, code: impl Serialize, message: &str) {
+        self.chunks.push(Chunk::DataWarning {
+            data: json!({"code": code, "message": message}),
+        });
+    }
+
+    fn note(&mut self, seq: u64, update: UpdateKind) -> bool {
+        match update {
+            UpdateKind::File(file) => {
+                self.chunks
+                    .push(self.links.part(file.id, file.filename, file.mime_type))
+            }
+            UpdateKind::Warning { code, message } => self.warn(code, &message),
+            UpdateKind::Steer(prompt) => self.chunks.push(Chunk::DataSteer {
+                data: json!({"text": prompt.content}),
+            }),
+            UpdateKind::End {
+                outcome, output, ..
+            } => {
+                self.end(outcome, output);
+                return true;
+            }
+            _ => return false,
+        }
+        self.step.stored_at = Some(seq);
+        false
+    }
+
+    fn end(&mut self, outcome: Outcome, output: Option<Value>) {
+        if self.step.is_answered {
+            self.next_step();
+        }
+        self.chunks
+            .extend(output.map(|data| Chunk::DataOutput { data }));
+        let finish_reason = match outcome {
+            Outcome::Completed(StopReason::EndTurn) => "stop",
+            Outcome::Completed(StopReason::Refusal) => "content-filter",
+            Outcome::Completed(
+                stop @ (StopReason::MaxOutputTokens | StopReason::MaxSteps | StopReason::MaxTokens),
+            ) => {
+                self.warn(stop, "The turn was stopped at a limit.");
+                "length"
+            }
+            Outcome::Cancelled => {
+                self.chunks.push(Chunk::Abort);
+                "interrupted"
+            }
+            Outcome::Failed(failure) => {
+                return self.chunks.push(Chunk::Error {
+                    error_text: failure.message,
+                });
+            }
+        };
+        self.finish(finish_reason);
+    }
+
+    fn finish(&mut self, finish_reason: &'static str) {
+        self.chunks
+            .extend(self.step.is_open.then_some(Chunk::FinishStep));
+        self.chunks.push(Chunk::Finish { finish_reason });
+    }
+
+    fn write(&mut self, out: &mut String) {
+        self.chunks
+            .drain(..)
+            .for_each(|chunk| sse::push_data(out, &chunk));
+    }
+
+    /// The stream of one assistant message, beginning with the chunks that it holds.
+    pub fn respond(
+        mut self,
+        key: SessionKey,
+        turn: TurnId,
+        follower: Follower,
+        narrator: Narrator,
+    ) -> Response {
+        let mut first = String::new();
+        self.chunks.insert(0, Chunk::Start { message_id: turn });
+        self.write(&mut first);
+        let stream = sse::respond(
+            sse::EVENT_STREAM,
+            relay::frames(follower, narrator, self, first),
+        );
+        (
+            [("x-vercel-ai-ui-message-stream", "v1")],
+            session_header(key),
+            stream,
+        )
+            .into_response()
+    }
+}
+
+const DONE: &str = "data: [DONE]\n\n";
+
+impl Wire for Chunker {
+    async fn add(&mut self, beats: Vec<Beat>, out: &mut String) -> bool {
+        let is_over = beats.into_iter().any(|beat| self.tell(beat));
+        self.write(out);
+        out.extend(is_over.then_some(DONE));
+        is_over
+    }
+
+    fn close(&mut self, closed: Closed, out: &mut String) {
+        match closed {
+            Closed::Idle => self.finish("tool-calls"),
+            closed => self.chunks.push(Chunk::Error {
+                error_text: relay::why_closed(closed),
+            }),
+        }
+        self.write(out);
+        out.push_str(DONE);
+    }
+}

@@ -1,0 +1,505 @@
+//! Creating a response: in the session that it goes on from, in a fork of that, or in a new one.
+
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use futures::FutureExt;
+use myelin_domain::{
+    import::{LeftOpen, OpenCalls},
+    narration::{KnownCall, Narrator},
+    overlay::Overlay,
+    text::quote,
+    time::Time,
+    turn::{Answer, Needs, PendingCall},
+};
+use myelin_http::{Deadline, IdempotencyKey, Live, op};
+use myelin_service::{Error, Fork, Here, Idempotency, Message, Result, Resumption, Run, Standing};
+use serde_json::json;
+
+use super::{
+    events::Events,
+    ids::{Place, names_event},
+    import,
+    input::{self, Input, Said},
+    locate::{Start, locate},
+    options::{Options, Origin, require_nothing_new},
+    output::Output,
+    reply::{Disposable, Reply},
+    stored::Stored,
+};
+use crate::{
+    content::{Intake, approval},
+    relay::Opening,
+    request::{Body, Client, session_header},
+};
+
+struct Creation {
+    client: Client,
+    options: Options,
+    input: Input,
+    overlay: Overlay,
+    origin: Origin,
+    idempotency: Option<Idempotency>,
+    here: Option<Here>,
+    /// One that this request has made.
+    session: Option<Disposable>,
+}
+
+struct Begun {
+    place: Place,
+    run: Option<Run>,
+    /// `None` if it begins with answers, or is a repeat, and so has to be read from the log.
+    output: Option<Output>,
+}
+
+/// The calls that a session waits for, by what a client calls them.
+enum Awaited {
+    Asked(Vec<KnownCall>),
+    Imported(Vec<LeftOpen>),
+}
+
+impl Awaited {
+    fn call_named(&self, id: &str) -> Option<&str> {
+        match self {
+            Self::Asked(calls) => calls
+                .iter()
+                .find(|known| names_event(id, known.event))
+                .map(|known| &*known.call.id),
+            Self::Imported(calls) => calls
+                .iter()
+                .find(|open| open.given_id == id)
+                .map(|open| &*open.pending.call_id),
+        }
+    }
+
+    fn in_words(&self, call_id: &str) -> Option<&str> {
+        match self {
+            Self::Asked(calls) => calls
+                .iter()
+                .find(|known| known.call.id == call_id)
+                .map(|known| &*known.call.name),
+            Self::Imported(calls) => calls
+                .iter()
+                .find(|open| open.pending.call_id == call_id)
+                .map(|open| &*open.given_id),
+        }
+    }
+}
+
+pub async fn create(
+    client: Client,
+    Live(here): Live,
+    Deadline(deadline): Deadline,
+    idempotency: IdempotencyKey,
+    Body(mut fields): Body,
+) -> myelin_http::Result<Response> {
+    let service = client.service.clone();
+    let idempotency = idempotency.of(&client, "response", &fields);
+    let items = input::read("input", fields.shift_remove("input").unwrap_or_default())?;
+    let options = Options::read(fields)?;
+    let (is_streamed, is_background) = (options.stream, options.background);
+    let mut opening = None;
+    if is_streamed || !is_background {
+        opening = Some(Opening {
+            permit: service.acquire_stream_permit(&client).await?,
+            deadline,
+        });
+    }
+    let events = || Events::from(is_streamed.then_some(0));
+    let (begun, session) = Creation::run(client.clone(), options, items, idempotency, here)
+        .boxed()
+        .await?;
+    let key = client.session(begun.place.session)?;
+    let (mut output, narrator) = match (begun.output, &opening) {
+        (Some(output), Some(_)) => (output, Narrator::default()),
+        _ => {
+            let stored = Stored::at(&client, begun.place)
+                .await?
+                .ok_or(Error::SessionNotFound)?;
+            if opening.is_none() {
+                return Ok(
+                    (session_header(key), Json(stored.object(&client).await?)).into_response()
+                );
+            }
+            (stored.output(&client, events()).await?, stored.narrator())
+        }
+    };
+    output.events = events();
+    let mut follower = opening
+        .ok_or(Error::SessionNotFound)?
+        .follow(&client, key, begun.place.seq, begun.run)
+        .await?;
+    if is_background {
+        follower = follower.without_memory();
+    }
+    let reply = Reply { output, session };
+    let response = match is_streamed {
+        true => reply.stream(follower, narrator),
+        false => reply.whole(follower, narrator).boxed().await,
+    };
+    Ok((session_header(key), response).into_response())
+}
+
+impl Creation {
+    /// Also gives the session, if it is not to be stored.
+    async fn run(
+        client: Client,
+        options: Options,
+        mut items: Vec<input::Given>,
+        idempotency: Option<Idempotency>,
+        here: Option<Here>,
+    ) -> Result<(Begun, Option<Disposable>)> {
+        let service = client.service.clone();
+        let repeat = async || {
+            let earlier = service
+                .done_before(client.project.id, idempotency.as_ref())
+                .await?;
+            Ok::<_, Error>(earlier.map(|(session, seq)| Begun {
+                place: Place { session, seq },
+                run: None,
+                output: None,
+            }))
+        };
+        client.may::<op::ReadSession>().await?;
+        if let Some(begun) = repeat().await? {
+            return Ok((begun, None));
+        }
+        let system = input::take_system(&mut items);
+        let (mut overlay, start) = tokio::try_join!(
+            options.overlay(&client),
+            locate(&client, &options, &mut items)
+        )?;
+        let mut origin = options.origin();
+        let (heard, earlier) = match &start {
+            Start::New => (None, None),
+            Start::Conversation(standing) => {
+                (None, standing.state.overlay.map(|id| (standing.key, id)))
+            }
+            Start::Named(stored) => (
+                stored.origin.heard.as_deref(),
+                stored.origin.overlay.map(|id| (stored.standing.key, id)),
+            ),
+            Start::Found(stored) => (stored.origin.heard.as_deref(), None),
+        };
+        origin.heard = Some(input::heard(heard.unwrap_or_default(), &items));
+        if let Some((key, id)) = earlier.filter(|_| client.token.is_none()) {
+            overlay.preamble = service.overlay(key, id).await?.preamble;
+        }
+        overlay.preamble = input::preamble(overlay.preamble, system);
+        origin.overlay = client.token.is_none().then(|| overlay.id());
+        import::resolve(&client, &mut items).boxed().await?;
+        let input = Input::split(items)?;
+        let mut creation = Self {
+            client: client.clone(),
+            options,
+            input,
+            overlay,
+            origin,
+            idempotency: idempotency.clone(),
+            here,
+            session: None,
+        };
+        creation.admit().await?;
+        let begun = match creation.begin(start).boxed().await {
+            Ok(begun) => begun,
+            // The same request may have got in first.
+            Err(error) => return Ok((repeat().await?.ok_or(error)?, None)),
+        };
+        let is_kept = creation.options.store != Some(false);
+        creation
+            .session
+            .take_if(|_| is_kept)
+            .into_iter()
+            .for_each(Disposable::keep);
+        Ok((begun, creation.session))
+    }
+
+    async fn admit(&self) -> Result<()> {
+        let Self { client, input, .. } = self;
+        let has = |is_it: fn(&Said) -> bool| input.answers.iter().any(|given| is_it(&given.said));
+        if input.message.is_some() {
+            client.may::<op::SendMessage>().await?;
+        }
+        if has(|said| matches!(said, Said::Output { .. })) {
+            client.may::<op::PostResult>().await?;
+        }
+        if has(|said| matches!(said, Said::Approval { .. })) {
+            client.may::<op::Approve>().await?;
+        }
+        Ok(())
+    }
+
+    async fn begin(&mut self, start: Start) -> Result<Begun> {
+        let stored = match start {
+            Start::New => {
+                let standing = self.new_session().boxed().await?;
+                return self.go_on(standing, Vec::new()).boxed().await;
+            }
+            Start::Conversation(standing) => return self.in_conversation(*standing).boxed().await,
+            Start::Named(stored) | Start::Found(stored) => stored,
+        };
+        if stored.is_latest() && self.options.store != Some(false) {
+            match self
+                .go_on(stored.standing.clone(), stored.asks())
+                .boxed()
+                .await
+            {
+                // Another request has gone on from the same response.
+                Err(
+                    Error::SessionRunning
+                    | Error::Conflict("session_changed" | "answer_conflict", _),
+                ) => {}
+                begun => return begun,
+            }
+        }
+        let standing = self.fork(&stored).boxed().await?;
+        self.go_on(standing, stored.asks()).boxed().await
+    }
+
+    async fn in_conversation(&mut self, mut standing: Standing) -> Result<Begun> {
+        let client = self.client.clone();
+        let service = &client.service;
+        let Standing { key, state, .. } = &standing;
+        let mut narrator = Narrator::default();
+        if state.is_waiting() {
+            narrator.tell(service.step_until(*key, state, state.tail).await?.0);
+        }
+        if let Some(user) = self
+            .options
+            .user()
+            .filter(|_| state.user.is_none() && state.turn.is_none())
+        {
+            client.require_key_for("a user")?;
+            service.adopt_session(&client, *key, user).await?;
+            standing = service.standing(&client, *key).await?;
+        }
+        self.go_on(standing, narrator.asked().cloned().collect())
+            .boxed()
+            .await
+    }
+
+    async fn expiry(&self) -> Result<Option<Time>> {
+        match self.options.store {
+            Some(false) => self.client.service.end_of_request().await.map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    async fn own(&mut self, session: myelin_service::Session) -> Result<Standing> {
+        let service = &self.client.service;
+        self.session = Some(Disposable::new(service, self.here.as_ref(), session.key));
+        self.origin.is_first = true;
+        service.standing(&self.client, session.key).await
+    }
+
+    async fn new_session(&mut self) -> Result<Standing> {
+        let client = &self.client;
+        client.require_key_for("input outside its own session, which `conversation` names")?;
+        client.may::<op::CreateSession>().await?;
+        let mut new = client
+            .service
+            .session_for(client, self.overlay.clone())
+            .await?;
+        new.user = self.options.user().cloned();
+        new.labels.metadata.clone_from(&self.options.metadata);
+        new.expires_at = self.expiry().await?;
+        let session = client.service.create_session(client, &new, None).await?;
+        self.own(session).await
+    }
+
+    async fn fork(&mut self, stored: &Stored) -> Result<Standing> {
+        let client = &self.client;
+        client.require_key_for("`store: false`, or a response that is not its session's latest")?;
+        client.may::<op::ForkSession>().await?;
+        let fork = Fork {
+            up_to: stored.last().map(|last| last.id),
+            keeps_wait: self.input.history.is_empty() && !self.input.answers.is_empty(),
+            expires_at: self.expiry().await?,
+            ..Fork::default()
+        };
+        let source = client.service.session(stored.standing.key).await?;
+        let (session, _) = client.service.fork(client, &source, fork).await?;
+        self.own(session).await
+    }
+
+    /// Every step commits only on the state that the one before it left.
+    async fn go_on(&mut self, mut standing: Standing, asked: Vec<KnownCall>) -> Result<Begun> {
+        let client = self.client.clone();
+        let service = &client.service;
+        let key = standing.key;
+        if standing.state.is_active() {
+            return Err(Error::SessionRunning);
+        }
+        if client.token.is_some() {
+            require_nothing_new(&self.overlay, &standing.state)?;
+        }
+        let has_answers = !self.input.answers.is_empty();
+        let history = import::history(
+            &mut Intake::new(&client, &standing),
+            &mut self.input.history,
+        )
+        .await?;
+        if !history.is_empty() {
+            client.require_key_for("a history")?;
+        }
+        if standing.state.is_waiting() && (!has_answers || !history.is_empty()) {
+            service.end_wait(key, &standing.state).boxed().await?;
+            standing = service.standing(&client, key).await?;
+        }
+        let mut awaited = Awaited::Asked(asked);
+        if !history.is_empty() {
+            let open = if has_answers {
+                OpenCalls::Awaited
+            } else {
+                OpenCalls::Closed
+            };
+            awaited = Awaited::Imported(
+                service
+                    .import(&client, &standing, history, open, None)
+                    .boxed()
+                    .await?,
+            );
+            standing = service.standing(&client, key).await?;
+        }
+        match has_answers {
+            true => self.answer(&standing, &awaited).boxed().await,
+            false => self.send(standing).boxed().await,
+        }
+    }
+
+    async fn message(&mut self, standing: &Standing) -> Result<Option<Message>> {
+        match &mut self.input.message {
+            Some(content) => Intake::new(&self.client, standing)
+                .message(content)
+                .await
+                .map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Background responses go through the queue.
+    fn here(&self) -> Option<&Here> {
+        self.here.as_ref().filter(|_| !self.options.background)
+    }
+
+    fn overlay_to_lay(&self) -> Option<Overlay> {
+        self.client.token.is_none().then(|| self.overlay.clone())
+    }
+
+    async fn send(&mut self, standing: Standing) -> Result<Begun> {
+        let said = self.message(&standing).await?.unwrap_or_default();
+        let message = Message {
+            overlay: self.overlay_to_lay(),
+            origin: Some(Box::new(json!(self.origin))),
+            idempotency: self.idempotency.clone(),
+            follows: Some(standing.state.tail),
+            ..said
+        };
+        let (session, state) = (standing.key.session, standing.state.clone());
+        let sent = self
+            .client
+            .service
+            .send(&self.client, standing, &message, self.here())
+            .await?;
+        let place = Place {
+            session,
+            seq: sent.accepted.place().0,
+        };
+        let echo = self.origin.echo(place, &self.overlay, &state);
+        let output = Output::new(place, self.origin.clone(), echo, Events::from(None));
+        Ok(Begun {
+            place,
+            run: sent.run,
+            output: Some(output),
+        })
+    }
+
+    async fn answer(&mut self, standing: &Standing, awaited: &Awaited) -> Result<Begun> {
+        let mut intake = Intake::new(&self.client, standing);
+        let mut answers = Vec::new();
+        for given in &mut self.input.answers {
+            let (id, answer) = match &mut given.said {
+                Said::Output { call_id, content } => {
+                    (call_id, intake.result(content, false).await?)
+                }
+                Said::Approval {
+                    request_id,
+                    approve,
+                    reason,
+                } => (request_id, approval(*approve, reason.clone())?),
+                _ => continue,
+            };
+            let unknown = || {
+                Error::invalid(
+                    "input",
+                    format!("answers the call {}, which nothing waits for", quote(id)),
+                )
+            };
+            let call_id = awaited.call_named(id).ok_or_else(unknown)?.to_owned();
+            if answer.meets() == Needs::Approval {
+                self.origin.approved.insert(call_id.clone(), id.clone());
+            }
+            answers.push((call_id, answer));
+        }
+        put_in_order(&mut answers, standing.state.waits_for(), awaited)?;
+        let resumption = Resumption {
+            steer: self.message(standing).await?,
+            overlay: self.overlay_to_lay(),
+            origin: Some(Box::new(json!(self.origin))),
+            idempotency: self.idempotency.clone(),
+        };
+        let service = &self.client.service;
+        let answered = service
+            .answer_all(
+                &self.client,
+                standing.key,
+                &answers,
+                &resumption,
+                self.here(),
+            )
+            .await?;
+        if !answered.resumed {
+            return Err(Error::moved_on());
+        }
+        Ok(Begun {
+            place: Place {
+                session: standing.key.session,
+                seq: answered.seq,
+            },
+            run: answered.run,
+            output: None,
+        })
+    }
+}
+
+/// Every call must have an answer, and the last answer must be one that is still missing.
+fn put_in_order(
+    answers: &mut Vec<(String, Answer)>,
+    waiting: &[PendingCall],
+    awaited: &Awaited,
+) -> Result<()> {
+    let meets = |(call_id, answer): &(String, Answer), pending: &PendingCall| {
+        *call_id == pending.call_id && answer.meets() == pending.needs
+    };
+    let missing = waiting
+        .iter()
+        .filter(|pending| !answers.iter().any(|answer| meets(answer, pending)));
+    let missing: Vec<_> = missing
+        .filter_map(|pending| awaited.in_words(&pending.call_id))
+        .collect();
+    if !missing.is_empty() {
+        return Err(Error::invalid(
+            "input",
+            format!("has no answer to these calls: {}", missing.join(", ")),
+        ));
+    }
+    answers.sort_by_key(|answer| {
+        (
+            waiting.iter().any(|pending| meets(answer, pending)),
+            answer.0.clone(),
+        )
+    });
+    answers.dedup();
+    Ok(())
+}
