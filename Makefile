@@ -41,9 +41,11 @@ dist: release ## Pack a release archive into dist/
 sandbox-image: ## Build the sandbox's Docker image, which macOS uses
 	docker build --tag myelin-sandbox --file infra/guest/Dockerfile .
 
-openapi: debug ## Regenerate docs/openapi.json from the code
+openapi: debug python ## Regenerate docs/openapi.json from the code, and the clients from that
+	@scripts/install.sh npm-tools
 	"$(TARGET)/debug/myelin" openapi >"$(TARGET)/openapi.json"
 	mv "$(TARGET)/openapi.json" docs/openapi.json
+	$(VENV)/python clients/generate.py
 
 format: rust python ## Format Rust and Python
 	cargo fmt --all
@@ -56,6 +58,7 @@ lint: rust python ## Run every linter
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
 	npm run --silent lint
+	$(VENV)/python clients/generate.py --check
 	scripts/lint-template.sh
 	cargo machete
 	cargo fetch --locked

@@ -20,6 +20,7 @@
     pending         sending messages during a turn, and what became of them
     internet        hosts, names and certificates on loopback, for the sandbox's network
     users           end users' files, notes and schedules, and erasing them
+    own_clients     the Python and TypeScript clients as programs, and a proxy that fails on cue
     clock           moving a deployment's time of day
     table           the table in a data folder that no server holds
     waiting         waiting on a condition

@@ -1,6 +1,5 @@
 """Every example under docs/examples runs, and prints what it promises."""
 
-import os
 import re
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import pytest
 from harness.client import ok
 from harness.command import Command
 from harness.environment import ROOT
+from harness.own_clients import variables
 from harness.waiting import PATIENCE
 
 EXAMPLES = ROOT / "docs/examples"
@@ -25,7 +25,7 @@ PRINTS = {
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_no_example_is_left_out(language):
     found = {path.stem for path in (EXAMPLES / language).glob(f"*{LANGUAGES[language][0]}")}
-    assert found - {"support_bot"} == {*PRINTS, "myelin"}
+    assert found - {"support_bot"} == set(PRINTS)
 
 
 def run(api, language, name):
@@ -33,7 +33,7 @@ def run(api, language, name):
     done = subprocess.run(
         [*interpreter, EXAMPLES / language / (name + extension)],
         cwd=ROOT,
-        env={"PATH": os.environ["PATH"], "MYELIN_API": api.url, "MYELIN_KEY": api.key},
+        env=variables(api.url, api.key),
         capture_output=True,
         text=True,
         timeout=PATIENCE,

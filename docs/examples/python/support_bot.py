@@ -3,36 +3,35 @@
 import tomllib
 from pathlib import Path
 
-from myelin import Myelin
+from myelin import Myelin, ToolRunner
+from myelin.types import WaitingCall
 
-ORDERS = {("ann", "A-1042"): "It arrived broken."}
+ORDERS = {"ann": {"A-1042": "It arrived broken."}}
 RECALL = '/tool memory {"action": "read", "name": "contact"}'
 myelin = Myelin()
-agent = myelin.create("/agents", json=tomllib.loads(Path(__file__).with_suffix(".toml").read_text()))["id"]
+agent = myelin.create_agent(**tomllib.loads(Path(__file__).with_suffix(".toml").read_text()))["id"]
 
 
 def attend(user: str, session: str) -> None:
     """Follow a turn to its end, and be its backend."""
-    path = f"/sessions/{session}"
-    for event in myelin.follow(session):
+    orders = ORDERS[user]  # Only this customer's.
+
+    def approve(call: WaitingCall) -> bool:  # Ask a person here: the turn can wait.
+        is_theirs = call["input"].get("order") in orders
+        print("approved:" if is_theirs else "denied:", call["name"], call["input"])
+        return is_theirs
+
+    tools = {"order_status": lambda call: orders[call["input"]["order"]], "refund": lambda call: "Refunded."}
+    for event in ToolRunner(myelin, session, tools=tools, approve=approve).run():
         if event["type"] == "turn.started":
             version = event["agent_version"]
         elif event["type"] == "agent.message":
             print(f"[version {version}]", event["content"])
-        elif event["type"] == "turn.waiting":
-            for call in myelin.get(path).json()["pending_calls"]:
-                status = ORDERS.get((user, call["input"].get("order")))  # Only this customer's orders.
-                if call["needs"] == "approval":  # Ask a person here: the turn can wait.
-                    myelin.create(f"{path}/approvals", json={"call_id": call["call_id"], "approve": bool(status)})
-                    print("approved:" if status else "denied:", call["name"], call["input"])
-                else:
-                    result = "Refunded." if call["name"] == "refund" else status or "No such order."
-                    myelin.create(f"{path}/tool_results", json={"call_id": call["call_id"], "content": result})
 
 
 def chat(user: str, *lines: str) -> None:
-    session = myelin.create("/sessions", json={"agent_id": agent, "user": user})["id"]
-    myelin.create(f"/sessions/{session}/messages", json={"content": "\n".join(lines)})
+    session = myelin.create_session(agent_id=agent, user=user)["id"]
+    myelin.send_message(session, content="\n".join(lines))
     attend(user, session)
 
 
@@ -42,13 +41,14 @@ chat("ann", '/tool memory {"action": "append", "name": "contact", "text": "Prefe
 chat("ann", RECALL)
 
 # Roll a prompt out, then back. Every session takes the newest version at its next turn.
-myelin.patch(f"/agents/{agent}", json={"instruction": "Answer in verse."}).raise_for_status()
+myelin.update_agent(agent, instruction="Answer in verse.")
 chat("ann", "Hello")
-myelin.patch(f"/agents/{agent}", json={"restore_version": 1}).raise_for_status()
+myelin.update_agent(agent, restore_version=1)
 chat("ann", "Hello")
 
 # A summary each night, tried once now. In production a webhook says when its turn waits or ends.
-nightly = {"cron": "0 2 * * *", "timezone": "Europe/Paris", "content": f"Summarise this customer's notes.\n{RECALL}"}
-schedule = myelin.create("/schedules", json={"agent_id": agent, "user": "ann", **nightly})
+task = f"Summarise this customer's notes.\n{RECALL}"
+schedule = myelin.create_schedule(agent_id=agent, user="ann", cron="0 2 * * *", timezone="Europe/Paris", content=task)
 print("next summary:", schedule["next_run_at"])
-attend("ann", myelin.create(f"/schedules/{schedule['id']}/runs")["session_id"])
+if session := myelin.run_schedule(schedule["id"])["session_id"]:
+    attend("ann", session)

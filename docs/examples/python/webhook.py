@@ -14,7 +14,7 @@ class Receiver(BaseHTTPRequestHandler):
         # Verify the bytes as they arrived: parsing and printing them again breaks the signature.
         body = self.rfile.read(int(self.headers["Content-Length"]))
         try:
-            payload = Webhook(webhook["secret"]).verify(body, dict(self.headers))
+            payload = Webhook(webhook["secret"] or "").verify(body, dict(self.headers))
         except WebhookVerificationError:
             self.send_error(400)
             return
@@ -28,10 +28,10 @@ receiver = HTTPServer(("127.0.0.1", 0), Receiver)
 url = f"http://127.0.0.1:{receiver.server_port}/"
 
 myelin = Myelin()
-webhook = myelin.create("/webhooks", json={"url": url, "events": ["turn.completed"]})
+webhook = myelin.create_webhook(url=url, events=["turn.completed"])
 try:
-    session = myelin.create("/sessions", json={"model_id": "scripted"})["id"]
-    myelin.create(f"/sessions/{session}/messages", json={"content": "Hello"})
+    session = myelin.create_session(model_id="scripted")["id"]
+    myelin.send_message(session, content="Hello")
     receiver.handle_request()
 finally:
-    myelin.delete(f"/webhooks/{webhook['id']}")
+    myelin.delete_webhook(webhook["id"])

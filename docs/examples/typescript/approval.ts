@@ -1,31 +1,17 @@
 // Decide on each shell command before it runs.
 
-import { Myelin } from "./myelin.js";
+import { Myelin, ToolRunner, type Call } from "myelin-client";
 
-const allowed = new Set(["echo hello"]);
+const allowed = new Set<unknown>(["echo hello"]);
+
+function approve({ input }: Call) {
+  console.log(allowed.has(input.command) ? "approved:" : "denied:", input.command);
+  return allowed.has(input.command) || "That command is not on the list."; // The model reads the reason.
+}
 
 const myelin = new Myelin();
-const session = await myelin.create("/sessions", {
-  model_id: "scripted",
-  require_approval: ["bash"],
-});
-await myelin.create(`/sessions/${session.id}/messages`, {
-  content: "/bash echo hello\n/bash rm -r inputs",
-});
-
-const commands = new Map<string, string>();
-for await (const event of myelin.follow(session.id)) {
-  if (event.type === "agent.tool_call") {
-    commands.set(event.call_id, event.input.command);
-  } else if (event.type === "turn.waiting") {
-    for (const { call_id } of event.calls) {
-      const command = commands.get(call_id)!;
-      const approve = allowed.has(command);
-      const reason = approve ? undefined : "That command is not on the list."; // The model reads this.
-      await myelin.create(`/sessions/${session.id}/approvals`, { call_id, approve, reason });
-      console.log(approve ? "approved:" : "denied:", command);
-    }
-  } else if (event.type === "agent.message") {
-    console.log(event.content);
-  }
+const session = await myelin.createSession({ model_id: "scripted", require_approval: ["bash"] });
+const stream = myelin.streamMessage(session.id, { content: "/bash echo hello\n/bash rm -r inputs" });
+for await (const event of new ToolRunner(myelin, session.id, { approve }).run(stream)) {
+  if (event.type === "agent.message") console.log(event.content);
 }

@@ -1,9 +1,9 @@
 // Give the agent a tool that runs in your own process.
 
-import { Myelin } from "./myelin.js";
+import { Myelin, ToolRunner, type Call, type ToolSpec } from "myelin-client";
 
-const orders = new Map([["A-1042", "shipped on Monday"]]);
-const orderStatus = {
+const orders = new Map<unknown, string>([["A-1042", "shipped on Monday"]]);
+const orderStatus: ToolSpec = {
   name: "order_status",
   description: "Look up where an order is.",
   input_schema: {
@@ -13,27 +13,16 @@ const orderStatus = {
   },
 };
 
-const myelin = new Myelin();
-const session = await myelin.create("/sessions", { model_id: "scripted", tools: [orderStatus] });
-// The scripted model calls the tool it is told to. Ask a real one "Where is order A-1042?".
-await myelin.create(`/sessions/${session.id}/messages`, {
-  content: '/tool order_status {"order": "A-1042"}',
-});
+function lookUp({ input }: Call) {
+  if (!orders.has(input.order)) throw new Error("No such order."); // The model is given the error.
+  return orders.get(input.order);
+}
 
-const requested = new Map<string, string>();
-for await (const event of myelin.follow(session.id)) {
-  if (event.type === "agent.tool_call") {
-    requested.set(event.call_id, event.input.order);
-  } else if (event.type === "turn.waiting") {
-    for (const { call_id } of event.calls) {
-      const status = orders.get(requested.get(call_id)!);
-      await myelin.create(`/sessions/${session.id}/tool_results`, {
-        call_id,
-        content: status ?? "No such order.",
-        is_error: status === undefined,
-      });
-    }
-  } else if (event.type === "agent.message") {
-    console.log(event.content);
-  }
+const myelin = new Myelin();
+const session = await myelin.createSession({ model_id: "scripted", tools: [orderStatus] });
+const runner = new ToolRunner(myelin, session.id, { tools: { order_status: lookUp } });
+// The scripted model calls the tool it is told to. Ask a real one "Where is order A-1042?".
+const stream = myelin.streamMessage(session.id, { content: '/tool order_status {"order": "A-1042"}' });
+for await (const event of runner.run(stream)) {
+  if (event.type === "agent.message") console.log(event.content);
 }

@@ -5,8 +5,8 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
+import { Myelin } from "myelin-client";
 import { Webhook } from "standardwebhooks";
-import { Myelin } from "./myelin.js";
 
 type Payload = { type: string; data: { session_id: string } };
 
@@ -14,7 +14,7 @@ const receiver = createServer().listen(0, "127.0.0.1");
 await once(receiver, "listening");
 
 const myelin = new Myelin();
-const webhook = await myelin.create<{ id: string; secret: string }>("/webhooks", {
+const webhook = await myelin.createWebhook({
   url: `http://127.0.0.1:${(receiver.address() as AddressInfo).port}/`,
   events: ["turn.completed"],
 });
@@ -24,7 +24,7 @@ receiver.on("request", async (request, response) => {
   const body = await buffer(request);
   const headers = request.headers as Record<string, string>;
   try {
-    const payload = new Webhook(webhook.secret).verify(body, headers) as Payload;
+    const payload = new Webhook(webhook.secret!).verify(body, headers) as Payload;
     // A delivery can come twice. Its `webhook-id` header stays the same.
     console.log("verified:", payload.type, payload.data.session_id);
     response.writeHead(204, { Connection: "close" }).end();
@@ -36,9 +36,9 @@ receiver.on("request", async (request, response) => {
 const received = once(receiver, "close");
 
 try {
-  const session = await myelin.create("/sessions", { model_id: "scripted" });
-  await myelin.create(`/sessions/${session.id}/messages`, { content: "Hello" });
+  const session = await myelin.createSession({ model_id: "scripted" });
+  await myelin.sendMessage(session.id, { content: "Hello" });
   await received;
 } finally {
-  await myelin.request("DELETE", `/webhooks/${webhook.id}`);
+  await myelin.deleteWebhook(webhook.id);
 }
