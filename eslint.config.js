@@ -6,7 +6,7 @@ import typescript from "typescript-eslint";
 const HTML_SINKS = "innerHTML|outerHTML|insertAdjacentHTML|setHTMLUnsafe|srcdoc";
 
 export default defineConfig(
-  globalIgnores(["target", "dist", "**/.*/", "tests/fuzz/target", "functions/console/assets/vendor"]),
+  globalIgnores(["target", "dist", "**/.*/", "tests/fuzz/target", "functions/console/assets/vendor", "functions/console/bundle"]),
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   { files: ["**/*.{ts,mts}"], extends: [typescript.configs.recommended] },

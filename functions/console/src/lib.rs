@@ -1,15 +1,12 @@
 //! Serves the web console from inside the binary. The page itself uses only the public API.
+//!
+//! It is one script and one style sheet, since a new account may run only ten functions at once.
 
-use axum::{
-    Router,
-    http::header,
-    response::{IntoResponse, Redirect, Response},
-    routing::get,
-};
-use include_dir::{Dir, include_dir};
-use myelin_http::{ApiError, Path};
+use axum::{Router, body::Bytes, http::header, response::Redirect, routing::get};
 
-static ASSETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/assets");
+const VERSION: &str = env!("BUNDLE_VERSION");
+const FOR_GOOD: &str = "public, max-age=31536000, immutable";
+const FOR_A_DAY: &str = "public, max-age=86400";
 
 /// `object_origin` is where presigned uploads and downloads go, if that is not the API's own host.
 pub fn routes(object_origin: Option<&str>) -> Router {
@@ -18,34 +15,33 @@ pub fn routes(object_origin: Option<&str>) -> Router {
          base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
         object_origin.unwrap_or_default()
     );
-    let for_index = policy.clone();
-    let for_asset = policy;
+    let file = |mime_type: &str, caching: &str, content: Bytes| {
+        let headers = [
+            (header::CONTENT_TYPE, format!("{mime_type}; charset=utf-8")),
+            (header::CONTENT_SECURITY_POLICY, policy.clone()),
+            (header::REFERRER_POLICY, "no-referrer".to_owned()),
+            (header::CACHE_CONTROL, caching.to_owned()),
+        ];
+        get((headers, content))
+    };
+    let page = include_str!("../assets/index.html").replace("VERSION", VERSION);
+    let script = include_str!("../bundle/console.js");
+    let styles = include_str!("../bundle/console.css");
+    let logo = include_str!("../assets/logo.svg");
     Router::new()
         // Relative, since a stage may come before `/console`.
         .route("/console", get(async || Redirect::temporary("console/")))
+        .route("/console/", file("text/html", "no-cache", page.into()))
         .route(
-            "/console/",
-            get(async move || asset("index.html", &for_index)),
+            &format!("/console/{VERSION}/console.js"),
+            file("text/javascript", FOR_GOOD, script.into()),
         )
         .route(
-            "/console/{*path}",
-            get(async move |Path(path): Path<String>| asset(&path, &for_asset)),
+            &format!("/console/{VERSION}/console.css"),
+            file("text/css", FOR_GOOD, styles.into()),
         )
-}
-
-fn asset(path: &str, policy: &str) -> Response {
-    let Some(file) = ASSETS.get_file(path) else {
-        return ApiError::NoRoute.into_response();
-    };
-    let mime_type = format!(
-        "{}; charset=utf-8",
-        mime_guess::from_path(path).first_or_text_plain()
-    );
-    let headers = [
-        (header::CONTENT_TYPE, mime_type.as_str()),
-        (header::CONTENT_SECURITY_POLICY, policy),
-        (header::REFERRER_POLICY, "no-referrer"),
-        (header::CACHE_CONTROL, "no-cache"),
-    ];
-    (headers, file.contents()).into_response()
+        .route(
+            "/console/logo.svg",
+            file("image/svg+xml", FOR_A_DAY, logo.into()),
+        )
 }
