@@ -87,7 +87,8 @@ async fn request(
     let client = match CLIENT.get() {
         Some(client) => client,
         None => {
-            let client = reqwest::Client::builder()
+            let client = myelin_outbound::Tls::Any
+                .client()
                 .redirect(reqwest::redirect::Policy::none())
                 .read_timeout(SILENCE)
                 .build();

@@ -85,7 +85,8 @@ fn client() -> reqwest::Result<&'static reqwest::Client> {
     if let Some(client) = CLIENT.get() {
         return Ok(client);
     }
-    let client = reqwest::Client::builder()
+    let client = myelin_outbound::Tls::Any
+        .client()
         .redirect(reqwest::redirect::Policy::none())
         .no_proxy()
         .build()?;

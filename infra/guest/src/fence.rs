@@ -27,6 +27,11 @@ impl Fence {
             ..Self::default()
         }
     }
+
+    /// Whether a worker has used this guest.
+    pub fn is_held(&self) -> bool {
+        lock(&self.epoch).0 > 0
+    }
 }
 
 /// Commands can reach this port too, so only the first secret counts.

@@ -14,9 +14,11 @@ mod outputs;
 mod printed;
 mod processes;
 mod proxy;
+mod repeats;
 mod run;
 mod server;
 mod state;
+mod validate;
 mod workspace;
 
 use std::{io, os::fd::AsFd};

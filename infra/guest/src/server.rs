@@ -21,8 +21,9 @@ use crate::{
     fence::{self, Fence},
     files, handover, inputs,
     locking::lock,
-    processes, run,
+    processes, repeats, run,
     state::Held,
+    validate::validate,
 };
 
 #[derive(Deserialize)]
@@ -48,8 +49,13 @@ pub(crate) fn router(secret: Option<String>) -> Router {
         .route("/output", get(read_output))
         .route("/skill", put(place_skill))
         .with_state(Arc::default())
+        .layer(middleware::from_fn_with_state(
+            Arc::default(),
+            repeats::run_once,
+        ))
         .layer(middleware::from_fn_with_state(fence.clone(), fence::admit))
         .route(&format!("{HOOKS}/run"), post(fence::accept_secret))
+        .route(&format!("{HOOKS}/validate"), post(validate))
         .route(&format!("{HOOKS}/{{hook}}"), post(async || ()))
         .layer(DefaultBodyLimit::disable())
         .with_state(fence)

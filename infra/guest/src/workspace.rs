@@ -29,6 +29,8 @@ pub(crate) struct Workspace {
     is_untouched: bool,
     /// Whether a save has met a process since one last looked at everything.
     has_met_processes: bool,
+    /// The name of the latest save, which is asked for again if its reply is lost.
+    latest_save: String,
     pub skills: Skills,
     pub outputs: Listing,
 }
@@ -121,6 +123,8 @@ impl Workspace {
         }
         let mut survey = self.survey()?;
         self.has_met_processes |= has_processes;
+        self.has_met_processes |=
+            std::mem::replace(&mut self.latest_save, save.name.clone()) == save.name;
         if save.closing.is_some() {
             let has_met = std::mem::replace(&mut self.has_met_processes, has_processes);
             survey.doubt = if has_met { Doubt::All } else { Doubt::Read };

@@ -29,8 +29,7 @@ fn own_params() -> CertificateParams {
 
 /// Those of this process, as PEM. A sandbox's image need then have none of its own.
 pub fn trusted_roots() -> String {
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let blocks: Vec<_> = roots
+    let blocks: Vec<_> = myelin_outbound::ROOTS
         .iter()
         .map(|root| pem::Pem::new("CERTIFICATE", root.as_ref()))
         .collect();

@@ -14,7 +14,7 @@ use myelin_domain::{
     limits::MIB,
     resource::OpenCredential,
 };
-use myelin_outbound::{Guard, Redirects, spellings};
+use myelin_outbound::{Guard, Redirects, Tls, spellings};
 use tokio::sync::Semaphore;
 
 use crate::{denial::Denial, mask::Mask};
@@ -42,7 +42,6 @@ pub struct Network {
     limit_mib: u32,
     denials: Mutex<Vec<String>>,
     pub(crate) relays: Arc<Semaphore>,
-    /// Built on first use, which reads the system's certificates.
     client: OnceLock<Result<reqwest::Client, String>>,
 }
 
@@ -128,7 +127,7 @@ impl Network {
 
     pub(crate) fn client(&self) -> Result<&reqwest::Client, Denial> {
         let build = || {
-            let builder = self.guard.client(Redirects::None).http1_only();
+            let builder = self.guard.client(Tls::Http1, Redirects::None);
             builder.build().map_err(|error| error.to_string())
         };
         self.client

@@ -23,6 +23,7 @@ use myelin_domain::{
     text::{causes, is_loopback},
     turn::{Failure, FailureKind},
 };
+use myelin_outbound::Tls;
 use reqwest::{RequestBuilder, Response, header::HeaderMap};
 use serde_json::Value;
 
@@ -237,15 +238,13 @@ impl Client {
         if let Some(client) = cell.get() {
             return Ok(client);
         }
-        let mut builder = reqwest::Client::builder()
+        let mut builder = Tls::for_url(url)
+            .client()
             .connect_timeout(Duration::from_secs(10))
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(concat!("myelin/", env!("CARGO_PKG_VERSION")));
         if is_local {
             builder = builder.no_proxy();
-        }
-        if !tls {
-            builder = builder.tls_certs_only([]);
         }
         let client = builder
             .build()

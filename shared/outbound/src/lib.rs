@@ -2,6 +2,7 @@
 //! operator opened, and nothing else.
 
 mod spellings;
+mod tls;
 
 use std::{
     io,
@@ -20,6 +21,7 @@ use tokio::net::TcpStream;
 use url::{Host, Url};
 
 pub use spellings::spellings;
+pub use tls::{ROOTS, Tls};
 
 const URL_BYTES: usize = 2048;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
@@ -181,8 +183,8 @@ impl Guard {
 
     /// It uses no proxy, and checks a name by the addresses that it resolves to when they are dialled.
     /// The caller must put each URL's host through `check_host`.
-    pub fn client(&self, redirects: Redirects) -> reqwest::ClientBuilder {
-        reqwest::Client::builder()
+    pub fn client(&self, tls: Tls, redirects: Redirects) -> reqwest::ClientBuilder {
+        tls.client()
             .dns_resolver(self.clone())
             .redirect(redirects.policy())
             .no_proxy()
@@ -197,13 +199,7 @@ impl Guard {
         redirects: Redirects,
     ) -> Result<(reqwest::Client, Url), String> {
         let url = self.check_url(url).map_err(|refusal| refusal.to_string())?;
-        let builder = self.client(redirects);
-        // Reading the system's certificates takes milliseconds, and plain HTTP has no use for them.
-        let builder = if url.scheme() == "http" {
-            builder.tls_certs_only([])
-        } else {
-            builder
-        };
+        let builder = self.client(Tls::for_url(&url), redirects);
         Ok((builder.build().map_err(|error| error.to_string())?, url))
     }
 }

@@ -10,7 +10,7 @@ pub use workspace::{
 
 /// Raise this when a worker needs something that older guests lack. MicroVMs that run one are
 /// then replaced.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 pub const PORT: u16 = 8080;
 pub const WORKSPACE: &str = "/workspace";
 pub const INPUTS: &str = "/workspace/inputs";
@@ -38,6 +38,8 @@ pub const REPORTED_BYTES: usize = 64 << 10;
 /// A request from an older epoch than the guest has seen gets 409. A newer one ends the
 /// requests of all before it.
 pub const EPOCH_HEADER: &str = "x-myelin-epoch";
+/// A request that repeats an earlier one's value of this is given that one's reply, and does nothing.
+pub const CALL_HEADER: &str = "x-myelin-call";
 pub const SECRET_HEADER: &str = "x-myelin-secret";
 /// Where a MicroVM's lifecycle hooks arrive. `run` brings the secret.
 pub const HOOKS: &str = "/aws/lambda-microvms/runtime/v1";

@@ -6,24 +6,31 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use myelin_domain::{config, limits::MIB, logged::Logged};
+use myelin_outbound::Tls;
 use myelin_protocol::{
-    EPOCH_HEADER, Found, Open, REPORTED_BYTES, Report, RestoreAt, Run, Save, Trust,
+    CALL_HEADER, EPOCH_HEADER, Found, Open, REPORTED_BYTES, Report, RestoreAt, Run, Save, Trust,
 };
 use reqwest::{
-    Body, Method, RequestBuilder, StatusCode,
+    Body, Method, RequestBuilder, Response, StatusCode,
     header::{self, HeaderMap},
 };
 
-use crate::{Chunks, Command, Error, Io, Printed, Ran, Result, Sandbox, collect, socket::Socket};
+use crate::{
+    Chunks, Command, Error, Io, Printed, Ran, Result, Sandbox, collect,
+    retry::{self, Spool},
+    socket::Socket,
+};
 
 /// A MicroVM is suspended when no request has come for a while, even if a command is running.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// How often a command's reply is asked for again after it was cut.
+const REJOINS: u32 = 3;
 const QUICK: Duration = Duration::from_secs(5);
 const SLOW: Duration = Duration::from_secs(60);
 
 /// A guest that redirects must not be able to send the worker anywhere.
-pub(crate) fn http() -> reqwest::ClientBuilder {
-    reqwest::Client::builder()
+pub(crate) fn http(tls: Tls) -> reqwest::ClientBuilder {
+    tls.client()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(QUICK)
@@ -37,6 +44,8 @@ pub(crate) struct Guest {
     pub origin: String,
     pub headers: HeaderMap,
     pub epoch: u64,
+    /// Whether a proxy stands in between, so that a request can fail though the guest is well.
+    pub is_proxied: bool,
     pub limits: config::Sandbox,
     /// Held so that its path can never come to mean another guest's.
     pub _socket: Option<Arc<Socket>>,
@@ -54,11 +63,40 @@ impl Guest {
             .header(EPOCH_HEADER, self.epoch)
     }
 
+    /// For a route that must not do its work twice.
+    fn once(&self, method: Method, route: &str) -> RequestBuilder {
+        match self.is_proxied {
+            true => self
+                .request(method, route)
+                .header(CALL_HEADER, uuid::Uuid::new_v4().to_string()),
+            false => self.request(method, route),
+        }
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> Result<Response> {
+        match self.is_proxied {
+            true => retry::send(request, None).await,
+            false => request
+                .send()
+                .await
+                .map_err(|error| Error::lost(error.without_url())),
+        }
+    }
+
     async fn send(&self, request: RequestBuilder) -> Result<Chunks> {
-        let response = request
-            .send()
-            .await
-            .map_err(|error| Error::lost(error.without_url()))?;
+        Self::reply(self.exchange(request).await?).await
+    }
+
+    async fn upload(&self, route: &str, path: &str, content: Chunks) -> Result<Chunks> {
+        let request = self.transfer(Method::PUT, route, path);
+        if !self.is_proxied {
+            return self.send(request.body(Body::wrap_stream(content))).await;
+        }
+        let spool = Spool::of(content).await.map_err(Error::lost)?;
+        Self::reply(retry::send(request, Some(spool)).await?).await
+    }
+
+    async fn reply(response: Response) -> Result<Chunks> {
         let status = response.status();
         let chunks = response.bytes_stream().map_err(io::Error::other).boxed();
         match status {
@@ -76,12 +114,8 @@ impl Guest {
         self.send(request).await.map(drop)
     }
 
-    async fn json<T: serde::de::DeserializeOwned>(
-        &self,
-        request: RequestBuilder,
-        limit: usize,
-    ) -> Result<T> {
-        let bytes = collect(self.send(request).await?, limit).await?;
+    async fn json<T: serde::de::DeserializeOwned>(reply: Chunks, limit: usize) -> Result<T> {
+        let bytes = collect(reply, limit).await?;
         let bytes =
             bytes.ok_or_else(|| Error::Refused("the sandbox's answer is too large".into()))?;
         serde_json::from_slice(&bytes)
@@ -114,12 +148,12 @@ impl Guest {
     }
 }
 
-/// The guest is not trusted to keep to the limits on what it reports.
-async fn read_reports(mut chunks: Chunks, printed: &Printed<'_>) -> Result<Ran> {
+/// The guest is not trusted to keep to the limits on what it reports. `told` counts the bytes that
+/// `printed` has had, which a repeated reply begins with.
+async fn read_reports(mut chunks: Chunks, printed: &Printed<'_>, told: &mut usize) -> Result<Ran> {
     let unreadable = || Error::Lost("the sandbox's answer cannot be read".into());
     let mut unread = Vec::new();
-    // Each byte that is not UTF-8 is reported as three.
-    let mut allowance = 4 * REPORTED_BYTES;
+    let mut reported = 0;
     while unread.len() < MIB {
         unread.extend(
             chunks
@@ -135,8 +169,15 @@ async fn read_reports(mut chunks: Chunks, printed: &Printed<'_>) -> Result<Ran> 
             match report.map_err(|_| unreadable())? {
                 Report::Ended(ran) => return Ok(ran),
                 Report::Printed(text) => {
-                    allowance = allowance.checked_sub(text.len()).ok_or_else(unreadable)?;
-                    printed(&text);
+                    reported += text.len();
+                    // Each byte that is not UTF-8 is reported as three.
+                    if reported > 4 * REPORTED_BYTES {
+                        return Err(unreadable());
+                    }
+                    if reported > *told {
+                        *told = reported;
+                        printed(&text);
+                    }
                 }
             }
         }
@@ -148,12 +189,12 @@ async fn read_reports(mut chunks: Chunks, printed: &Printed<'_>) -> Result<Ran> 
 #[async_trait]
 impl Sandbox for Guest {
     async fn open(&self, open: &Open) -> Result<Found> {
-        let request = self.request(Method::POST, "/open").json(open);
-        self.json(request.timeout(2 * SLOW), 16 * MIB).await
+        let request = self.once(Method::POST, "/open").json(open);
+        Self::json(self.send(request.timeout(2 * SLOW)).await?, 16 * MIB).await
     }
 
     async fn restore(&self, at: RestoreAt, bytes: Bytes) -> Result<()> {
-        let request = self.request(Method::PUT, "/restore").query(&at);
+        let request = self.once(Method::PUT, "/restore").query(&at);
         self.call(request.body(bytes).timeout(2 * SLOW)).await
     }
 
@@ -178,10 +219,9 @@ impl Sandbox for Guest {
             .header(header::UPGRADE, "websocket")
             .header(header::SEC_WEBSOCKET_VERSION, "13")
             .header(header::SEC_WEBSOCKET_KEY, myelin_tunnel::generate_key());
-        let response = tokio::time::timeout(QUICK, request.send())
+        let response = tokio::time::timeout(3 * QUICK, self.exchange(request))
             .await
-            .map_err(Error::lost)?;
-        let response = response.map_err(|error| Error::lost(error.without_url()))?;
+            .map_err(Error::lost)??;
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS => {
                 Ok(Box::new(response.upgrade().await.map_err(Error::lost)?))
@@ -204,7 +244,7 @@ impl Sandbox for Guest {
             processes,
         };
         let request = self
-            .request(Method::POST, "/run")
+            .once(Method::POST, "/run")
             .json(&run)
             .timeout(config::seconds(timeout_seconds) + SLOW);
         let keep_awake = async {
@@ -215,8 +255,21 @@ impl Sandbox for Guest {
                     .or_log("a sandbox did not answer during a command");
             }
         };
+        let follow = async {
+            let mut told = 0;
+            let mut rejoins = 0;
+            loop {
+                let attempt = request
+                    .try_clone()
+                    .ok_or_else(|| Error::Lost("a command cannot be sent".into()))?;
+                match read_reports(self.send(attempt).await?, printed, &mut told).await {
+                    Err(Error::Lost(_)) if self.is_proxied && rejoins < REJOINS => rejoins += 1,
+                    ran => return ran,
+                }
+            }
+        };
         tokio::select! {
-            ran = async { read_reports(self.send(request).await?, printed).await } => ran,
+            ran = follow => ran,
             never = keep_awake => never,
         }
     }
@@ -245,19 +298,14 @@ impl Sandbox for Guest {
     }
 
     async fn write(&self, path: &str, content: Chunks) -> Result<()> {
-        let request = self.transfer(Method::PUT, "/file", path);
-        self.call(request.body(Body::wrap_stream(content))).await
+        self.upload("/file", path, content).await.map(drop)
     }
 
     async fn place_input(&self, name: &str, content: Chunks) -> Result<String> {
-        let request = self
-            .transfer(Method::PUT, "/input", name)
-            .body(Body::wrap_stream(content));
-        self.json(request, 2048).await
+        Self::json(self.upload("/input", name, content).await?, 2048).await
     }
 
     async fn place_skill(&self, name: &str, archive: Chunks) -> Result<()> {
-        let request = self.transfer(Method::PUT, "/skill", name);
-        self.call(request.body(Body::wrap_stream(archive))).await
+        self.upload("/skill", name, archive).await.map(drop)
     }
 }

@@ -94,9 +94,8 @@ impl Local {
 
     async fn start(&self, epoch: u64, limits: &config::Sandbox) -> Result<Warm> {
         let (socket, listener) = Socket::bind().map_err(Error::lost)?;
-        let http = client::http()
+        let http = client::http(myelin_outbound::Tls::Unused)
             .unix_socket(socket.path.clone())
-            .tls_certs_only([])
             .build()
             .map_err(Error::lost)?;
         let mut started = if cfg!(target_os = "linux") {
@@ -111,6 +110,7 @@ impl Local {
             headers: started.headers.clone(),
             epoch,
             limits: limits.clone(),
+            is_proxied: false,
             _socket: Some(Arc::new(socket)),
         });
         if let Err(error) = guest.ping().await {

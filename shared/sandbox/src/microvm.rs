@@ -11,6 +11,7 @@ use aws_sdk_lambdamicrovms::{
     types::{IdlePolicy, Logging, LoggingDisabled, MicrovmState, PortSpecification},
 };
 use myelin_domain::{config, id::SessionKey};
+use myelin_outbound::Tls;
 use myelin_protocol::{PORT, SECRET_HEADER, VERSION};
 use serde::{Deserialize, Serialize};
 
@@ -22,9 +23,7 @@ use crate::{
 const LIFETIME_SECONDS: i32 = 8 * 3600;
 /// A VM older than this might reach its lifetime in the middle of an invocation, so it is replaced.
 const REPLACE_AFTER: Duration = Duration::from_secs(7 * 3600);
-const SUSPEND_AFTER_SECONDS: i32 = 120;
-const END_SUSPENDED_AFTER_SECONDS: i32 = 3600;
-const LAUNCH_PATIENCE: Duration = Duration::from_secs(90);
+const START_PATIENCE: Duration = Duration::from_secs(45);
 const WAKE_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct VmSettings {
@@ -33,6 +32,9 @@ pub struct VmSettings {
     /// Must always be passed: without one a VM can reach the internet.
     pub egress_connector: String,
     pub packages: String,
+    /// How long a VM runs with no request, and how long it is then kept suspended.
+    pub idle: Duration,
+    pub suspended: Duration,
 }
 
 pub struct MicroVms {
@@ -75,30 +77,31 @@ impl MicroVms {
         }
     }
 
-    async fn is_alive(&self, handle: &Handle) -> Result<bool> {
-        match self
-            .client
-            .get_microvm()
-            .microvm_identifier(&handle.id)
-            .send()
-            .await
-            .map_err(Aws::from)
-        {
-            Ok(vm) => Ok(!has_ended(vm.state())),
-            Err(Aws::ResourceNotFoundException(_)) => Ok(false),
-            Err(error) => Err(Error::lost(error)),
+    /// Why it has ended, if the control plane is sure that it has. It has no logs, so nothing else can say.
+    async fn why_ended(&self, handle: &Handle) -> Option<String> {
+        let request = self.client.get_microvm().microvm_identifier(&handle.id);
+        match request.send().await.map_err(Aws::from) {
+            Ok(vm) => {
+                has_ended(vm.state()).then(|| vm.state_reason.unwrap_or("it has ended".to_owned()))
+            }
+            Err(error @ Aws::ResourceNotFoundException(_)) => Some(error.to_string()),
+            Err(error) => {
+                tracing::warn!(%error, "a MicroVM's state could not be read");
+                None
+            }
         }
     }
 
-    /// Launch quotas are small on a new account, so a refusal for quota is waited out.
+    /// Quotas are small on a new account, so a refusal is waited out. Suspended VMs count against the
+    /// one for memory, and the last of those that are idle now gives way once both of its times are up.
     async fn launch(&self) -> Result<Handle> {
         let secret = uuid::Uuid::from_bytes(std::array::from_fn({
             let random = myelin_domain::random_secret();
             move |i| random[i]
         }));
         let idle = (IdlePolicy::builder().auto_resume_enabled(true))
-            .max_idle_duration_seconds(SUSPEND_AFTER_SECONDS)
-            .suspended_duration_seconds(END_SUSPENDED_AFTER_SECONDS);
+            .max_idle_duration_seconds(self.settings.idle.as_secs() as i32)
+            .suspended_duration_seconds(self.settings.suspended.as_secs() as i32);
         let request = (self
             .client
             .run_microvm()
@@ -111,6 +114,7 @@ impl MicroVms {
         .run_hook_payload(secret.to_string())
         .client_token(uuid::Uuid::new_v4().to_string());
         let began = tokio::time::Instant::now();
+        let patience = self.settings.idle + self.settings.suspended + Duration::from_secs(60);
         let mut pause = Duration::from_millis(400);
         loop {
             match request.clone().send().await.map_err(Aws::from) {
@@ -126,10 +130,11 @@ impl MicroVms {
                     });
                 }
                 Err(
-                    Aws::ThrottlingException(_)
+                    refusal @ (Aws::ThrottlingException(_)
                     | Aws::ServiceQuotaExceededException(_)
-                    | Aws::InsufficientCapacityException(_),
-                ) if began.elapsed() < LAUNCH_PATIENCE => {
+                    | Aws::InsufficientCapacityException(_)),
+                ) if began.elapsed() < patience => {
+                    tracing::warn!(%refusal, "a MicroVM's launch has to wait");
                     tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64())).await;
                     pause = (pause * 2).min(Duration::from_secs(10));
                 }
@@ -138,8 +143,7 @@ impl MicroVms {
         }
     }
 
-    /// Ends a VM that does not answer, so that it costs nothing more. It has no logs, so its state's reason is all
-    /// that can say why.
+    /// Ends a VM that does not answer, so that it costs nothing more. `Refused` means that it is gone.
     async fn connect(
         &self,
         handle: &Handle,
@@ -148,30 +152,45 @@ impl MicroVms {
         patience: Duration,
     ) -> Result<Opened> {
         let began = tokio::time::Instant::now();
+        let mut guest = None;
         loop {
-            let why = match self.reach(handle, epoch, limits).await {
-                Err(Error::Lost(why)) => why,
-                reached => return reached,
+            let made = match guest.take() {
+                Some(guest) => Ok(guest),
+                None => self.guest(handle, epoch, limits).await,
+            };
+            let why = match made {
+                Err(error) => error.to_string(),
+                Ok(made) => match made.ready(Duration::from_secs(4)).await {
+                    Ok(()) => {
+                        return Ok(Opened {
+                            sandbox: Arc::new(made),
+                            handle: Some(myelin_domain::to_json(handle)),
+                        });
+                    }
+                    Err(Error::Fenced) => return Err(Error::Fenced),
+                    Err(error) => {
+                        guest = Some(made);
+                        error.to_string()
+                    }
+                },
             };
             // The control plane lags, so for a new VM only a state that is final counts.
-            let vm = self
-                .client
-                .get_microvm()
-                .microvm_identifier(&handle.id)
-                .send()
-                .await
-                .ok();
-            if vm.as_ref().is_some_and(|vm| has_ended(vm.state())) || began.elapsed() > patience {
+            if let Some(reason) = self.why_ended(handle).await {
+                return Err(Error::Refused(reason));
+            }
+            if began.elapsed() > patience {
+                // Without a token nothing is known of the VM itself, whose processes may be wanted.
+                if guest.is_none() {
+                    return Err(Error::Lost(why));
+                }
                 self.terminate(handle).await?;
-                return Err(Error::Lost(
-                    vm.and_then(|vm| vm.state_reason).unwrap_or(why),
-                ));
+                return Err(Error::Refused(why));
             }
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
     }
 
-    async fn reach(&self, handle: &Handle, epoch: u64, limits: &config::Sandbox) -> Result<Opened> {
+    async fn guest(&self, handle: &Handle, epoch: u64, limits: &config::Sandbox) -> Result<Guest> {
         let request = self
             .client
             .create_microvm_auth_token()
@@ -183,8 +202,8 @@ impl MicroVms {
         let (http, http1) = match self.http.get() {
             Some(clients) => clients.clone(),
             None => {
-                let any = client::http().build().map_err(Error::lost)?;
-                let http1 = client::http().http1_only().build().map_err(Error::lost)?;
+                let any = client::http(Tls::Any).build().map_err(Error::lost)?;
+                let http1 = client::http(Tls::Http1).build().map_err(Error::lost)?;
                 self.http.get_or_init(|| (any, http1)).clone()
             }
         };
@@ -194,19 +213,15 @@ impl MicroVms {
             "https://"
         };
         let origin = format!("{scheme}{}", handle.endpoint.trim_end_matches('/'));
-        let guest = Guest {
+        Ok(Guest {
             http,
             http1,
             origin,
             headers: (&headers).try_into().map_err(Error::lost)?,
             epoch,
             limits: limits.clone(),
+            is_proxied: true,
             _socket: None,
-        };
-        guest.ready(Duration::from_secs(4)).await?;
-        Ok(Opened {
-            sandbox: Arc::new(guest),
-            handle: Some(myelin_domain::to_json(handle)),
         })
     }
 
@@ -251,17 +266,22 @@ impl Launcher for MicroVms {
             let is_old = since_epoch() > Duration::from_secs(handle.started) + REPLACE_AFTER;
             if is_old || handle.protocol != VERSION {
                 self.terminate(&handle).await?;
-            } else if self.is_alive(&handle).await? {
+            } else if self.why_ended(&handle).await.is_none() {
                 match self.connect(&handle, epoch, limits, WAKE_PATIENCE).await {
-                    Err(Error::Lost(error)) => {
+                    Err(Error::Refused(error)) => {
                         tracing::warn!(error, "replacing a MicroVM that does not answer")
                     }
                     opened => return opened,
                 }
             }
         }
-        self.connect(&self.launch().await?, epoch, limits, LAUNCH_PATIENCE / 2)
+        match self
+            .connect(&self.launch().await?, epoch, limits, START_PATIENCE)
             .await
+        {
+            Err(Error::Refused(why)) => Err(Error::Lost(why)),
+            opened => opened,
+        }
     }
 
     async fn end(&self, _: SessionKey, handle: Option<&str>) -> Result<()> {

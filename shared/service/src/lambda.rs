@@ -8,6 +8,7 @@ use aws_config::{
     retry::RetryConfig, timeout::TimeoutConfig,
 };
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use lambda_runtime::{LambdaEvent, service_fn};
 use myelin_domain::{logged::Logged, resource::QueueMessage, time::Clock};
 use myelin_store::{
@@ -29,7 +30,11 @@ pub fn variable(name: &str) -> anyhow::Result<String> {
 pub async fn aws_config() -> anyhow::Result<SdkConfig> {
     // Every attempt together must fit well inside a lease and inside API Gateway's 29 s.
     let timeouts = TimeoutConfig::builder().connect_timeout(Duration::from_secs(2));
+    // Every service's client shares this one, and so its connections and its TLS configuration.
+    let http =
+        aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::AwsLc));
     let loader = aws_config::defaults(BehaviorVersion::latest())
+        .http_client(http.build_https())
         .credentials_provider(EnvironmentVariableCredentialsProvider::new())
         .region(aws_config::Region::new(variable("AWS_REGION")?))
         .retry_config(

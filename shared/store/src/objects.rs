@@ -20,6 +20,9 @@ use crate::{Error, Result};
 pub const CHUNK_BYTES: usize = 128 * 1024;
 pub const UPLOAD_URL_LIFETIME: Duration = Duration::from_secs(3600);
 const DOWNLOAD_URL_LIFETIME: Duration = Duration::from_secs(300);
+const ATTEMPT_TIME: Duration = Duration::from_secs(120);
+/// A file's upload gets more time, by its size.
+const SLOWEST_BYTES_A_SECOND: u64 = 5 << 20;
 
 pub struct Object {
     pub size: u64,
@@ -60,7 +63,7 @@ pub trait Objects: Send + Sync {
     ) -> Result<Option<String>>;
 }
 
-/// The client is built on first use: most requests never touch S3, and building it reads the system's certificates.
+/// The client is built on first use: most requests never touch S3.
 pub struct S3 {
     config: aws_config::SdkConfig,
     client: std::sync::OnceLock<Client>,
@@ -81,7 +84,7 @@ impl S3 {
             let emulated = self.config.endpoint_url().is_some()
                 || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
             let timeouts = aws_config::timeout::TimeoutConfig::builder()
-                .operation_attempt_timeout(Duration::from_secs(120));
+                .operation_attempt_timeout(ATTEMPT_TIME);
             let config =
                 aws_sdk_s3::config::Builder::from(&self.config).timeout_config(timeouts.build());
             // A checksum in a presigned PUT would be that of an empty body.
@@ -149,7 +152,17 @@ impl Objects for S3 {
         let body = SdkBody::retryable(move || body_of(file.clone(), size));
         let request = self.client().put_object().bucket(&self.bucket).key(key);
         let request = request.content_length(size as i64).body(body.into());
-        request.send().await.map(drop).map_err(Error::unavailable)
+        let time = ATTEMPT_TIME + Duration::from_secs(size / SLOWEST_BYTES_A_SECOND);
+        let timeouts =
+            aws_config::timeout::TimeoutConfig::builder().operation_attempt_timeout(time);
+        let config = aws_sdk_s3::config::Builder::new().timeout_config(timeouts.build());
+        request
+            .customize()
+            .config_override(config)
+            .send()
+            .await
+            .map(drop)
+            .map_err(Error::unavailable)
     }
 
     async fn get(&self, key: &str) -> Result<Option<Object>> {
