@@ -115,6 +115,15 @@ impl Content {
         self.texts.join("\n\n")
     }
 
+    /// Its text, and what stands for each file.
+    pub fn digest(&self) -> String {
+        let name = |file: &Attachment| match file {
+            Attachment::Stored(id) => id.clone(),
+            Attachment::Inline { bytes, .. } => myelin_domain::sha256_hex(bytes),
+        };
+        self.files.iter().map(name).chain([self.text()]).collect()
+    }
+
     pub fn append(&mut self, other: Self) {
         self.texts.extend(other.texts);
         self.files.extend(other.files);
@@ -222,7 +231,7 @@ impl<'a> Intake<'a> {
     pub async fn prompt(&mut self, content: &mut Content) -> Result<Box<Prompt>> {
         let ids = self.file_ids(content).await?;
         let mut prompt = Prompt {
-            content: content.text(),
+            content: content.text().trim().to_owned(),
             ..Prompt::default()
         };
         if !ids.is_empty() {

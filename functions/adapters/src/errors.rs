@@ -13,21 +13,22 @@ use myelin_http::{ApiError, ErrorBody};
 use myelin_service::{Error, Service};
 use serde_json::{Value, json};
 
+/// Our settings, as a request names them.
+const OPENAI_NAMES: [(&str, &str); 3] = [
+    ("instruction", "instructions"),
+    ("output_schema", "text.format.schema"),
+    ("reasoning_effort", "reasoning.effort"),
+];
+
 type Shape = fn(StatusCode, &ErrorBody) -> Response;
 
 /// Makes all that goes wrong below `prefix` take that shape.
 pub fn shaped(prefix: &str, routes: Router<Arc<Service>>, shape: Shape) -> Router<Arc<Service>> {
-    let no_route = || {
-        ApiError::from(Error::missing(
-            "route",
-            "docs/protocols.md lists those that there are",
-        ))
-    };
     routes
         .method_not_allowed_fallback(async || ApiError::WrongMethod)
         .route(
             &format!("{prefix}/{{*rest}}"),
-            any(async move || no_route()),
+            any(async || ApiError::NoRoute),
         )
         .layer(map_response(move |method: Method, response| {
             std::future::ready(reshape(&method, response, shape))
@@ -35,11 +36,14 @@ pub fn shaped(prefix: &str, routes: Router<Arc<Service>>, shape: Shape) -> Route
 }
 
 fn reshape(method: &Method, response: Response, shape: Shape) -> Response {
-    let Some(error) = response.extensions().get() else {
+    let Some(mut error) = response.extensions().get::<ErrorBody>().cloned() else {
         return response;
     };
+    if error.r#type == "not_found" {
+        error.message = "Myelin does not serve this route. Its manual lists those of each protocol, in docs/protocols.md.".to_owned();
+    }
     let status = response.status();
-    let mut shaped = shape(status, error);
+    let mut shaped = shape(status, &error);
     let headers = shaped.headers_mut();
     headers.extend(
         response
@@ -84,8 +88,17 @@ pub fn openai(status: StatusCode, error: &ErrorBody) -> Response {
         500.. => "server_error",
         _ => "invalid_request_error",
     };
-    let param = &error.details["fields"][0]["path"];
-    let body = json!({"error": {"message": error.message, "type": kind, "code": error.r#type, "param": param}});
+    let mut message = error.message.clone();
+    let mut param = error.details["fields"][0]["path"].as_str();
+    if let Some((ours, theirs)) = OPENAI_NAMES
+        .into_iter()
+        .find(|(ours, _)| param == Some(ours))
+    {
+        message = message.replacen(ours, theirs, 1);
+        param = Some(theirs);
+    }
+    let body =
+        json!({"error": {"message": message, "type": kind, "code": error.r#type, "param": param}});
     (as_vendors_have_it(status), Json(body)).into_response()
 }
 

@@ -1,6 +1,7 @@
 //! OpenAI's Responses and Conversations. A conversation is a session, and a response is a turn up
 //! to its next wait or its end.
 
+mod answers;
 mod catalog;
 mod conversations;
 mod create;

@@ -5,6 +5,7 @@ use std::mem::take;
 use crate::{
     content::{Block, Call, CallOutcome, ToolResult},
     log::{Body, Prompt, Record, Reply, Sequel},
+    text::{is_plain_name, tool_name_stem},
     turn::{Needs, Outcome, PendingCall, StopReason, Usage},
 };
 
@@ -55,7 +56,13 @@ struct Builder {
 /// answers no call.
 pub fn import(history: Vec<Past>, blank: &Prompt, open: OpenCalls) -> Result<Imported, String> {
     let mut builder = Builder::default();
-    for past in history {
+    for mut past in history {
+        // A provider may refuse a conversation in which the user has said nothing, and the time stands in.
+        if let Past::Message(prompt) = &mut past
+            && prompt.content.is_empty()
+        {
+            prompt.sent_at = blank.sent_at;
+        }
         if builder.records.is_empty() && !matches!(past, Past::Message(_)) {
             builder.push(Body::Prompt(blank.clone()));
         }
@@ -90,6 +97,9 @@ impl Builder {
             }
             Past::Text(text) => self.blocks.push(Block::Text { text }),
             Past::Call(mut call, needs) => {
+                if !is_plain_name(&call.name) {
+                    call.name = tool_name_stem(&format!("{} ", call.name));
+                }
                 self.has_changed_files |= crate::tools::changes_workspace(&call.name);
                 let call_id = format!("call_{:.24}", uuid::Uuid::new_v4().simple().to_string());
                 let given_id = std::mem::replace(&mut call.id, call_id.clone());

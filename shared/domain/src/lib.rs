@@ -85,6 +85,22 @@ fn even_null<'de, D: serde::Deserializer<'de>>(
     serde::Deserialize::deserialize(deserializer).map(Some)
 }
 
+/// About how many values the text holds, without parsing it.
+pub fn json_values(json: &[u8]) -> usize {
+    let mut count = 0;
+    let mut is_in_string = false;
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => drop(bytes.next()),
+            b',' | b'[' | b'{' if !is_in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
 /// How deep arrays and objects nest in it.
 pub fn json_depth(value: &serde_json::Value) -> usize {
     use serde_json::Value;

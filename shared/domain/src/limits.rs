@@ -10,6 +10,8 @@ pub const BODY_BYTES: usize = 2 * MIB;
 pub const PAGE_BYTES: usize = 2 * MIB;
 /// The parser stops at 128 levels, and what is stored lies a few levels inside a record.
 pub const JSON_DEPTH: usize = 64;
+/// In one body. Parsed, each takes up to 400 bytes however short its text is.
+pub const JSON_VALUES: usize = 200_000;
 pub const PAGE_ITEMS: usize = 100;
 pub const DEFAULT_PAGE_ITEMS: usize = 20;
 

@@ -30,7 +30,7 @@ pub enum BeatKind {
     PartStart(Part),
     PartText(Part, String),
     PartEnd(Part),
-    /// The parts of this block were never stored, and are to be discarded.
+    /// The parts of this block were never stored, and are to be discarded. One that is open gets no end.
     Void(EventId),
     /// A whole block, after all of its parts.
     Stored(BlockRef, String),
@@ -103,6 +103,13 @@ impl Narrator {
         self.calls.iter().filter(|known| known.asked.is_some())
     }
 
+    /// Whether a call of ours has not run yet.
+    pub fn holds_back(&self) -> bool {
+        self.calls
+            .iter()
+            .any(|known| !known.has_run && known.asked != Some(Needs::Result))
+    }
+
     fn waiting(&self) -> Vec<KnownCall> {
         self.asked()
             .filter(|known| !known.is_answered)
@@ -127,11 +134,11 @@ impl Narrator {
             UpdateKind::BlockEnd { block, text, .. } => {
                 let rest = text.get(*self.told_of(block.id)..).unwrap_or_default();
                 self.say(block, rest.to_owned(), out);
-                self.forget(block.id, out);
+                out.extend(self.forget(block.id).map(BeatKind::PartEnd));
                 out.push(BeatKind::Stored(block, text));
             }
             UpdateKind::BlockVoid(block) => {
-                self.forget(block.id, out);
+                self.forget(block.id);
                 out.push(BeatKind::Void(block.id));
             }
             UpdateKind::Call(call) => self.calls.push(KnownCall {
@@ -208,13 +215,10 @@ impl Narrator {
         out.push(BeatKind::PartText(part, text));
     }
 
-    fn forget(&mut self, block: EventId, out: &mut Vec<BeatKind>) {
+    /// Gives its part, if that is open.
+    fn forget(&mut self, block: EventId) -> Option<Part> {
         self.told.retain(|(id, _)| *id != block);
-        out.extend(
-            self.part
-                .take_if(|part| part.block == block)
-                .map(BeatKind::PartEnd),
-        );
+        self.part.take_if(|part| part.block == block)
     }
 
     fn ask(&mut self, pending: &PendingCall) {

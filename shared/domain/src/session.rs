@@ -134,6 +134,9 @@ pub struct State {
     /// Of its turns that have ended. Only a session with an environment keeps count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// Whether any message has replaced a turn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_replaced: bool,
     /// Those below change without a new version, and are stored beside the rest.
     #[serde(skip)]
     pub lease_until: Time,
@@ -174,6 +177,7 @@ impl State {
             purge_at: None,
             backend_turn: 0,
             overlay: None,
+            has_replaced: false,
             expires_at: None,
             usage: None,
             lingerers: 0,

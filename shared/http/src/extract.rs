@@ -9,7 +9,11 @@ use axum::{
 };
 use myelin_domain::user::User;
 use myelin_domain::{config::seconds, limits::BODY_BYTES, to_json};
-use myelin_domain::{json_depth, limits::JSON_DEPTH, rules};
+use myelin_domain::{
+    json_depth, json_values,
+    limits::{JSON_DEPTH, JSON_VALUES},
+    rules,
+};
 use myelin_service::{Error, Here, Idempotency, Principal, Runner, Service};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -34,6 +38,12 @@ async fn read_body_within(request: Request, limit: usize) -> myelin_service::Res
     let body = axum::body::to_bytes(request.into_body(), limit)
         .await
         .map_err(|_| too_large())?;
+    if body.len() > JSON_VALUES && json_values(&body) > JSON_VALUES {
+        return Err(Error::invalid(
+            "body",
+            format!("may hold at most {JSON_VALUES} JSON values"),
+        ));
+    }
     Ok(body
         .strip_prefix(b"\xef\xbb\xbf")
         .map_or_else(|| body.clone(), |rest| body.slice_ref(rest)))

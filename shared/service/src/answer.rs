@@ -14,7 +14,7 @@ use myelin_domain::{
     tenant::Scope,
     text::is_plain_name,
     tools::is_reserved_name,
-    turn::{Answer, Needs},
+    turn::{Answer, Needs, PendingCall},
 };
 use myelin_store::{Change, Commit, Prepared, Slot};
 
@@ -42,6 +42,9 @@ pub struct Resumption {
     pub idempotency: Option<Idempotency>,
     /// It joins the turn before the next model call.
     pub steer: Option<Message>,
+    /// Set on the approval of a client's own call, if its result is to be taken from now on, and not only
+    /// once the step's other calls have answers.
+    pub awaits_result: bool,
 }
 
 fn conflict(message: &str) -> Error {
@@ -131,7 +134,7 @@ impl Service {
             .await
     }
 
-    async fn answer_with(
+    pub async fn answer_with(
         self: &Arc<Self>,
         principal: &Principal,
         key: SessionKey,
@@ -186,11 +189,20 @@ impl Service {
                 transition.after.backend_turn = before.latest_turn;
             }
             let item = self.store.prepare_answer(key, call_id, answer, seq).await?;
-            let rest: Vec<_> = calls
+            let mut rest: Vec<_> = calls
                 .iter()
                 .filter(|call| call.call_id != call_id)
                 .cloned()
                 .collect();
+            if resumption.awaits_result {
+                rest.push(PendingCall {
+                    call_id: call_id.to_owned(),
+                    needs: Needs::Result,
+                });
+                transition.entry.records.push(Record::new(Body::Waiting {
+                    calls: rest.clone(),
+                }));
+            }
             let resumed = rest.is_empty();
             let committed = if resumed {
                 let mut steer = None;
@@ -287,17 +299,15 @@ impl Service {
         Ok((self.store.prepare_pending(*key, &pending).await?, files))
     }
 
-    /// What the client said in entry `seq`, unless the call's id has been used again since.
+    /// The latest answer of this kind to a call of this id, and its entry.
     pub async fn answer_given(
         &self,
         key: SessionKey,
         call_id: &str,
-        seq: u64,
-    ) -> Result<Option<Answer>> {
-        let stored = self.store.answer(key, call_id, Needs::Result).await?;
-        Ok(stored
-            .filter(|stored| stored.seq == Some(seq))
-            .map(|stored| stored.answer))
+        kind: Needs,
+    ) -> Result<Option<(Answer, u64)>> {
+        let stored = self.store.answer(key, call_id, kind).await?;
+        Ok(stored.and_then(|stored| Some((stored.answer, stored.seq?))))
     }
 
     /// A token is in a visitor's hands, so it must not speak for a tool that the backend runs.

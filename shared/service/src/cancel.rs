@@ -77,7 +77,7 @@ impl Service {
 
     /// Returns once the turn that is active in `state` has waited or ended, or after a patience that
     /// outlasts a dead worker's lease.
-    pub async fn until_settled(self: &Arc<Self>, key: SessionKey, state: &State) -> Result<()> {
+    async fn until_settled(self: &Arc<Self>, key: SessionKey, state: &State) -> Result<()> {
         if !state.is_active() {
             return Ok(());
         }

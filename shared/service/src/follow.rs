@@ -153,10 +153,19 @@ impl Follower {
     }
 
     /// Makes it go on from turn to turn, and close as `Idle` only after `idle_stream_seconds`.
-    pub async fn lingering(mut self, here: Option<Here>) -> Result<Self> {
+    pub async fn lingering(mut self) -> Result<Self> {
         let Follow { key, deadline, .. } = self.follow;
-        self.linger = Some(Linger::begin(self.service.clone(), key, deadline, here).await?);
+        self.linger = Some(Linger::begin(self.service.clone(), key, deadline).await?);
         Ok(self)
+    }
+
+    /// The same, for a stream that is there before its client sends, and so can run the turn.
+    pub async fn hosting(self, here: Option<Here>) -> Result<Self> {
+        let mut follower = self.lingering().await?;
+        if let Some(linger) = &mut follower.linger {
+            linger.enlist(here).await?;
+        }
+        Ok(follower)
     }
 
     /// Waits for news, but no later than `until`. The last batch has released the permit.

@@ -150,6 +150,7 @@ impl Service {
             },
             turn,
             overlay: source.state.overlay,
+            has_replaced: source.state.has_replaced,
             expires_at: fork.expires_at,
             tail: last_entries.last().map_or(0, |entry| entry.seq),
             latest_turn,

@@ -38,30 +38,35 @@ pub(crate) struct Linger {
 }
 
 impl Linger {
-    pub async fn begin(
-        service: Arc<Service>,
-        key: SessionKey,
-        deadline: Instant,
-        here: Option<Here>,
-    ) -> Result<Self> {
-        let config = service.config().await?;
-        let is_alone = service.signals.reaches_all;
-        let patience = seconds(config.limits.idle_stream_seconds);
-        let mut linger = Self {
+    pub async fn begin(service: Arc<Service>, key: SessionKey, deadline: Instant) -> Result<Self> {
+        let patience = seconds(service.config().await?.limits.idle_stream_seconds);
+        let idle_until = Instant::now() + patience;
+        Ok(Self {
+            service,
             key,
             patience,
-            idle_until: Instant::now() + patience,
+            idle_until,
             was_active: false,
             deadline,
             number: None,
-            here: here.filter(|here| !is_alone && service.may_run(here, &config)),
-            service,
-        };
-        if !is_alone {
-            let store = &linger.service.store;
-            linger.number = Some(store.add_lingerer(key, linger.offered_until()).await?);
+            here: None,
+        })
+    }
+
+    /// Counts it among the session's, as the newest.
+    pub async fn enlist(&mut self, here: Option<Here>) -> Result<()> {
+        let service = &self.service;
+        if !service.signals.reaches_all {
+            let config = service.config().await?;
+            self.here = here.filter(|here| service.may_run(here, &config));
+            self.number = Some(
+                service
+                    .store
+                    .add_lingerer(self.key, self.offered_until())
+                    .await?,
+            );
         }
-        Ok(linger)
+        Ok(())
     }
 
     fn offer(&self) -> Duration {

@@ -199,13 +199,29 @@ impl Service {
         Ok(Accepted::Pending(Box::new(pending), receipt.seq))
     }
 
-    async fn try_send(self: &Arc<Self>, attempt: &Attempt<'_>) -> Tried {
-        let Attempt {
-            principal,
-            standing,
-            message,
-            ..
-        } = attempt;
+    /// Refuses a message that would be refused even if no turn were open, for a caller that is about
+    /// to end one for its sake.
+    pub async fn vet(
+        &self,
+        principal: &Principal,
+        standing: &Standing,
+        message: &Message,
+    ) -> Result<()> {
+        let mut idle = standing.clone();
+        idle.state.turn = None;
+        self.prepare(principal, &idle, message)
+            .boxed()
+            .await
+            .map(drop)
+    }
+
+    /// The state that a turn would open from, and its message.
+    async fn prepare(
+        &self,
+        principal: &Principal,
+        standing: &Standing,
+        message: &Message,
+    ) -> Result<(State, Prompt)> {
         let Standing {
             key,
             state,
@@ -224,13 +240,21 @@ impl Service {
         let config = self
             .require_model(&principal.project, &next.model_id)
             .await?;
-        let mut prompt = self.resolve(principal, *key, state, message).await?;
+        let prompt = self.resolve(principal, *key, state, message).await?;
         self.require_sandbox_for(&prompt, *key, &next, &config)
             .await?;
         if state.turn.is_some() && message.if_running == IfRunning::Reject {
             return Err(Error::SessionRunning);
         }
         allowance.map_or(Ok(()), Allowance::require_some)?;
+        Ok((next, prompt))
+    }
+
+    async fn try_send(self: &Arc<Self>, attempt: &Attempt<'_>) -> Tried {
+        let state = &attempt.standing.state;
+        let (next, mut prompt) = self
+            .prepare(attempt.principal, attempt.standing, attempt.message)
+            .await?;
         prompt.sent_at = Some(self.now());
         match &state.turn {
             Some(turn) => self.leave_pending(attempt, turn, prompt).await,

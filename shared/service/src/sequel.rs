@@ -28,6 +28,7 @@ pub(crate) fn open_turn(
         replaced.workspace_changed |=
             state.workspace.is_some() && state.workspace_seq.is_none_or(saved_since);
     }
+    state.has_replaced |= prompt.replaces.is_some();
     if !prompt.by_token {
         state.backend_turn = head.seq;
     }

@@ -86,7 +86,9 @@ pub async fn resume(
     let follower = opening
         .follow(&client, key, state.latest_turn, None)
         .await?;
-    Ok(Chunker::replaying(links, &state).respond(key, turn, follower, Narrator::default()))
+    Ok(Chunker::replaying(links, &state)
+        .respond(key, turn, follower, Narrator::default())
+        .await?)
 }
 
 /// The newest messages that fit a page, oldest first.

@@ -96,6 +96,8 @@ pub enum Chunk {
         url: String,
         media_type: String,
         filename: String,
+        /// Has the name again, for versions of the client that drop `filename`.
+        provider_metadata: Value,
     },
     DataWarning {
         data: Value,
@@ -155,6 +157,7 @@ impl Links {
         Chunk::File {
             url: format!("{}{}", self.base, self.holder.link_to(file)),
             media_type,
+            provider_metadata: json!({"myelin": {"filename": filename}}),
             filename,
         }
     }
@@ -178,8 +181,12 @@ pub struct Chunker {
     still_waiting: Vec<PendingCall>,
     /// The calls that the client has been asked about in the current wait.
     asked: Vec<String>,
-    /// The client's calls whose results it does not have, since it was not asked for them here.
-    replayed: Vec<String>,
+    /// The calls whose results it has shown that it has.
+    pub answered_here: Vec<String>,
+    /// Whether the turn waits for this client, and not only for another.
+    is_its_turn: bool,
+    /// The stream goes at least as far as this entry.
+    pub reaches: u64,
     /// Those that wait behind approvals, and have not been shown.
     held_back: Vec<String>,
 }
@@ -193,7 +200,9 @@ impl Chunker {
             replayed_to: 0,
             still_waiting: Vec::new(),
             asked: Vec::new(),
-            replayed: Vec::new(),
+            answered_here: Vec::new(),
+            is_its_turn: false,
+            reaches: 0,
             held_back: Vec::new(),
         }
     }
@@ -206,6 +215,7 @@ impl Chunker {
 
     pub fn replay(&mut self, state: &State) {
         self.replayed_to = state.tail;
+        self.reaches = state.tail;
         self.still_waiting = state.waits_for().to_vec();
     }
 
@@ -230,9 +240,19 @@ impl Chunker {
                 self.show_call(&known, true);
             }
             BeatKind::Running(_) => {}
-            BeatKind::Finished(known, result) => self.finish_call(&known, result),
+            BeatKind::Finished(known, result) => {
+                self.is_its_turn = false;
+                self.finish_call(&known, result)
+            }
             BeatKind::Waiting(calls) => {
                 self.asked.clear();
+                // A call that has been approved is asked again in the part that it has.
+                let is_in_step = |known: &KnownCall| self.step.calls.contains(&known.call.id);
+                if !self.step.is_open
+                    || (!self.step.calls.is_empty() && !calls.iter().any(is_in_step))
+                {
+                    self.next_step();
+                }
                 self.ask(seq, &calls);
             }
             BeatKind::Answered { answer, rest, .. } => {
@@ -291,6 +311,18 @@ impl Chunker {
         });
     }
 
+    /// A token answers only what it was given. The backend answers the rest, and the page sees it as ours.
+    fn may_answer(&self, KnownCall { call, asked, .. }: &KnownCall) -> bool {
+        self.links
+            .holder
+            .token
+            .as_ref()
+            .is_none_or(|token| match asked {
+                Some(Needs::Approval) => token.approve,
+                _ => token.tools.contains(&call.name),
+            })
+    }
+
     fn ask(&mut self, seq: u64, waiting: &[KnownCall]) {
         let has_approval = waiting
             .iter()
@@ -300,40 +332,32 @@ impl Chunker {
         } else {
             Needs::Result
         };
-        let is_due =
-            |known: &&KnownCall| known.asked == Some(needs) && !self.asked.contains(&known.call.id);
-        let due: Vec<_> = waiting.iter().filter(is_due).collect();
-        // A call that has been approved is asked again in the part that it has.
-        let is_in_step = |known: &&KnownCall| self.step.calls.contains(&known.call.id);
-        if !due.is_empty()
-            && (!self.step.is_open || (!self.step.calls.is_empty() && !due.iter().any(is_in_step)))
-        {
-            self.next_step();
-        }
-        let is_held =
-            |known: &&KnownCall| known.asked != Some(needs) && known.asked_before.is_none();
-        self.held_back.extend(
-            waiting
-                .iter()
-                .filter(is_held)
-                .map(|known| known.call.id.clone()),
-        );
-        for known in due {
-            self.held_back.retain(|id| *id != known.call.id);
+        self.is_its_turn = false;
+        for known in waiting {
             let call_id = known.call.id.clone();
+            self.held_back.retain(|id| *id != call_id);
+            if known.asked != Some(needs) {
+                self.held_back
+                    .extend(known.asked_before.is_none().then_some(call_id));
+                continue;
+            }
             let pending = PendingCall {
                 call_id: call_id.clone(),
                 needs,
             };
             let is_past = seq <= self.replayed_to && !self.still_waiting.contains(&pending);
-            self.show_call(known, has_approval || is_past);
+            let is_its_own = !is_past && self.may_answer(known);
+            self.is_its_turn |= is_its_own && seq >= self.reaches;
+            if self.asked.contains(&call_id) {
+                continue;
+            }
+            self.show_call(known, has_approval || !is_its_own);
             self.asked.push(call_id.clone());
-            match needs {
-                Needs::Result => self.replayed.extend(is_past.then_some(call_id)),
-                Needs::Approval => self.chunks.push(Chunk::ToolApprovalRequest {
+            if has_approval {
+                self.chunks.push(Chunk::ToolApprovalRequest {
                     approval_id: call_id.clone(),
                     tool_call_id: call_id,
-                }),
+                });
             }
         }
     }
@@ -344,7 +368,7 @@ impl Chunker {
         let is_clients = known.asked == Some(Needs::Result);
         if is_clients && self.held_back.contains(&tool_call_id) {
             self.show_call(known, true);
-        } else if is_clients && known.is_answered && !self.replayed.contains(&tool_call_id) {
+        } else if self.answered_here.contains(&tool_call_id) {
             return;
         }
         self.chunks.push(match result.outcome {
@@ -437,13 +461,16 @@ impl Chunker {
     }
 
     /// The stream of one assistant message, beginning with the chunks that it holds.
-    pub fn respond(
+    pub async fn respond(
         mut self,
         key: SessionKey,
         turn: TurnId,
-        follower: Follower,
+        mut follower: Follower,
         narrator: Narrator,
-    ) -> Response {
+    ) -> myelin_service::Result<Response> {
+        if self.links.holder.token.is_some() {
+            follower = follower.lingering().await?;
+        }
         let mut first = String::new();
         self.chunks.insert(0, Chunk::Start { message_id: turn });
         self.write(&mut first);
@@ -451,12 +478,12 @@ impl Chunker {
             sse::EVENT_STREAM,
             relay::frames(follower, narrator, self, first),
         );
-        (
+        Ok((
             [("x-vercel-ai-ui-message-stream", "v1")],
             session_header(key),
             stream,
         )
-            .into_response()
+            .into_response())
     }
 }
 
@@ -464,7 +491,11 @@ const DONE: &str = "data: [DONE]\n\n";
 
 impl Wire for Chunker {
     async fn add(&mut self, beats: Vec<Beat>, out: &mut String) -> bool {
-        let is_over = beats.into_iter().any(|beat| self.tell(beat));
+        let has_ended = beats.into_iter().any(|beat| self.tell(beat));
+        if self.is_its_turn && !has_ended {
+            self.finish("tool-calls");
+        }
+        let is_over = has_ended || self.is_its_turn;
         self.write(out);
         out.extend(is_over.then_some(DONE));
         is_over

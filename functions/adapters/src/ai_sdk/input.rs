@@ -122,6 +122,29 @@ impl UiMessage {
         Ok(content)
     }
 
+    pub fn calls_with_results(&self) -> Vec<String> {
+        let parts = self.parts.iter().filter(|part| part.outcome().is_some());
+        parts.filter_map(|part| part.tool_call_id.clone()).collect()
+    }
+
+    /// Tells the model of each in its place. True if there were any.
+    pub fn leave_out_hosted_files(&mut self) -> bool {
+        let is_hosted = |part: &&mut UiPart| {
+            part.r#type == "file"
+                && part
+                    .url
+                    .as_ref()
+                    .is_some_and(|url| url.starts_with("http") && !url.contains(FILES_PATH))
+        };
+        let mut has_any = false;
+        for part in self.parts.iter_mut().filter(is_hosted) {
+            part.r#type = "text".to_owned();
+            part.text = Some("[A file was here. It is not shown to you.]".to_owned());
+            has_any = true;
+        }
+        has_any
+    }
+
     /// What it says to a call that waits.
     pub fn answer(&self, pending: &PendingCall) -> Result<Option<Answer>> {
         let is_it = |part: &&UiPart| part.tool_call_id.as_ref() == Some(&pending.call_id);

@@ -44,6 +44,14 @@ pub fn of_turn(turn: Vec<Update>, links: &Links, state: &State) -> Vec<Value> {
         .chunks
         .into_iter()
         .for_each(|chunk| apply(&mut parts, chunk));
+    // The SDK's validation takes no approval on a call that waits for its result.
+    for part in parts
+        .iter_mut()
+        .filter(|part| part["state"] == "input-available")
+    {
+        part.as_object_mut()
+            .map(|fields| fields.shift_remove("approval"));
+    }
     messages.push(json!({"id": turn_id, "role": "assistant", "parts": parts}));
     messages.retain(|message| message["parts"][0].is_object());
     messages
@@ -75,7 +83,10 @@ fn apply(parts: &mut Vec<Value>, chunk: Chunk) {
                 .iter_mut()
                 .rfind(|earlier| earlier["toolCallId"] == tool_call_id)
             {
-                Some(approved) if approved["state"] == "approval-responded" => *approved = part,
+                Some(approved) if approved["state"] == "approval-responded" => {
+                    approved["state"] = part["state"].clone();
+                    approved["providerExecuted"] = provider_executed.into();
+                }
                 _ => parts.push(part),
             }
         }

@@ -8,6 +8,7 @@ use myelin_domain::{
     id::TurnId,
     import::OpenCalls,
     limits::{EXTERNAL_ID_CHARS, METADATA_PAIRS},
+    log::Prompt,
     narration::Narrator,
     overlay::Overlay,
     projection::UpdateKind,
@@ -203,7 +204,7 @@ impl Sending {
         } else {
             self.post.message_id.as_ref()
         };
-        let replaces = match redone {
+        let original = match redone {
             Some(id) => self.turn_of(&standing, id).await?,
             None => None,
         };
@@ -218,29 +219,38 @@ impl Sending {
                 .await?
                 .is_some();
 
-        let mut message = Message::default();
-        if !is_repeat && (replaces.is_none() || !is_regenerating) {
-            message = Intake::new(&client, &standing)
-                .message(&mut content)
-                .await?;
-        } else if is_repeat {
-            message.content = Some(content.text());
-        }
-        if !is_repeat && self.make_way(&standing).boxed().await? {
-            standing = service.standing(&client, key).await?;
-        }
-        let budget = Budget {
-            max_steps: self.post.max_steps.map(u32::from),
-            max_tokens: self.post.max_tokens.map(u64::from),
+        let is_unchanged = |(_, prompt): &(TurnId, Prompt)| {
+            content.files.is_empty()
+                && prompt.files.is_empty()
+                && prompt.content == content.text().trim()
+        };
+        let said = match is_repeat {
+            true => Message {
+                content: Some(content.text()),
+                ..Message::default()
+            },
+            // The original goes again, with its skills and its schema.
+            false if original.as_ref().is_some_and(is_unchanged) => Message::default(),
+            false => {
+                Intake::new(&client, &standing)
+                    .message(&mut content)
+                    .await?
+            }
         };
         let message = Message {
-            replaces,
+            replaces: original.map(|(turn, _)| turn),
             idempotency,
-            budget,
-            overlay: self.overlay,
+            budget: Budget {
+                max_steps: self.post.max_steps.map(u32::from),
+                max_tokens: self.post.max_tokens.map(u64::from),
+            },
+            overlay: self.overlay.take(),
             origin: self.last.origin(),
-            ..message
+            ..said
         };
+        if !is_repeat && self.make_way(&standing, &message).boxed().await? {
+            standing = service.standing(&client, key).await?;
+        }
         let before = standing.state.clone();
         let sent = service
             .send(&client, standing, &message, self.here.as_ref())
@@ -253,9 +263,9 @@ impl Sending {
             self.chunker.replay(&before);
         }
         let follower = opening.follow(&client, key, entry.seq, sent.run).await?;
-        Ok(self
-            .chunker
-            .respond(key, entry.turn, follower, Narrator::default()))
+        self.chunker
+            .respond(key, entry.turn, follower, Narrator::default())
+            .await
     }
 
     /// The turn that this message of the client's began. It began none if it was refused.
@@ -263,22 +273,24 @@ impl Sending {
         &self,
         Standing { key, state, .. }: &Standing,
         id: &str,
-    ) -> Result<Option<TurnId>> {
+    ) -> Result<Option<(TurnId, Prompt)>> {
         let mut turns = self.client.service.standing_turns(*key, state, u64::MAX);
         while let Some(turn) = turns.try_next().await? {
             if let Some(first) = turn.first()
-                && matches!(&first.kind, UpdateKind::Message(prompt) if message_id(first.id, prompt) == id)
+                && let UpdateKind::Message(prompt) = &first.kind
+                && message_id(first.id, prompt) == id
             {
-                return Ok(Some(first.turn));
+                return Ok(Some((first.turn, prompt.clone())));
             }
         }
         Ok(None)
     }
 
     /// Ends a turn that is open, or imports the earlier messages of a new chat. True if it did either.
-    async fn make_way(&mut self, standing: &Standing) -> Result<bool> {
+    async fn make_way(&mut self, standing: &Standing, message: &Message) -> Result<bool> {
         let client = &self.client;
         if standing.state.turn.is_some() {
+            client.service.vet(client, standing, message).await?;
             client
                 .service
                 .stop(client, standing.key, standing.state.clone())
@@ -300,7 +312,13 @@ impl Sending {
         }
         let mut intake = Intake::new(client, standing);
         let mut history = Vec::new();
-        for message in earlier {
+        for mut message in earlier {
+            if message.leave_out_hosted_files() {
+                self.chunker.warn(
+                    "input_missing",
+                    "A file in an earlier message is at a URL, which Myelin does not fetch.",
+                );
+            }
             history.extend(message.into_past(&mut intake).await?);
         }
         client
@@ -341,6 +359,7 @@ impl Sending {
         }
         // The client has seen the step so far.
         let mut narrator = Narrator::default();
+        self.chunker.reaches = u64::MAX;
         for beat in narrator.tell(service.step_until(*key, state, state.tail).await?.0) {
             self.chunker.tell(beat);
         }
@@ -355,6 +374,8 @@ impl Sending {
         let follower = opening
             .follow(&client, *key, state.tail + 1, answered.run)
             .await?;
-        Ok(self.chunker.respond(*key, turn, follower, narrator))
+        self.chunker.reaches = answered.seq;
+        self.chunker.answered_here = self.last.calls_with_results();
+        self.chunker.respond(*key, turn, follower, narrator).await
     }
 }

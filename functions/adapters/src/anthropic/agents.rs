@@ -13,9 +13,12 @@ use serde_json::{Value, json};
 use super::{page, settings};
 use crate::request::{Body, Client, parse_at};
 
+pub fn settings_of(version: &AgentVersion) -> Result<Settings> {
+    Ok(serde_json::from_str(version.settings.get()).map_err(StoreError::from)?)
+}
+
 async fn show(client: &Client, agent: &Agent, version: &AgentVersion) -> Result<Value> {
-    let own: Settings = serde_json::from_str(version.settings.get()).map_err(StoreError::from)?;
-    let mut shown = settings::show(client, &own).await?;
+    let mut shown = settings::show(client, &settings_of(version)?).await?;
     shown["id"] = json!(agent.id);
     shown["name"] = json!(version.name);
     shown["version"] = json!(version.version);
@@ -42,7 +45,7 @@ pub async fn create(client: Client, Body(mut fields): Body) -> Result<Json<Value
     // Here an agent has only the tools that it lists.
     fields.entry("tools").or_insert(Value::Null);
     let about = page::about(&About::default(), &fields)?;
-    let own = validated(settings::read(&client, &fields).await?)?;
+    let own = validated(settings::read(&client, &fields, &[]).await?)?;
     let (agent, version) = client
         .service
         .create_agent(&client, name, about, &own)
@@ -66,12 +69,11 @@ pub async fn update(
 ) -> Result<Json<Value>> {
     client.may::<op::UpdateAgent>().await?;
     let (service, project) = (&client.service, client.project.id);
-    service.agent(project, &id).await?;
     let seen: Option<u32> = parse_at(
         "version",
         page::given(&fields, "version").cloned().unwrap_or_default(),
     )?;
-    let changes = settings::read(&client, &fields).await?;
+
     loop {
         let agent = service.agent(project, &id).await?;
         if seen.is_some_and(|seen| seen != agent.version) {
@@ -80,11 +82,8 @@ pub async fn update(
         let newest = service
             .agent_version(project, agent.id, agent.version)
             .await?;
-        let own = validated(
-            newest
-                .settings_with(changes.clone())
-                .map_err(StoreError::from)?,
-        )?;
+        let changes = settings::read(&client, &fields, &settings_of(&newest)?.mcp_servers).await?;
+        let own = validated(newest.settings_with(changes).map_err(StoreError::from)?)?;
         let name = page::name(&fields)?.unwrap_or_else(|| newest.name.clone());
         let about = page::about(&newest.about, &fields)?;
         if let Some((agent, version)) = service

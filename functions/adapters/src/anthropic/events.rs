@@ -261,7 +261,7 @@ impl<'a> Recorder<'a> {
         self.events
     }
 
-    /// `later` are the beats that are known to follow it.
+    /// `later` has it, and the beats that are known to follow it.
     pub async fn record(&mut self, beat: &Beat, later: &[Beat]) -> Result<()> {
         let id = beat.id;
         self.at = beat.at;
@@ -305,14 +305,15 @@ impl<'a> Recorder<'a> {
             BeatKind::Answered { call, answer, rest } => {
                 let answer = self.whole_answer(beat.seq, call, answer, later).await?;
                 self.events.push(Event::answer(call.event, beat.at, answer));
-                self.push(
-                    id,
-                    if rest.is_empty() {
-                        Kind::Running {}
-                    } else {
-                        requires_action(rest)
-                    },
-                );
+                match later
+                    .get(1)
+                    .filter(|next| next.seq == beat.seq)
+                    .map(|next| &next.kind)
+                {
+                    Some(BeatKind::Waiting(_)) => {}
+                    _ if rest.is_empty() => self.push(id, Kind::Running {}),
+                    _ => self.push(id, requires_action(rest)),
+                }
             }
             BeatKind::Other(update) => self.note(id, beat.turn, update.clone()),
         }
@@ -347,9 +348,11 @@ impl<'a> Recorder<'a> {
         let given = match in_log.filter(has_only_text) {
             Some(_) => None,
             None => {
-                self.service
-                    .answer_given(self.key, &answer.call_id, seq)
-                    .await?
+                let given = self
+                    .service
+                    .answer_given(self.key, &answer.call_id, Needs::Result)
+                    .await?;
+                given.filter(|(_, at)| *at == seq).map(|(answer, _)| answer)
             }
         };
         Ok(given

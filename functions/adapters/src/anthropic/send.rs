@@ -11,10 +11,10 @@ use myelin_domain::{
     narration::{KnownCall, Narrator},
     pending::IfRunning,
     session::Labels,
-    turn::{Answer, Needs, PendingCall},
+    turn::Answer,
 };
 use myelin_http::{IdempotencyKey, Live, Path, Result, op};
-use myelin_service::{Accepted, Error, Here, Idempotency, Message};
+use myelin_service::{Accepted, Error, Here, Idempotency, Message, Resumption};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -23,6 +23,7 @@ use crate::{
     content::{Attachment, Content, Intake, approval, not_fetched},
     errors::unsupported,
     request::{Body, Client, parse_at, session_header},
+    tools::is_ours,
 };
 
 const EVENTS_AT_ONCE: usize = 100;
@@ -325,7 +326,7 @@ async fn say(
     }
 }
 
-/// The SDK's runner repeats a 409 for ever, so only what may yet succeed gets one.
+/// The SDK's runner repeats a 409 for ever, so an answer that nothing waits for is a 400.
 async fn answer(
     client: &Client,
     key: SessionKey,
@@ -336,35 +337,25 @@ async fn answer(
     let service = &client.service;
     let not_waiting =
         |why: &str| Error::invalid("events", format!("answer the call {event}, {why}"));
-    let mut state = service.state(key).await?;
+    let state = service.state(key).await?;
     let mut narrator = Narrator::default();
     narrator.tell(service.step_until(key, &state, u64::MAX).await?.0);
     let known = narrator
         .asked()
         .find(|known| known.event.to_string() == event);
-    let KnownCall {
-        event,
-        call,
-        asked,
-        is_answered,
-        ..
-    } = known.ok_or_else(|| not_waiting("which nothing waits for"))?;
-    // A runner sends a result as soon as it sees the call confirmed, which is before the turn asks for it.
-    if given.meets() == Needs::Result && *asked == Some(Needs::Approval) && *is_answered {
-        service.until_settled(key, &state).await?;
-        state = service.state(key).await?;
-        let wanted = PendingCall {
-            call_id: call.id.clone(),
-            needs: Needs::Result,
-        };
-        if state.turn.is_some() && !state.waits_for().contains(&wanted) {
-            return Err(Error::Conflict(
-                "answer_early",
-                "Other calls of this step need answers first. Send this again then.".to_owned(),
-            ));
-        }
-    }
-    match service.answer(client, key, &call.id, &given, here).await {
+    let KnownCall { event, call, .. } =
+        known.ok_or_else(|| not_waiting("which nothing waits for"))?;
+    // The runner sends a result as soon as it sees its call confirmed, and runs no other call meanwhile.
+    let awaits_result =
+        !is_ours(&call.name) && matches!(given, Answer::Approval { approve: true, .. });
+    let resumption = Resumption {
+        awaits_result,
+        ..Resumption::default()
+    };
+    match service
+        .answer_with(client, key, (&call.id, &given), &resumption, here)
+        .await
+    {
         Ok(_) => Ok(Event::answer(*event, service.now(), given)),
         Err(Error::Conflict(..) | Error::Missing("call", _)) => Err(not_waiting(
             "which has another answer, or waits for another kind",

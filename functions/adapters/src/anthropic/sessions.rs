@@ -6,13 +6,12 @@ use myelin_domain::{
     overlay::Overlay,
     rules,
     session::{Labels, Metadata},
-    settings::Settings,
 };
 use myelin_http::{Live, Params, Path, Result, op, validated};
 use myelin_service::{Error, NewSession, Order, Session, SessionFilter};
 use serde_json::{Value, json};
 
-use super::{environments, events, files, page, send, settings};
+use super::{agents, environments, events, files, page, send, settings};
 use crate::{
     errors::unsupported,
     listing::order,
@@ -123,25 +122,26 @@ async fn draft(client: &Client, fields: &Fields) -> Result<NewSession> {
     )
     .await?;
     let agent = service.agent(client.project.id, id).await?;
-    let version =
-        parse_at::<Option<u32>>("agent.version", named["version"].clone())?.or(Some(agent.version));
+    let version = parse_at::<Option<u32>>("agent.version", named["version"].clone())?
+        .unwrap_or(agent.version);
+    let own = agents::settings_of(
+        &*service
+            .agent_version(client.project.id, agent.id, version)
+            .await?,
+    )?;
     let mut overrides = match named.as_object() {
-        Some(fields) => settings::read(client, fields).await?,
+        Some(fields) => settings::read(client, fields, &own.mcp_servers).await?,
         None => Fields::new(),
     };
-    let own: Settings = validated(
-        service
-            .choose_agent(client, id, version, overrides.clone())
-            .await?
-            .1,
-    )?;
     let sandbox = service
         .sandbox_in(client.project.id, &environment, own.sandbox().clone())
         .await?;
     if sandbox != *own.sandbox() {
         overrides.insert("sandbox".to_owned(), json!(sandbox));
     }
-    let (agent, merged) = service.choose_agent(client, id, version, overrides).await?;
+    let (agent, merged) = service
+        .choose_agent(client, id, Some(version), overrides)
+        .await?;
     let mut new = NewSession {
         agent: Some(agent),
         ..NewSession::of(validated(merged)?)

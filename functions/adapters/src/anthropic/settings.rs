@@ -221,8 +221,55 @@ async fn server_for(client: &Client, mut wanted: Fields) -> Result<String> {
     )
 }
 
-/// Our settings for those of an agent's fields that are given. Null empties a list.
-pub async fn read(client: &Client, fields: &Fields) -> Result<Fields> {
+async fn servers_of(client: &Client, ids: &[String]) -> Result<Vec<McpServer>> {
+    let mut servers = Vec::new();
+    for id in ids {
+        match client
+            .service
+            .require::<McpServer>(client.project.id, "mcp_server", id)
+            .await
+        {
+            Err(Error::Missing(..)) => {}
+            server => servers.push(server?),
+        }
+    }
+    Ok(servers)
+}
+
+/// A server that no toolset names would have its tools offered with no approval.
+async fn require_toolsets(client: &Client, fields: &Fields, current: &[String]) -> Result<()> {
+    let names = |list: &str, name: &str| {
+        let items = fields.get(list)?.as_array().into_iter().flatten();
+        Some(
+            items
+                .filter_map(|item| item[name].as_str().map(str::to_owned))
+                .collect::<Vec<_>>(),
+        )
+    };
+    let current: Vec<_> = servers_of(client, current)
+        .await?
+        .into_iter()
+        .map(|server| server.name)
+        .collect();
+    let named = names("tools", "mcp_server_name").unwrap_or_else(|| current.clone());
+    match names("mcp_servers", "name")
+        .unwrap_or(current)
+        .iter()
+        .find(|server| !named.contains(server))
+    {
+        Some(server) => Err(Error::invalid(
+            "mcp_servers",
+            format!("has {server:?}, which no mcp_toolset in `tools` names"),
+        )
+        .into()),
+        None => Ok(()),
+    }
+}
+
+/// Our settings for those of an agent's fields that are given. Null empties a list. `servers` are the
+/// ids of those that it has now.
+pub async fn read(client: &Client, fields: &Fields, servers: &[String]) -> Result<Fields> {
+    require_toolsets(client, fields, servers).await?;
     refuse(
         fields,
         "multiagent",
@@ -376,21 +423,10 @@ fn show_tools(settings: &Settings, servers: &[McpServer]) -> Vec<Value> {
 /// The fields that an agent and a session's copy of it share. A server's URL may hold a secret, so it
 /// is shown only to those who may read servers.
 pub async fn show(client: &Client, settings: &Settings) -> Result<Value> {
-    let mut servers = Vec::new();
-    for id in settings
-        .mcp_servers
-        .iter()
-        .filter(|_| client.require(Scope::McpServersRead).is_ok())
-    {
-        match client
-            .service
-            .require::<McpServer>(client.project.id, "mcp_server", id)
-            .await
-        {
-            Err(Error::Missing(..)) => {}
-            server => servers.push(server?),
-        }
-    }
+    let servers = match client.require(Scope::McpServersRead) {
+        Ok(()) => servers_of(client, &settings.mcp_servers).await?,
+        Err(_) => Vec::new(),
+    };
     let server =
         |server: &McpServer| json!({"type": "url", "name": server.name, "url": server.url});
     let skill = |id| json!({"type": "custom", "skill_id": id, "version": "1"});

@@ -153,7 +153,7 @@ pub async fn stream(
         previewed,
     };
     let chunks = relay::frames(
-        follower.lingering(here).await?,
+        follower.hosting(here).await?,
         narrator,
         frames,
         sse::COMMENT.to_owned(),

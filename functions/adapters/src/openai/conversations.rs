@@ -1,6 +1,6 @@
 //! Conversations, and their items.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use axum::Json;
 use futures::TryStreamExt;
@@ -157,10 +157,25 @@ async fn fill(
     mut listing: Listing,
 ) -> Result<Json<Value>> {
     let state = client.service.state(key).await?;
+    let mut standing = None;
+    if state.has_replaced {
+        let ids = client
+            .service
+            .standing_turns(key, &state, u64::MAX)
+            .map_ok(|turn| turn[0].turn);
+        standing = Some(ids.try_collect::<HashSet<_>>().await?);
+    }
     let mut turns = client.service.turns(key, &state, start, order);
     while !listing.has_more
         && let Some(turn) = turns.try_next().await?
     {
+        if standing
+            .as_ref()
+            .is_some_and(|ids| !ids.contains(&turn[0].turn))
+        {
+            after = None;
+            continue;
+        }
         let mut items = items_of(key.session, turn);
         if order == Order::NewestFirst {
             items.reverse();

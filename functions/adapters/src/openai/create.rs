@@ -4,29 +4,27 @@ use axum::{
     Json,
     response::{IntoResponse, Response},
 };
-use futures::FutureExt;
+use futures::{FutureExt, TryStreamExt};
 use myelin_domain::{
-    import::{LeftOpen, OpenCalls},
-    narration::{KnownCall, Narrator},
-    overlay::Overlay,
-    text::quote,
-    time::Time,
-    turn::{Answer, Needs, PendingCall},
+    import::OpenCalls, narration::Narrator, overlay::Overlay, text::quote, time::Time, turn::Needs,
 };
 use myelin_http::{Deadline, IdempotencyKey, Live, op};
-use myelin_service::{Error, Fork, Here, Idempotency, Message, Result, Resumption, Run, Standing};
+use myelin_service::{
+    Error, Fork, Here, Idempotency, Message, Order, Result, Resumption, Run, Standing,
+};
 use serde_json::json;
 
 use super::{
+    answers::{self, Awaited},
     events::Events,
-    ids::{Place, names_event},
+    ids::Place,
     import,
     input::{self, Input, Said},
     locate::{Start, locate},
     options::{Options, Origin, require_nothing_new},
     output::Output,
     reply::{Disposable, Reply},
-    stored::Stored,
+    stored::{Stored, items_of},
 };
 use crate::{
     content::{Intake, approval},
@@ -53,40 +51,6 @@ struct Begun {
     output: Option<Output>,
 }
 
-/// The calls that a session waits for, by what a client calls them.
-enum Awaited {
-    Asked(Vec<KnownCall>),
-    Imported(Vec<LeftOpen>),
-}
-
-impl Awaited {
-    fn call_named(&self, id: &str) -> Option<&str> {
-        match self {
-            Self::Asked(calls) => calls
-                .iter()
-                .find(|known| names_event(id, known.event))
-                .map(|known| &*known.call.id),
-            Self::Imported(calls) => calls
-                .iter()
-                .find(|open| open.given_id == id)
-                .map(|open| &*open.pending.call_id),
-        }
-    }
-
-    fn in_words(&self, call_id: &str) -> Option<&str> {
-        match self {
-            Self::Asked(calls) => calls
-                .iter()
-                .find(|known| known.call.id == call_id)
-                .map(|known| &*known.call.name),
-            Self::Imported(calls) => calls
-                .iter()
-                .find(|open| open.pending.call_id == call_id)
-                .map(|open| &*open.given_id),
-        }
-    }
-}
-
 pub async fn create(
     client: Client,
     Live(here): Live,
@@ -95,7 +59,10 @@ pub async fn create(
     Body(mut fields): Body,
 ) -> myelin_http::Result<Response> {
     let service = client.service.clone();
-    let idempotency = idempotency.of(&client, "response", &fields);
+    let is_stored = fields.get("store") != Some(&false.into());
+    let idempotency = idempotency
+        .of(&client, "response", &fields)
+        .filter(|_| is_stored);
     let items = input::read("input", fields.shift_remove("input").unwrap_or_default())?;
     let options = Options::read(fields)?;
     let (is_streamed, is_background) = (options.stream, options.background);
@@ -114,7 +81,7 @@ pub async fn create(
     let (mut output, narrator) = match (begun.output, &opening) {
         (Some(output), Some(_)) => (output, Narrator::default()),
         _ => {
-            let stored = Stored::at(&client, begun.place)
+            let stored = Stored::even_unstored(&client, begun.place)
                 .await?
                 .ok_or(Error::SessionNotFound)?;
             if opening.is_none() {
@@ -139,6 +106,15 @@ pub async fn create(
         false => reply.whole(follower, narrator).boxed().await,
     };
     Ok((session_header(key), response).into_response())
+}
+
+async fn ends_with_message(
+    client: &Client,
+    Standing { key, state, .. }: &Standing,
+) -> Result<bool> {
+    let mut turns = client.service.turns(*key, state, None, Order::NewestFirst);
+    let last = items_of(key.session, turns.try_next().await?.unwrap_or_default()).pop();
+    Ok(last.is_some_and(|item| item.kind.is_input()))
 }
 
 impl Creation {
@@ -172,7 +148,7 @@ impl Creation {
         )?;
         let mut origin = options.origin();
         let (heard, earlier) = match &start {
-            Start::New => (None, None),
+            Start::New => (Some(""), None),
             Start::Conversation(standing) => {
                 (None, standing.state.overlay.map(|id| (standing.key, id)))
             }
@@ -182,14 +158,21 @@ impl Creation {
             ),
             Start::Found(stored) => (stored.origin.heard.as_deref(), None),
         };
-        origin.heard = Some(input::heard(heard.unwrap_or_default(), &items));
+        origin.heard = heard.map(|heard| input::heard(heard, &items));
         if let Some((key, id)) = earlier.filter(|_| client.token.is_none()) {
             overlay.preamble = service.overlay(key, id).await?.preamble;
         }
         overlay.preamble = input::preamble(overlay.preamble, system);
         origin.overlay = client.token.is_none().then(|| overlay.id());
         import::resolve(&client, &mut items).boxed().await?;
-        let input = Input::split(items)?;
+        let input = match &start {
+            Start::Conversation(standing)
+                if items.is_empty() && ends_with_message(&client, standing).await? =>
+            {
+                Input::nothing()
+            }
+            _ => Input::split(items)?,
+        };
         let mut creation = Self {
             client: client.clone(),
             options,
@@ -234,14 +217,17 @@ impl Creation {
         let stored = match start {
             Start::New => {
                 let standing = self.new_session().boxed().await?;
-                return self.go_on(standing, Vec::new()).boxed().await;
+                return self
+                    .go_on(standing, Awaited::Imported(Vec::new()))
+                    .boxed()
+                    .await;
             }
             Start::Conversation(standing) => return self.in_conversation(*standing).boxed().await,
             Start::Named(stored) | Start::Found(stored) => stored,
         };
         if stored.is_latest() && self.options.store != Some(false) {
             match self
-                .go_on(stored.standing.clone(), stored.asks())
+                .go_on(stored.standing.clone(), Awaited::of(&stored))
                 .boxed()
                 .await
             {
@@ -253,8 +239,18 @@ impl Creation {
                 begun => return begun,
             }
         }
+        if let Some(place) = answers::given_before(&self.client, &stored, &self.input, &self.origin)
+            .boxed()
+            .await?
+        {
+            return Ok(Begun {
+                place,
+                run: None,
+                output: None,
+            });
+        }
         let standing = self.fork(&stored).boxed().await?;
-        self.go_on(standing, stored.asks()).boxed().await
+        self.go_on(standing, Awaited::of(&stored)).boxed().await
     }
 
     async fn in_conversation(&mut self, mut standing: Standing) -> Result<Begun> {
@@ -274,9 +270,12 @@ impl Creation {
             service.adopt_session(&client, *key, user).await?;
             standing = service.standing(&client, *key).await?;
         }
-        self.go_on(standing, narrator.asked().cloned().collect())
-            .boxed()
-            .await
+        self.go_on(
+            standing,
+            Awaited::Asked(None, narrator.asked().cloned().collect()),
+        )
+        .boxed()
+        .await
     }
 
     async fn expiry(&self) -> Result<Option<Time>> {
@@ -324,7 +323,7 @@ impl Creation {
     }
 
     /// Every step commits only on the state that the one before it left.
-    async fn go_on(&mut self, mut standing: Standing, asked: Vec<KnownCall>) -> Result<Begun> {
+    async fn go_on(&mut self, mut standing: Standing, mut awaited: Awaited) -> Result<Begun> {
         let client = self.client.clone();
         let service = &client.service;
         let key = standing.key;
@@ -343,11 +342,19 @@ impl Creation {
         if !history.is_empty() {
             client.require_key_for("a history")?;
         }
-        if standing.state.is_waiting() && (!has_answers || !history.is_empty()) {
+        let ends_wait = standing.state.is_waiting() && (!has_answers || !history.is_empty());
+        if self.session.is_none() && (ends_wait || !history.is_empty()) {
+            // A request that is refused must leave the session as it was.
+            let mut message = self.message(&standing).await?.unwrap_or_default();
+            message.content.get_or_insert_default();
+            message.overlay = self.overlay_to_lay();
+            service.vet(&client, &standing, &message).await?;
+        }
+        if ends_wait {
             service.end_wait(key, &standing.state).boxed().await?;
             standing = service.standing(&client, key).await?;
         }
-        let mut awaited = Awaited::Asked(asked);
+
         if !history.is_empty() {
             let open = if has_answers {
                 OpenCalls::Awaited
@@ -442,12 +449,15 @@ impl Creation {
             }
             answers.push((call_id, answer));
         }
-        put_in_order(&mut answers, standing.state.waits_for(), awaited)?;
+        awaited
+            .put_in_order(&self.client, standing, &mut answers)
+            .await?;
         let resumption = Resumption {
             steer: self.message(standing).await?,
             overlay: self.overlay_to_lay(),
             origin: Some(Box::new(json!(self.origin))),
             idempotency: self.idempotency.clone(),
+            awaits_result: false,
         };
         let service = &self.client.service;
         let answered = service
@@ -471,35 +481,4 @@ impl Creation {
             output: None,
         })
     }
-}
-
-/// Every call must have an answer, and the last answer must be one that is still missing.
-fn put_in_order(
-    answers: &mut Vec<(String, Answer)>,
-    waiting: &[PendingCall],
-    awaited: &Awaited,
-) -> Result<()> {
-    let meets = |(call_id, answer): &(String, Answer), pending: &PendingCall| {
-        *call_id == pending.call_id && answer.meets() == pending.needs
-    };
-    let missing = waiting
-        .iter()
-        .filter(|pending| !answers.iter().any(|answer| meets(answer, pending)));
-    let missing: Vec<_> = missing
-        .filter_map(|pending| awaited.in_words(&pending.call_id))
-        .collect();
-    if !missing.is_empty() {
-        return Err(Error::invalid(
-            "input",
-            format!("has no answer to these calls: {}", missing.join(", ")),
-        ));
-    }
-    answers.sort_by_key(|answer| {
-        (
-            waiting.iter().any(|pending| meets(answer, pending)),
-            answer.0.clone(),
-        )
-    });
-    answers.dedup();
-    Ok(())
 }

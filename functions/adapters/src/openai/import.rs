@@ -35,6 +35,7 @@ pub async fn resolve(client: &Client, items: &mut [Given]) -> Result<()> {
             let key = client.session(place.session).map_err(|_| missing())?;
             let state = match client.service.state(key).await {
                 Err(Error::SessionNotFound) => return Err(missing()),
+                Ok(state) if state.expires_at.is_some() => return Err(missing()),
                 state => state?,
             };
             let items = items_around(client, key, &state, place.seq).await?;

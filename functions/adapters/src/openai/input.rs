@@ -131,6 +131,12 @@ struct PartIn {
 
 impl PartIn {
     fn into_attachment(self, path: &str) -> Result<Attachment> {
+        let field = match (&self.file_data, &self.image_url) {
+            (Some(_), _) => "file_data",
+            (None, Some(_)) => "image_url",
+            (None, None) => "file_url",
+        };
+        let path = &format!("{path}.{field}");
         match (
             self.file_id,
             self.file_data,
@@ -153,7 +159,11 @@ fn content(path: &str, value: Value) -> Result<Content> {
     match value {
         Value::String(text) => content.texts.push(text),
         parts => {
-            for part in parse_at::<Vec<PartIn>>(path, parts)? {
+            for (position, part) in parse_at::<Vec<PartIn>>(path, parts)?
+                .into_iter()
+                .enumerate()
+            {
+                let path = &format!("{path}[{position}]");
                 match part.r#type.as_str() {
                     "input_text" | "output_text" | "text" | "refusal" => {
                         content.texts.extend(part.text)
@@ -177,6 +187,7 @@ pub fn read(name: &str, input: Value) -> Result<Vec<Given>> {
     let items = match input {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
+        Value::String(text) if text.is_empty() => Vec::new(),
         text @ Value::String(_) => vec![json!({"role": "user", "content": text})],
         _ => return Err(Error::invalid(name, "must be a string or a list of items")),
     };
@@ -274,7 +285,7 @@ pub fn read_item(path: &str, mut item: Value) -> Result<Given> {
 pub fn heard<'a>(before: &str, items: impl IntoIterator<Item = &'a Given>) -> String {
     let add = |digest: String, given: &Given| match &given.said {
         Said::User(content) | Said::Output { content, .. } => {
-            format!("{:.16}", sha256_hex(digest + &content.text()))
+            format!("{:.16}", sha256_hex(digest + &content.digest()))
         }
         _ => digest,
     };
@@ -310,6 +321,15 @@ pub struct Input {
 }
 
 impl Input {
+    /// For a conversation that ends with a user's message.
+    pub fn nothing() -> Self {
+        Self {
+            history: Vec::new(),
+            answers: Vec::new(),
+            message: Some(Content::default()),
+        }
+    }
+
     pub fn split(mut history: Vec<Given>) -> Result<Self> {
         let mut take_last = |is_taken: fn(&Given) -> bool| {
             let kept = history

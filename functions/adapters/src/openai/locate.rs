@@ -46,6 +46,9 @@ pub async fn locate(client: &Client, options: &Options, items: &mut Vec<Given>) 
     if let Some(id) = options.conversation() {
         let key = client.session_named(&session_of(id))?;
         let standing = client.service.standing(client, key).await?;
+        if !options.fits(&standing.state) {
+            return Err(Error::SessionNotFound);
+        }
         if let Some(last) = last_ours(items, |given| {
             given
                 .place
@@ -57,6 +60,9 @@ pub async fn locate(client: &Client, options: &Options, items: &mut Vec<Given>) 
     }
     if let Some(id) = &options.previous_response_id {
         let stored = after_named(client, id, items).await?;
+        if !options.fits(&stored.standing.state) {
+            return Err(Error::missing("response", id));
+        }
         if stored.last().is_none() {
             let message = "That response has not ended. Wait for it, or cancel it.";
             return Err(Error::Conflict("session_running", message.to_owned()));
@@ -73,7 +79,9 @@ pub async fn locate(client: &Client, options: &Options, items: &mut Vec<Given>) 
     let said_before = heard("", known.map(|(_, given)| given));
     let stored = Stored::at(client, last.1).await?;
     let is_same = |stored: &Stored| {
-        stored.last().is_some() && stored.origin.heard.as_ref() == Some(&said_before)
+        stored.last().is_some()
+            && options.fits(&stored.standing.state)
+            && stored.origin.heard.as_ref() == Some(&said_before)
     };
     let Some(stored) = stored.filter(is_same) else {
         return Ok(Start::New);

@@ -89,7 +89,7 @@ enum Format {
 pub struct Origin {
     pub model: String,
     pub overlay: Option<OverlayId>,
-    /// Set only by this protocol's requests.
+    /// Set if this protocol's requests have brought all that its session has had, other than as a conversation.
     pub heard: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<String>,
@@ -187,6 +187,13 @@ impl Options {
         self.conversation
             .as_ref()
             .map(|(Named::Id(id) | Named::Object { id })| id.as_str())
+    }
+
+    /// A request that names its user must not go on in another's session.
+    pub fn fits(&self, state: &State) -> bool {
+        self.user()
+            .zip(state.user.as_ref())
+            .is_none_or(|(named, own)| named == own)
     }
 
     pub fn user(&self) -> Option<&User> {

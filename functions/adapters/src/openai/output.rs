@@ -11,7 +11,7 @@ use myelin_domain::{
     resource::OutputFile,
     time::Time,
     to_json,
-    turn::{FailureKind, Needs, Outcome, StopReason, Usage},
+    turn::{FailureKind, Needs, Outcome, StopReason, Usage, WarningCode},
 };
 use serde_json::{Value, json};
 
@@ -103,10 +103,7 @@ impl Output {
             BeatKind::PartStart(part) => self.start_part(part),
             BeatKind::PartText(_, text) => self.write(&text),
             BeatKind::PartEnd(_) => self.end_part(),
-            BeatKind::Void(block) => self
-                .slots
-                .iter_mut()
-                .for_each(|slot| slot.is_void |= slot.event == block),
+            BeatKind::Void(block) => self.void(block),
             BeatKind::Stored(..) | BeatKind::Answered { .. } => {}
             BeatKind::Running(known) => self.run(&known),
             BeatKind::Finished(known, result) => self.finish_call(&known, &result),
@@ -116,6 +113,11 @@ impl Output {
                 self.end(at, Outcome::Completed(StopReason::EndTurn));
             }
             BeatKind::Other(UpdateKind::Step(reply)) => self.usage += reply.usage,
+            BeatKind::Other(UpdateKind::File(file)) if self.echo["store"] == false => {
+                let message = format!("{} is not kept, since `store` is false.", file.path);
+                self.warnings
+                    .push(json!({"code": WarningCode::FileNotDelivered, "message": message}));
+            }
             BeatKind::Other(UpdateKind::File(file)) => self.files.push(file),
             BeatKind::Other(UpdateKind::Warning { code, message }) => self
                 .warnings
@@ -299,7 +301,25 @@ impl Output {
             Detail::Part { part: &part },
         );
         self.slots[position].item.kind = (words.item)(vec![part]);
-        self.close(position, Status::Completed);
+        let status = if self.slots[position].is_void {
+            Status::Incomplete
+        } else {
+            Status::Completed
+        };
+        self.close(position, status);
+    }
+
+    fn void(&mut self, block: EventId) {
+        self.slots
+            .iter_mut()
+            .for_each(|slot| slot.is_void |= slot.event == block);
+        if self
+            .writing
+            .as_ref()
+            .is_some_and(|writing| self.slots[writing.position].is_void)
+        {
+            self.end_part();
+        }
     }
 
     fn say(&mut self, id: EventId, channel: Channel, text: &str) {

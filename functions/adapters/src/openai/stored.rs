@@ -42,7 +42,13 @@ impl Stored {
         found.ok_or_else(|| Error::missing("response", id))
     }
 
+    /// One that is not to be stored is never found, though its session may not have gone yet.
     pub async fn at(client: &Client, place: Place) -> Result<Option<Self>> {
+        let found = Self::even_unstored(client, place).await?;
+        Ok(found.filter(|found| found.standing.state.expires_at.is_none()))
+    }
+
+    pub async fn even_unstored(client: &Client, place: Place) -> Result<Option<Self>> {
         let service = &client.service;
         let standing = match async {
             service
@@ -107,6 +113,13 @@ impl Stored {
             Some(BeatKind::Waiting(calls)) => calls,
             _ => Vec::new(),
         }
+    }
+
+    /// Whether answering it runs a call of ours.
+    pub fn holds_back(&self) -> bool {
+        let mut narrator = self.narrator();
+        narrator.tell(self.updates.iter().cloned());
+        narrator.holds_back()
     }
 
     /// One that has been told nothing yet. A token is not shown the settings.
