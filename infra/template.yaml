@@ -33,8 +33,8 @@ Parameters:
   SandboxImageUri:
     Type: String
     Default: s3://unset/unset.zip
-    AllowedPattern: s3://[^/]+/.+
-    Description: The zip of infra/guest that the image is built from. The deploy script uploads it.
+    AllowedPattern: s3://(unset/unset.zip|[^/]+/sandbox/.+)
+    Description: The zip of infra/guest that the image is built from, under a bucket's sandbox/. The deploy script uploads it.
   SandboxPackages:
     Type: String
     Default: ""
@@ -48,6 +48,36 @@ Parameters:
     Type: CommaDelimitedList
     Default: use1-az2,use1-az4
     Description: Two availability zone ids that offer MicroVMs. The deploy script picks them for the region.
+  WorkerMemory:
+    Type: Number
+    Default: 256
+    MinValue: 256
+    MaxValue: 10240
+    Description: MB for the two functions that run turns. A function's CPU grows with its memory, to one core at 1,769.
+  SessionsMemory:
+    Type: Number
+    Default: 512
+    MinValue: 256
+    MaxValue: 10240
+    Description: MB for the functions that take messages.
+  ApiMemory:
+    Type: Number
+    Default: 256
+    MinValue: 256
+    MaxValue: 10240
+    Description: MB for the rest of /v1, and for the Jobs API.
+  StreamMemory:
+    Type: Number
+    Default: 128
+    MinValue: 128
+    MaxValue: 10240
+    Description: MB for each open event stream.
+  BackgroundMemory:
+    Type: Number
+    Default: 128
+    MinValue: 128
+    MaxValue: 10240
+    Description: MB for watchdogs, webhooks, traces and the sweeper.
   WorkerConcurrency:
     Type: Number
     Default: 2
@@ -177,7 +207,7 @@ Globals:
     Runtime: provided.al2023
     Handler: bootstrap
     Architectures: [!Ref Architecture]
-    MemorySize: 256
+    MemorySize: !Ref ApiMemory
     Timeout: 28 # Under the gateway's 29 s, so that the function's own error is the one reported.
     LoggingConfig: {LogGroup: !Ref Logs}
     Environment:
@@ -418,7 +448,7 @@ Resources:
       CodeUri: ../target/lambda/myelin-sessions
       Role: !GetAtt SessionsRole.Arn
       # CPU grows with memory, and a process's first message pays for a TLS handshake with SQS.
-      MemorySize: 512
+      MemorySize: !Ref SessionsMemory
       Events:
         List: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: /v1/sessions}}
         One: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}"}}
@@ -436,7 +466,7 @@ Resources:
     Properties:
       CodeUri: ../target/lambda/myelin-stream
       Role: !GetAtt StreamRole.Arn
-      MemorySize: 128
+      MemorySize: !Ref StreamMemory
       Timeout: 900
       ReservedConcurrentExecutions: !If [CapsStreams, !Ref StreamConcurrency, !Ref AWS::NoValue]
       Events:
@@ -457,9 +487,9 @@ Resources:
     Properties:
       CodeUri: ../target/lambda/myelin-live
       Role: !GetAtt WorkerRole.Arn
-      MemorySize: 256
+      MemorySize: !Ref WorkerMemory
       Timeout: 900
-      EphemeralStorage: {Size: 2048}
+      EphemeralStorage: {Size: 5120}
       ReservedConcurrentExecutions: !If [CapsLive, !Ref LiveConcurrency, !Ref AWS::NoValue]
       VpcConfig: !If
         - WorkerInVpc
@@ -563,6 +593,7 @@ Resources:
     Properties:
       CodeUri: ../target/lambda/myelin-adapters
       Role: !GetAtt AdaptersRole.Arn
+      MemorySize: !Ref SessionsMemory
       Events:
         AiSdk: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk"}}
         BelowAiSdk: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk/{proxy+}"}}
@@ -659,9 +690,10 @@ Resources:
       CodeUri: ../target/lambda/myelin-worker
       Role: !GetAtt WorkerRole.Arn
       # It mostly waits for a model, and is billed by its size for as long as a turn runs.
-      MemorySize: 256
+      MemorySize: !Ref WorkerMemory
       Timeout: 900
-      EphemeralStorage: {Size: 2048}
+      # A save of the largest workspace spools up to 4,864 MiB, and a delivery beside it 100.
+      EphemeralStorage: {Size: 5120}
       # Hand-offs re-enqueue, and Lambda would cut the chain at 16. limits.max_handoffs is the cap.
       RecursiveLoop: Allow
       VpcConfig: !If
@@ -698,7 +730,7 @@ Resources:
     Properties:
       CodeUri: ../target/lambda/myelin-watchdog
       Role: !GetAtt WatchdogRole.Arn
-      MemorySize: 128
+      MemorySize: !Ref BackgroundMemory
       # A watchdog sends itself again for as long as its turn is open.
       RecursiveLoop: Allow
       Events:
@@ -715,7 +747,7 @@ Resources:
     Properties:
       CodeUri: ../target/lambda/myelin-webhooks
       Role: !GetAtt WebhooksRole.Arn
-      MemorySize: 128
+      MemorySize: !Ref BackgroundMemory
       Timeout: 60
       # A retry re-enqueues; the retry schedule is the cap.
       RecursiveLoop: Allow
@@ -733,7 +765,7 @@ Resources:
     Properties:
       CodeUri: ../target/lambda/myelin-sweeper
       Role: !GetAtt SweeperRole.Arn
-      MemorySize: 128
+      MemorySize: !Ref BackgroundMemory
       Timeout: 55
       # The next run is the retry.
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
@@ -976,6 +1008,11 @@ Resources:
                   - !Sub arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:application-inference-profile/*
                   - !Sub arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:project/default
               - Effect: Allow
+                Action: bedrock:GetInferenceProfile
+                Resource:
+                  - !Sub arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:inference-profile/*
+                  - !Sub arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:application-inference-profile/*
+              - Effect: Allow
                 Action: bedrock-mantle:CreateInference
                 Resource: !Sub arn:${AWS::Partition}:bedrock-mantle:*:${AWS::AccountId}:project/*
               # No iam:PassRole, so a MicroVM cannot be given credentials.
@@ -1131,6 +1168,8 @@ Resources:
   SandboxEgress:
     Type: AWS::Serverless::NetworkConnector
     Condition: HasSandbox
+    # The build gives the connector's new role time to spread, and a failed build leaves no connector to delete.
+    DependsOn: SandboxImage
     Properties:
       VpcConfig:
         SubnetIds: [!Ref SandboxSubnetA, !Ref SandboxSubnetB]
@@ -1149,13 +1188,15 @@ Resources:
       BuildRoleArn: !GetAtt SandboxBuildRole.Arn
       CpuConfigurations: [{Architecture: ARM_64}]
       Resources: [{MinimumMemoryInMiB: !Ref SandboxMemory}]
-      Logging: {CloudWatch: {LogGroup: !Ref Logs}}
+      # The deploy script prints the end of this stream when a build fails.
+      Logging: {CloudWatch: {LogGroup: !Ref Logs, LogStream: sandbox-build}}
       # For the build alone, which installs packages. Each launch names its own connector.
       EgressNetworkConnectors:
         - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:aws:network-connector:aws-network-connector:INTERNET_EGRESS
       Hooks:
         Port: 8080
-        MicrovmImageHooks: {Ready: ENABLED, ReadyTimeoutInSeconds: 120}
+        # Lambda prefetches for every launch the pages that the validate hook touches.
+        MicrovmImageHooks: {Ready: ENABLED, ReadyTimeoutInSeconds: 120, Validate: ENABLED, ValidateTimeoutInSeconds: 300}
         MicrovmHooks: {Run: ENABLED, RunTimeoutInSeconds: 30}
 
   SandboxBuildRole:
@@ -1171,9 +1212,10 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
+              # The whole folder, since a policy that named each new zip might not have spread when its build began.
               - Effect: Allow
                 Action: s3:GetObject
-                Resource: !Sub ["arn:${AWS::Partition}:s3:::${Object}", {Object: !Select [1, !Split ["s3://", !Ref SandboxImageUri]]}]
+                Resource: !Sub ["arn:${AWS::Partition}:s3:::${Name}/sandbox/*", {Name: !Select [2, !Split [/, !Ref SandboxImageUri]]}]
               - {Effect: Allow, Action: logs:CreateLogGroup, Resource: !GetAtt Logs.Arn}
 
   # ---- Operations ----
@@ -1254,6 +1296,21 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref Alarms]
 
+  WebhookBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Webhooks or traces have been waiting to be sent for ten minutes. See docs/operating.md.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt WebhookQueue.QueueName}]
+      Statistic: Minimum
+      Period: 60
+      EvaluationPeriods: 10
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
   ApiErrorAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1284,10 +1341,56 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref Alarms]
 
+  WorkerErrorAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Three workers crashed or timed out in five minutes. See docs/operating.md.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref WorkerFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
+  # A live turn has answered 200 by the time that it dies, so the gateway counts no error.
+  LiveErrorAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Three live turns crashed or timed out in five minutes. See docs/operating.md.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref LiveFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
+  # Of the whole region, whose functions share one quota. An alarm is billed for each metric that it reads.
+  ThrottleAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda has been throttling functions in this region for ten minutes. See docs/operating.md.
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
   SweeperAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: The sweeper has failed on every run for fifteen minutes. See docs/operating.md.
+      AlarmDescription: No sweep has succeeded for fifteen minutes. See docs/operating.md.
       Namespace: AWS/Lambda
       MetricName: Errors
       Dimensions: [{Name: FunctionName, Value: !Ref SweeperFunction}]
@@ -1296,7 +1399,8 @@ Resources:
       EvaluationPeriods: 3
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      TreatMissingData: notBreaching
+      # A sweeper that is throttled, or never invoked, reports no errors, and fires no schedules either.
+      TreatMissingData: breaching
       AlarmActions: [!Ref Alarms]
 
   Overview:
@@ -1332,12 +1436,16 @@ Resources:
             ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${JobsFunction}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Throttles", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
             ["AWS/Lambda", "Throttles", "FunctionName", "${SessionsFunction}"],
+            ["AWS/Lambda", "Throttles", "FunctionName", "${AdaptersFunction}"],
+            ["AWS/Lambda", "Throttles", "FunctionName", "${SweeperFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${WorkerFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${LiveFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${WatchdogFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${StreamFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${JobsFunction}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Function errors", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["AWS/Lambda", "Errors", "FunctionName", "${SessionsFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${AdaptersFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${WorkerFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${LiveFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${WatchdogFunction}"],
@@ -1353,7 +1461,7 @@ Resources:
 
 Outputs:
   ApiUrl:
-    Description: The base URL. The API is at /v1, the Jobs API at /jobs and the console at /console/.
+    Description: The base URL. The API is at /v1 and the console at /console/. Other protocols are at /jobs, /openai, /anthropic and /ai-sdk.
     Value: !If [HasDomain, !Sub "https://${DomainName}", !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live"]
   GatewayUrl:
     Description: The gateway's own URL, which works before a custom domain's DNS does.

@@ -47,7 +47,7 @@ def api(stack, new_project):
 @pytest.fixture(scope="module")
 def worker_mib(stack):
     template = json.loads(subprocess.check_output([*RUN, "--describe"], env=bare_environment(stack.folder)))
-    return template["WorkerFunction"]["Properties"]["MemorySize"]
+    return int(template["WorkerFunction"]["Properties"]["MemorySize"])
 
 
 @pytest.fixture

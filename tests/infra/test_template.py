@@ -20,6 +20,12 @@ pytestmark = pytest.mark.lambda_only
 STREAMING = {"StreamFunction", "JobsFunction", "LiveFunction"}
 ACCOUNT_SIZED = ("StreamConcurrency=200", "JobsConcurrency=50", "LiveConcurrency=300", "WorkerConcurrency=250")
 RUN_TURNS = {"WorkerFunction", "LiveFunction"}
+QUEUES = ("TurnQueue", "TakeoverQueue", "WatchdogQueue", "WebhookQueue")
+ADAPTED = (
+    *("/ai-sdk/chat/x", "/ai-sdk/chat/x/messages", "/ai-sdk/files/x"),
+    *("/openai/v1/models", "/openai/v1/responses/x/cancel", "/openai/v1/conversations/x/items"),
+    *("/anthropic/v1/agents", "/anthropic/v1/sessions/x/events", "/anthropic/v1/sessions/x/resources"),
+)
 SENDS = ("messages", "tool_results", "approvals")
 
 
@@ -79,6 +85,10 @@ def test_every_openapi_route_reaches_its_function():
         ("POST", "/jobs/cancel_agent_turn/events", "JobsFunction"),
         *(("POST", f"/v1/sessions/x/{send}/unknown", "SessionsFunction") for send in SENDS),
         ("GET", "/health", "JobsFunction"),
+        *(("POST", path, "LiveFunction") for path in ("/ai-sdk/chat", "/openai/v1/responses")),
+        *(("GET", path, "LiveFunction") for path in ("/ai-sdk/chat/x/stream", "/openai/v1/responses/x")),
+        ("GET", "/anthropic/v1/sessions/x/events/stream", "LiveFunction"),
+        *(("GET", path, "AdaptersFunction") for path in ADAPTED),
         ("GET", "/console", "ConsoleFunction"),
         ("GET", "/console/", "ConsoleFunction"),
         ("GET", "/console/lib/app.js", "ConsoleFunction"),
@@ -174,6 +184,21 @@ def test_live_runs_a_turn_with_all_that_the_worker_has(parameters):
     assert live["Environment"]["Variables"] == worker["Environment"]["Variables"] | {"MYELIN_LIVE_TURNS": "off"}
 
 
+def test_a_workers_disk_holds_the_largest_save_beside_the_largest_delivery():
+    def constant(path, name):
+        return int(re.search(rf"{name}: \w+ = ([\d_]+)", (ROOT / path).read_text())[1])
+
+    workspace = constant("shared/domain/src/config.rs", "MOST_WORKSPACE_MIB")
+    layer = workspace + workspace // 8 + constant("functions/worker/src/layers.rs", "INDEX_BYTES")
+    delivery = constant("shared/domain/src/limits.rs", " FILE_BYTES")
+    assert properties("WorkerFunction")["EphemeralStorage"]["Size"] >= layer + delivery
+
+
+def test_every_function_but_the_console_is_sized_by_a_parameter():
+    sized = functions(*(f"{name}Memory=1769" for name in ("Worker", "Sessions", "Api", "Stream", "Background")))
+    assert [name for name, function in sized.items() if int(function["MemorySize"]) != 1769] == ["ConsoleFunction"]
+
+
 def test_live_turns_are_on_where_they_are_capped():
     assert properties("LiveFunction", *ACCOUNT_SIZED)["Environment"]["Variables"]["MYELIN_LIVE_TURNS"] == "on"
 
@@ -200,6 +225,7 @@ def test_concurrency_is_reserved_only_when_asked_for():
         ("kms:GenerateDataKey", "Key.Arn", RUN_TURNS | {"ResourcesFunction"}),
         ("kms:Decrypt", "Key.Arn", RUN_TURNS | {"WebhooksFunction"}),
         ("bedrock:InvokeModelWithResponseStream", "arn:aws:bedrock:eu-west-1::foundation-model/m", RUN_TURNS),
+        ("bedrock:GetInferenceProfile", "arn:aws:bedrock:us-east-1:000000000000:inference-profile/us.m", RUN_TURNS),
         ("sqs:SendMessage", "TakeoverQueue.Arn", {"WatchdogFunction"}),
         ("dynamodb:Scan", "arn:aws:dynamodb:us-east-1:000000000000:table/myelin", set()),
         ("iam:PassRole", "SandboxBuildRole.Arn", set()),
@@ -217,9 +243,9 @@ def test_a_sensitive_permission_is_held_only_where_it_is_used(action, resource, 
 @pytest.mark.parametrize(
     ("prefix", "holders"),
     [
-        ("files", RUN_TURNS | {"ResourcesFunction", "SweeperFunction"}),
+        ("files", RUN_TURNS | {"ResourcesFunction", "AdaptersFunction", "SweeperFunction"}),
         ("uploads", RUN_TURNS | {"ResourcesFunction"}),
-        ("sessions", RUN_TURNS | {"SessionsFunction", "JobsFunction", "SweeperFunction"}),
+        ("sessions", RUN_TURNS | {"SessionsFunction", "AdaptersFunction", "JobsFunction", "SweeperFunction"}),
         ("skills", {"ResourcesFunction", "SweeperFunction"}),
     ],
 )
@@ -239,6 +265,12 @@ def test_the_sandbox_network_leads_nowhere():
     assert properties("SandboxSecurityGroup")["SecurityGroupEgress"] == [{"IpProtocol": "-1", "CidrIp": "127.0.0.1/32"}]
     variables = functions()["WorkerFunction"]["Environment"]["Variables"]
     assert variables["MYELIN_MICROVM_EGRESS"].endswith(":SandboxEgress")
+
+
+def test_the_image_is_validated_and_the_connector_waits_for_it():
+    assert properties("SandboxImage")["Hooks"]["MicrovmImageHooks"]["Validate"] == "ENABLED"
+    assert resolved()["SandboxEgress"]["DependsOn"] == "SandboxImage"
+    assert "DependsOn" not in resolved()["SandboxEgressOperatorRole"], "the role would have no time to spread"
 
 
 def test_the_functions_that_carry_a_sandboxs_traffic_are_outside_its_sealed_network():
@@ -279,10 +311,10 @@ def test_the_dashboard_and_alarms_name_metrics_that_the_code_emits():
     assert {name for name in ours if f'"{name}"' not in source} == set()
 
 
-def test_a_backlog_of_turns_or_of_their_recovery_raises_an_alarm():
+def test_a_backlog_in_any_queue_raises_an_alarm():
     alarms = of_type(resolved(), "AWS::CloudWatch::Alarm")
     watched = {each["Dimensions"][0]["Value"] for each in alarms.values() if each["Namespace"] == "AWS/SQS"}
-    assert watched == {f"{name}.QueueName" for name in ("TurnQueue", "TakeoverQueue", "WatchdogQueue", "DeadLetters")}
+    assert watched == {f"{name}.QueueName" for name in (*QUEUES, "DeadLetters")}
     page = (ROOT / "docs/operating.md").read_text()
     assert [name for name in alarms if f"`{name}`" not in page] == []
 

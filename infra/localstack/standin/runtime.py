@@ -192,7 +192,7 @@ class Function:
         self.runtime = runtime
         self.binary = binaries / properties["Code"]["S3Key"]
         self.name = self.binary.name.removeprefix("myelin-")
-        self.memory = properties["MemorySize"]
+        self.memory = int(properties["MemorySize"])
         self.timeout = properties["Timeout"]
         self.reserved = int(properties.get("ReservedConcurrentExecutions", 1000))
         self.variables = properties["Environment"]["Variables"] | variables
