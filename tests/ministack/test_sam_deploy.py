@@ -1,22 +1,32 @@
 """The deploy script and a real `sam deploy`, to MiniStack. docs/local-testing.md says what it cannot emulate."""
 
+import json
 import os
+import platform
 import re
+import shlex
 import signal
 import socket
 import subprocess
+import tarfile
 from contextlib import suppress
 
-import httpx
 import pytest
 
-from deploy import sizing
-from harness.client import Admin, ok
+from deploy import build
+from harness.client import Client, ok
+from harness.config import CHAT, PROVIDER_KEY, PROVIDER_KEY_ENV
+from harness.deploying import TOOLS, run_deploy, sam_environment
 from harness.environment import ROOT, binary
 from harness.serve import bare_environment
 from harness.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.timeout(1200)
+
+PYTHON = ROOT / ".tools/ministack/bin/python"
+HERE = ROOT / "tests/ministack"
+FIXTURES = ROOT / "tests/fixtures"
+ARCHITECTURE = "x86_64" if platform.machine() == "x86_64" else "arm64"
 
 
 @pytest.fixture
@@ -55,38 +65,76 @@ def ministack(tmp_path):
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def deploy(endpoint, *flags):
-    """Returns what the script printed."""
-    command = [ROOT / "scripts/deploy.sh", "--env=localstack", f"--binaries={binary('myelin').parent}", *flags]
-    # MiniStack's quota ignores reservations, so derived values would move, and an update would undo fill_gaps.py.
-    command += [f"--parameter={name}=10" for name in sizing.RESERVED | sizing.QUEUED]
-    done = subprocess.run(command, env=os.environ | {"AWS_ENDPOINT_URL": endpoint}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
-    return done.stdout
+@pytest.fixture
+def variables(ministack, tmp_path):
+    return sam_environment(tmp_path, ministack)
 
 
-def test_a_deployed_stack_completes_a_turn(ministack, tmp_path):
-    deploy(ministack, "--keep-config")
-    subprocess.run(
-        [ROOT / ".tools/ministack/bin/python", ROOT / "tests/ministack/fill_gaps.py"],
-        env=bare_environment(tmp_path) | {"AWS_ENDPOINT_URL": ministack, "AWS_DEFAULT_REGION": "us-east-1"},
-        check=True,
-    )
-    config = tmp_path / "myelin.toml"
-    config.write_text('[[models]]\nid = "pushed"\napi = "scripted"\n')
-    printed = deploy(ministack, f"--config={config}")
+@pytest.fixture
+def deploy(variables, config, tmp_path):
+    """Runs the script once, with the model server's key in its environment. Returns the stack's URL."""
 
-    url = re.search(r"MYELIN_API=(\S+)/v1", printed)[1]
-    secret = httpx.post(
-        ministack,
-        headers={"X-Amz-Target": "secretsmanager.GetSecretValue", "Content-Type": "application/x-amz-json-1.1"},
-        json={"SecretId": re.search(r"--secret-id (\S+)\)", printed)[1]},
-        trust_env=False,
-    )
-    with Admin(url, ok(secret)["SecretString"]) as admin, admin.create_project() as api:
-        session = api.create_session("pushed")
-        api.send_message(session, "Hello")
-        assert api.settled(session)["status"] == "COMPLETE"
-        answers = [event["content"] for event in api.events(session) if event["type"] == "agent.message"]
-        assert answers == ["Scripted reply 1: Hello"]
+    def run(status):
+        (tmp_path / "myelin.toml").write_text(config.toml())
+        flags = [f"--binaries={binary('myelin').parent}", f"--config={tmp_path}/myelin.toml"]
+        flags += ["--env=localstack", f"--key-file={tmp_path}/key.env"]
+        # The script tries the API again for a minute, which is time enough for this.
+        with subprocess.Popen([PYTHON, HERE / "fill_gaps.py", status], env=variables) as filling:
+            try:
+                printed = run_deploy(variables | {PROVIDER_KEY_ENV: PROVIDER_KEY}, *flags)
+                assert filling.wait(PATIENCE) == 0
+            finally:
+                filling.kill()
+        assert PROVIDER_KEY not in printed
+        return re.search(r"deployed at (\S+)", printed)[1]
+
+    return run
+
+
+def answer(api, session):
+    """By polling, since MiniStack buffers streams."""
+    api.send_message(session, "Hello")
+    assert api.settled(session)["status"] == "COMPLETE"
+    return [event["content"] for event in api.events(session) if event["type"] == "agent.message"][-1]
+
+
+def test_one_run_gives_a_key_that_completes_a_turn_with_the_providers_model(deploy, model, tmp_path):
+    url = deploy("CREATE_COMPLETE")
+    saved = dict(word.split("=", 1) for word in shlex.split((tmp_path / "key.env").read_text()) if word != "export")
+    assert saved["MYELIN_API"] == f"{url}/v1"
+    with Client(url, saved["MYELIN_KEY"]) as api:
+        assert answer(api, api.create_session(CHAT)) == "Done."
         assert api.download(api.upload("note.txt", b"Text")["id"]) == b"Text"
+
+
+def create_first_release(variables, folder):
+    """Its template, with today's binaries, which nothing calls before the update."""
+    build.stage(binary("myelin").parent, folder, build.packages(ARCHITECTURE, "off"))
+    (folder / "infra/template.yaml").write_bytes((FIXTURES / "stack-0.1.0.yaml").read_bytes())
+    command = [TOOLS / "sam", "deploy", "--template-file=infra/template.yaml", "--stack-name=myelin-localstack"]
+    command += ["--s3-bucket=first-release", "--capabilities=CAPABILITY_IAM"]
+    command += ["--parameter-overrides", "Sandbox=off", f"Architecture={ARCHITECTURE}"]
+    make_bucket = "import boto3; boto3.client('s3').create_bucket(Bucket='first-release')"
+    subprocess.run([PYTHON, "-c", make_bucket], env=variables, check=True)
+    subprocess.run(command, env=variables, cwd=folder, check=True)
+
+
+def test_an_update_of_the_first_releases_stack_goes_on_with_its_data(deploy, variables, model, tmp_path):
+    stored = FIXTURES / "format-1"
+    facts = json.loads((stored / "facts.json").read_bytes())
+    with tarfile.open(stored / "data.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    create_first_release(variables, tmp_path)
+    subprocess.run(
+        [PYTHON, HERE / "load.py", stored / "table.jsonl", tmp_path / "data/objects"], env=variables, check=True
+    )
+
+    with Client(deploy("UPDATE_COMPLETE"), facts["key"]) as api:
+        # Its port may be anybody's by now.
+        (webhook,) = api.items("/v1/webhooks")
+        ok(api.delete(f"/v1/webhooks/{webhook['id']}"), 204)
+        session = facts["sessions"]["jobs"]
+        assert answer(api, session["id"]) == "Done."
+        assert any(all(words in request.dump for words in session["remembers"]) for request in model.requests)
+        (sales,) = [file for file in api.items("/v1/files") if file["filename"] == "sales.csv"]
+        assert api.download(sales["id"]).startswith(b"region,amount")
