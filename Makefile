@@ -17,11 +17,11 @@ CORE := tests/infra/test_layout.py $(patsubst %,tests/suite/test_%.py, \
 
 .NOTPARALLEL:
 .PHONY: help run run-local-model localstack deploy dist sandbox-image openapi format lint check test test-axonx \
-	test-crash test-install test-ministack test-real-model simulate fuzz bench \
+	test-arm64 test-crash test-image test-install test-ministack test-real-model simulate fuzz bench \
 	debug release release-functions rust python sandbox localstack-python
 
 help: ## List the targets
-	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
+	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
 
 run: release sandbox ## Serve Myelin on this machine
 	@"$(MYELIN)" serve $(ARGS)
@@ -32,7 +32,7 @@ run-local-model: release sandbox python ## Serve it on an open model under llama
 localstack: debug sandbox localstack-python ## Serve the Lambda functions on LocalStack, without Docker
 	MYELIN_BIN_DIR="$(or $(MYELIN_BIN_DIR),$(TARGET)/debug)" .tools/localstack/bin/python infra/localstack/run.py $(ARGS)
 
-deploy: rust ## Deploy the stack to AWS
+deploy: rust ## Deploy the stack to AWS (ARGS=--check changes nothing)
 	scripts/deploy.sh $(ARGS)
 
 dist: release ## Pack a release archive into dist/
@@ -78,6 +78,12 @@ test: lint debug sandbox localstack-python ## Lint, then run the Rust tests and 
 	$(PYTEST) --env serve -n $(WORKERS)
 	$(PYTEST) --env localstack -n $(WORKERS)
 
+test-arm64: debug sandbox python localstack-python ## Complete a turn on the arm64 zips under qemu (BUILT=folder compiles nothing)
+	@scripts/install.sh qemu
+	@scripts/venv.sh deploy infra/requirements.txt
+	$(if $(BUILT),,PATH="$(CURDIR)/.tools/deploy/bin:$$PATH" PYTHONPATH=scripts python3 -m deploy.build)
+	MYELIN_ARM64_DIR="$(or $(BUILT),target/lambda)" $(PYTEST) tests/arm64/test_zips.py $(ARGS)
+
 test-axonx: debug sandbox python ## Run AxonX's own clients against the Jobs API
 	$(PYTEST) tests/axonx $(ARGS)
 
@@ -85,10 +91,14 @@ test-crash: debug sandbox python localstack-python ## Kill workers 50 times in e
 	MYELIN_KILLS=50 $(PYTEST) tests/suite/test_kills.py --env serve $(ARGS)
 	MYELIN_KILLS=50 $(PYTEST) tests/suite/test_kills.py --env localstack $(ARGS)
 
+test-image: debug sandbox python ## Resolve the sandbox image's packages for arm64, and run its Dockerfile in a chroot
+	@scripts/install.sh mmdebstrap
+	$(PYTEST) tests/arm64/test_image.py $(ARGS)
+
 test-install: release sandbox python ## Install from git and from the archive, and use each in an empty folder
 	MYELIN_BIN_DIR="$(TARGET)/release" $(VENV)/pytest tests/install $(ARGS)
 
-test-ministack: debug python ## Deploy with SAM to MiniStack and complete a turn
+test-ministack: debug python ## Create and update a stack with SAM on MiniStack, and complete a turn on each
 	$(PYTEST) tests/ministack $(ARGS)
 
 test-real-model: debug sandbox python ## Talk to a real model under llama.cpp, in each wire format

@@ -25,9 +25,10 @@ expose() {
   chmod +x "$TOOLS/bin/$1"
 }
 
-# Usage: conda_install SPEC PROGRAM...
+# Usage: conda_install "SPEC..." PROGRAM...
 conda_install() {
-  local spec=$1 prefix="$TOOLS/conda/$2" platform
+  local spec=$1 prefix="$TOOLS/conda/$2" platform specs
+  read -ra specs <<<"$spec"
   shift
   if ! have micromamba; then
     platform=$(uname -sm | sed 's/Linux /linux-/; s/Darwin /osx-/; s/x86_64/64/')
@@ -36,7 +37,7 @@ conda_install() {
     chmod +x "$TOOLS/micromamba" && mv "$TOOLS/micromamba" "$TOOLS/bin/"
   fi
   say "Installing $spec from conda-forge into .tools"
-  micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge "$spec" >&2 || return
+  micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge "${specs[@]}" >&2 || return
   for program; do expose "$program" "$prefix/bin/$program"; done
 }
 
@@ -144,6 +145,16 @@ need_llama() {
   else
     conda_install "llama.cpp>=9222=cpu*" llama-server
   fi
+}
+
+# Debian 12's qemu cannot make a process a subreaper, as the guest asks. The C library is Amazon Linux 2023's version.
+need_qemu() {
+  [ -x "$TOOLS/bin/qemu-execve-aarch64" ] ||
+    conda_install "qemu-execve-aarch64>=10 sysroot_linux-aarch64=2.34" qemu-execve-aarch64
+}
+
+need_mmdebstrap() {
+  have mmdebstrap || apt_install mmdebstrap debian-archive-keyring uidmap
 }
 
 # The stores of the servers that the benchmark compares Myelin with.

@@ -87,7 +87,7 @@ def test_links_paths_make_targets_and_tests_that_a_page_names_exist(path):
             missing.append(f"{target}#{anchor}")
     sources = re.findall(r"`((?:cli|functions|infra|scripts|shared|tests)/[\w./*-]*)`", text)
     missing += [source for source in sources if not any(ROOT.glob(source))]
-    targets = re.findall(r"(?:^|`|\.\.\. )make ([a-z-]+)", text, re.MULTILINE)
+    targets = re.findall(r"(?:^|`|\.\.\. )make ([a-z0-9-]+)", text, re.MULTILINE)
     missing += [target for target in targets if f"\n{target}:" not in page("Makefile")]
     missing += [name for name in re.findall(r"`(test_\w+)`", text) if name not in python_tests()]
     for module, name in re.findall(r"`([a-z]+)::([a-z_]+)`", text):
