@@ -26,6 +26,7 @@ FIXTURES = sorted((ROOT / "tests/fixtures").glob("format-*"))
 FIRST_SCOPES = 10
 every_fixture = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
 since_format_4 = pytest.mark.parametrize("fixture", FIXTURES[3:], ids=lambda path: path.name)
+since_format_5 = pytest.mark.parametrize("fixture", FIXTURES[4:], ids=lambda path: path.name)
 
 
 def lines(path):
@@ -287,6 +288,18 @@ def test_a_stored_schedule_fires(fixture, facts, reopened, server):
     with Client(server.url, facts["running"]["key"]) as other:
         runs = until(lambda: other.items(f"/v1/schedules/{facts['due_schedule']}/runs"), "the firing", timeout=90)
         assert "Still due" in other.finish(runs[0]["session_id"]).answer
+
+
+@since_format_5
+def test_a_stored_chat_is_edited_and_a_stored_response_is_answered(fixture, facts, reopened, model):
+    assert '"finishReason":"stop"' in reopened.post("/ai-sdk/chat", json=facts["protocols"]["chat"]).text
+    prompt = model.requests[-1].dump
+    assert ["Imported question" in prompt, "And?" in prompt, "And then?" in prompt] == [True, False, True]
+
+    waiting = facts["protocols"]["response"]
+    output = {"type": "function_call_output", "call_id": waiting["call_id"], "output": "Found later."}
+    ok(reopened.post("/openai/v1/responses", json={"previous_response_id": waiting["id"], "input": [output]}))
+    assert all(words in model.requests[-1].dump for words in ("The chain's wording.", "Found later."))
 
 
 def test_the_format_that_this_version_writes_has_a_fixture(serve, config):
