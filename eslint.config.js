@@ -6,10 +6,10 @@ import typescript from "typescript-eslint";
 const HTML_SINKS = "innerHTML|outerHTML|insertAdjacentHTML|setHTMLUnsafe|srcdoc";
 
 export default defineConfig(
-  globalIgnores(["target", "dist", "**/.*/", "tests/fuzz/target", "functions/console/assets/vendor", "functions/console/bundle"]),
+  globalIgnores(["target", "**/dist", "**/.*/", "tests/fuzz/target", "functions/console/assets/vendor", "functions/console/bundle"]),
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
-  { files: ["**/*.{ts,mts}"], extends: [typescript.configs.recommended] },
+  { files: ["**/*.{ts,mts,tsx}"], extends: [typescript.configs.recommended] },
   { ignores: ["functions/console/**"], languageOptions: { globals: globals.node } },
   {
     files: ["functions/console/**/*.js"],
