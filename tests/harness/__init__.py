@@ -14,6 +14,7 @@
     personalities   what sets each provider apart, which `provider_rules` enforces and `manners` acts out
     tour            one conversation with all that providers disagree on
     sdk_types       a check of requests against the types of the providers' SDKs
+    ai_sdk          the chat of the AI SDK, run in Node
     parallel        sub-agents, MCP calls and commands that a test holds in flight together
     versions        saved agents, and sessions that follow them
     traces          a collector of traces, which reads them with OpenTelemetry's own types
