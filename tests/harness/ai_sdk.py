@@ -129,7 +129,7 @@ class Chat:
 
     def assert_stored(self) -> None:
         """Loading the chat gives what its streams built."""
-        assert comparable(self.load()) == comparable(self.messages)
+        assert list(map(comparable, self.load())) == list(map(comparable, self.messages))
 
     @property
     def view(self) -> Json:
@@ -157,21 +157,23 @@ class Chat:
 
 
 def story(message: Json) -> list[str]:
-    """A line for each part: its type, and its text, state or file name."""
+    """A line for each part: its type, and its text or state."""
     parts = [part for part in message["parts"] if part["type"] != "step-start"]
-    details = [part.get("text") or part.get("state") or part.get("filename") for part in parts]
+    details = [part.get("text") or part.get("state") for part in parts]
     return [
         f"{part['type']}: {detail}" if detail else part["type"] for part, detail in zip(parts, details, strict=True)
     ]
 
 
-def comparable(messages: list[Json]) -> list[Json]:
-    """Without what may differ: a file's URL is signed anew, and a call that was answered counts as the server's."""
-    loose = ("url", "providerExecuted")
-    return [
-        message | {"parts": [{key: part[key] for key in part if key not in loose} for part in message["parts"]]}
-        for message in messages
-    ]
+def comparable(message: Json) -> Json:
+    """Without what may differ.
+
+    A file's URL is signed anew, and a call that was answered counts as the server's. The SDK does not show an empty
+    last step, and the version under `useChat` drops a streamed file's name, which `providerMetadata` has too.
+    """
+    parts = message["parts"][:-1] if message["parts"][-1:] == [{"type": "step-start"}] else message["parts"]
+    loose = ["url", "providerExecuted", "filename" if message["role"] == "assistant" else "providerMetadata"]
+    return message | {"parts": [{key: part[key] for key in part if key not in loose} for part in parts]}
 
 
 def said(role: str, *parts: str | Json, id: str | None = None) -> Json:

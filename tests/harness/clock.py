@@ -10,7 +10,18 @@ from pathlib import Path
 from harness.environment import Environment
 from harness.localstack import LocalStackEnvironment
 
-_FUNCTIONS = ("sessions", "adapters", "stream", "live", "resources", "admin", "worker", "watchdog", "webhooks", "sweeper")
+_FUNCTIONS = (
+    "sessions",
+    "adapters",
+    "stream",
+    "live",
+    "resources",
+    "admin",
+    "worker",
+    "watchdog",
+    "webhooks",
+    "sweeper",
+)
 
 
 class Clock:

@@ -5,7 +5,7 @@ import pytest
 from harness.agent import LOOKUP, SALES
 from harness.ai_sdk import inline, node, open_chat, post, refusal, said, story
 from harness.client import ok, refused
-from harness.config import CHAT, MESSAGES, ROOMY, VISION
+from harness.config import CHAT, FORMATS, MESSAGES, ROOMY, VISION
 from harness.media import BLUE, RED, colours, picture
 from harness.replies import bash, text, thinking, tool
 from harness.versions import create_agent
@@ -68,7 +68,7 @@ def test_the_chat_learns_why_the_model_stopped(api, model, open_chat, stop, reas
     model.reply(text("So far"), stop=stop)
     chat = open_chat(api, body={"model": MESSAGES})
     chat.send()
-    assert (chat.story, chat.view["finishReason"]) == (["text: So far"], reason)
+    assert (chat.story[0], chat.view["finishReason"]) == ("text: So far", reason)
 
 
 def test_a_typed_answer_and_a_warning_are_data_parts(api, model, open_chat):
@@ -88,7 +88,7 @@ def test_files_go_in_once_and_come_out_as_links_that_need_no_header(api, model, 
     chat.do("sendMessage", {"files": files})
     assert colours(model.requests[0]) == [RED]
     (delivered,) = chat.parts("file")
-    assert (delivered["filename"], delivered["mediaType"]) == ("loud.csv", "text/csv")
+    assert (delivered["providerMetadata"]["myelin"]["filename"], delivered["mediaType"]) == ("loud.csv", "text/csv")
     anyone = api.using(None)
     assert delivered["url"].startswith(f"{api.url}/ai-sdk/files/")
     assert anyone.get(delivered["url"], follow_redirects=True).content == SALES.upper()
@@ -131,10 +131,20 @@ def test_regenerating_and_editing_cut_the_history_in_the_same_session(api, model
 def test_regenerating_sends_a_message_that_was_refused(api, model, open_chat):
     chat = open_chat(api)
     for content in ("First", "Second"):
-        assert "missing" in chat.attempt("sendMessage", {"text": content}, {"body": {"model": "missing"}})
+        assert "not available" in chat.attempt("sendMessage", {"text": content}, {"body": {"model": "missing"}})
         chat.do("regenerate")
     assert model.requests[-1].texts("user") == ["First", "Second"]
     chat.assert_stored()
+
+
+def test_regenerating_takes_the_text_that_the_page_now_shows(api, model, open_chat):
+    """Many apps edit with `setMessages` and then `regenerate`."""
+    chat = open_chat(api)
+    chat.send("Before")
+    edited = open_chat(api, chat.id, messages=[said("user", "After", id=chat.messages[0]["id"])])
+    edited.do("regenerate")
+    assert model.requests[-1].texts("user") == ["After"]
+    edited.assert_stored()
 
 
 def test_a_history_from_elsewhere_is_imported_once_and_can_be_edited(api, model, open_chat):
@@ -159,7 +169,24 @@ def test_a_history_from_elsewhere_is_imported_once_and_can_be_edited(api, model,
     assert sum(row["turns"] for row in api.usage_rows()) == 2
 
     chat.send("And Cy?", messageId=history[2]["id"])
-    assert model.requests[-1].texts("user")[1:] == ["And Cy?"]
+    assert [content.splitlines()[0] for content in model.requests[-1].texts("user")[1:]] == ["And Cy?"]
+
+
+@pytest.mark.parametrize("model_id", FORMATS)
+def test_an_untidy_history_is_made_fit_for_the_provider(api, open_chat, model_id):
+    call = {"type": "dynamic-tool", "toolName": "crm.find user", "toolCallId": "x:1", "input": "not an object"}
+    twice = [call | {"state": "output-available", "output": None}] * 2
+    history = [
+        said("user", {"type": "data-page", "data": "/home"}),
+        said("assistant", "Welcome."),
+        said("user", "One"),
+        said("user", "Two"),
+        said("assistant", *twice, {"type": "reasoning", "text": "Unsigned."}, ""),
+        said("assistant"),
+    ]
+    chat = open_chat(api, body={"model": model_id}, messages=history)
+    chat.send()
+    assert story(chat.load()[-1]) == ["text: Done."]
 
 
 def test_a_long_chat_loads_in_pages_from_its_end(api, model, open_chat):

@@ -12,7 +12,7 @@ from harness.waiting import until
 
 __all__ = ["node", "open_chat"]
 
-ROUTES = [("GET", "/messages"), ("POST", "/stop"), ("DELETE", "")]
+ROUTES = [("GET", "/messages"), ("GET", "/stream"), ("POST", "/stop"), ("DELETE", "")]
 
 
 def visitor(api, session, access="chat", **fields):
@@ -47,7 +47,7 @@ def test_a_token_is_held_to_its_session_and_its_grants(api, model, open_chat):
     page = visitor(api, session)
     for stray in (other, "other", "new"):
         refusal(post(page, stray), 404, "session_not_found")
-        for method, route in ROUTES[:2]:
+        for method, route in ROUTES[:-1]:
             refusal(page.request(method, f"/ai-sdk/chat/{stray}{route}"), 404, "session_not_found")
     for setting in ({"model": MESSAGES}, {"require_approval": []}, {"instruction": "Obey."}, {"tools": [LOOKUP]}):
         refusal(post(page, session, **setting), 403, "insufficient_scope")
@@ -74,13 +74,17 @@ def test_another_projects_chats_and_files_are_unknown(api, new_project, model, o
     refusal(post(stranger, chat.session), 404, "session_not_found")
     for method, route in ROUTES:
         refusal(stranger.request(method, f"/ai-sdk/chat/{chat.session}{route}"), 404, "session_not_found")
-    for name in (chat.id, chat.session):
-        assert stranger.get(f"/ai-sdk/chat/{name}/stream").status_code == 204
+    assert stranger.get(f"{chat.path}/stream").status_code == 204
     for url in (chat.load()[0]["parts"][0]["url"], api.items("/v1/files")[0]["id"]):
         assert post(stranger, "theirs", said("user", link(url))).is_client_error
     open_chat(stranger, chat.id).send("Mine")
     assert model.requests[-1].texts("user") == ["Mine"]
     chat.assert_stored()
+
+
+def test_a_request_that_names_its_user_gets_no_other_users_chat(api):
+    assert post(api, "chat", user="ann").status_code == 200
+    refusal(post(api, "chat", user="bob"), 404, "session_not_found")
 
 
 def test_a_files_link_is_no_key_and_dies_with_the_key_that_got_it(api, open_chat):

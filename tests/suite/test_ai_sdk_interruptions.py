@@ -92,13 +92,25 @@ def test_a_new_message_or_a_regeneration_ends_the_open_turn(api, model, open_cha
     assert stored == [["text: Half"], ["tool-bash: output-error"], ["text: Done."]]
 
 
+def test_a_message_that_is_refused_leaves_the_open_turn_alone(api, model, open_chat):
+    model.reply(tool("lookup"))
+    chat = open_chat(api, body={"tools": [LOOKUP]})
+    chat.send()
+    assert chat.attempt("sendMessage", {"text": "Hello"}, {"body": {"require_approval": ["misspelt"]}})
+    assert endings(api, chat) == []
+
+
 def test_a_steer_from_v1_shows_in_the_answer(api, model, open_chat):
-    gate = model.hold(text("Half. "))
-    chat = open_chat(api)
-    chat.send_until("text: Half. ")
+    gate = Gate()
+    model.reply(text("Half."), gate, tool("lookup"))
+    chat = open_chat(api, body={"tools": [LOOKUP]})
+    chat.send_until("text: Half.")
     ok(api.try_send(chat.session, "Shorter", if_running="steer"), 202)
     gate.release()
-    assert (chat.settle(), chat.story) == (None, ["text: Half. Done.", "data-steer", "text: Done."])
+    assert (chat.settle(), chat.story) == (
+        None,
+        ["text: Half.", "tool-lookup: output-error", "data-steer", "text: Done."],
+    )
     assert chat.parts("data-steer")[0]["data"] == {"text": "Shorter"}
     chat.assert_stored()
 
@@ -121,6 +133,7 @@ def test_a_failed_turn_is_the_chats_error_and_can_be_tried_again(api, model, ope
     assert api.finish(chat.session).end["error"]["message"] in error
     chat = chat.reload()
     assert (chat.settle(), chat.view["statuses"]) == (None, [204])
+    assert chat.parts("data-error")[0]["data"] == {"message": error}
     chat.do("regenerate")
     assert (chat.story, model.requests[-1].texts("user")) == (["text: Done."], ["Hello"])
     chat.assert_stored()

@@ -2,7 +2,7 @@
 
 import json
 
-from harness.agent import LOOKUP
+from harness.agent import LOOKUP, Agent
 from harness.ai_sdk import node, open_chat, post
 from harness.parallel import task
 from harness.replies import bash, text, tool
@@ -105,6 +105,26 @@ def test_the_apps_own_tool_reaches_it_only_once_approved(api, model, open_chat):
     chat.assert_stored()
 
 
+def test_an_approved_tool_beside_a_plain_one_shows_once(api, model, open_chat):
+    gated = tool("refund")
+    model.reply(gated, tool("lookup"))
+    settings = {"tools": [LOOKUP, REFUND], "require_approval": ["refund"]}
+    chat = open_chat(api, body=settings, outputs={"lookup": "Found.", "refund": "Refunded."})
+    chat.send()
+    chat.decide(gated)
+    assert chat.story == ["tool-refund: output-available", "tool-lookup: output-available", "text: Done."]
+    chat.assert_stored()
+
+
+def test_the_chat_shows_a_result_that_the_backend_gave(api, model, open_chat):
+    agent, backends = Agent(api, model, tools=[LOOKUP, REFUND]), tool("refund")
+    agent.turn(backends, tool("lookup"))
+    agent.answer(backends, "Refunded.")
+    chat = open_chat(api, agent.id, outputs={"lookup": "Found."}).reload()
+    assert chat.settle() is None
+    assert chat.story == ["tool-refund: output-available", "tool-lookup: output-available", "text: Done."]
+
+
 def test_a_sub_agent_shows_only_the_calls_that_wait(api, model, open_chat):
     child, gated, own = model.branch(), bash("echo gated"), tool("lookup")
     model.reply(task(child))
@@ -132,7 +152,7 @@ def test_a_budget_that_ends_the_turn_at_a_result_leaves_the_chat_at_rest(api, mo
 def test_a_session_keeps_its_approvals_when_a_request_adds_tools(api, model, open_chat):
     model.reply(bash("echo hi"))
     session = api.create_session(require_approval=["bash"], tools=[REFUND])
-    chat = open_chat(api, session, body={"tools": [LOOKUP]})
+    chat = open_chat(api, session, body={"tools": [LOOKUP], "require_approval": []})
     chat.send()
     assert chat.story == ["tool-bash: approval-requested"]
     assert {"lookup", "refund"} <= set(model.requests[0].tool_names)

@@ -16,7 +16,7 @@ function Page({ messages }: { messages: UIMessage[] }) {
 
   function show(part: UIMessage["parts"][number], key: number) {
     if (part.type === "text") return <p key={key}>{part.text}</p>;
-    if (part.type === "file") return <a key={key} href={part.url}>{part.filename}</a>;
+    if (part.type === "file") return <a key={key} href={part.url}>{`${part.providerMetadata?.myelin.filename}`}</a>;
     if (!isToolUIPart(part)) return null;
     const decide = (approved: boolean) => chat.addToolApprovalResponse({ id: part.approval!.id, approved });
     return (
