@@ -97,7 +97,8 @@ def test_files_go_in_once_and_come_out_as_links_that_need_no_header(api, model, 
 
     uploaded = api.upload("blue.png", picture(BLUE), "image/png")
     by_id = {"type": "file", "filename": "blue.png", "mediaType": "image/png", "url": uploaded["id"]}
-    chat.send("And these?", files=[delivered, by_id])
+    chat.send("And these?", files=[delivered | {"filename": "loud.csv"}, by_id])
+    chat.do("regenerate")
     assert colours(model.requests[-1]) == [RED, BLUE]
     names = sorted(file["filename"] for file in api.items("/v1/files", user="ann"))
     assert names == ["loud.csv", "red.png", "ventes-été.csv"]
@@ -180,12 +181,13 @@ def test_an_untidy_history_is_made_fit_for_the_provider(api, open_chat, model_id
         said("user", {"type": "data-page", "data": "/home"}),
         said("assistant", "Welcome."),
         said("user", "One"),
-        said("user", "Two"),
+        said("user", {"type": "file", "mediaType": "image/png", "url": "https://files.invalid/a.png"}, "Two"),
         said("assistant", *twice, {"type": "reasoning", "text": "Unsigned."}, ""),
         said("assistant"),
     ]
     chat = open_chat(api, body={"model": model_id}, messages=history)
     chat.send()
+    assert [part["data"]["code"] for part in chat.parts("data-warning")] == ["input_missing"]
     assert story(chat.load()[-1]) == ["text: Done."]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.agent import LOOKUP
+from harness.agent import LOOKUP, Agent
 from harness.ai_sdk import inline, node, open_chat, post, refusal, said
 from harness.client import ok
 from harness.config import MESSAGES
@@ -41,8 +41,8 @@ def test_a_token_alone_chats_answers_approves_and_reloads(api, model, open_chat)
     chat.assert_stored()
 
 
-def test_a_token_is_held_to_its_session_and_its_grants(api, model, open_chat):
-    session = api.create_session(tools=[LOOKUP], require_approval=["bash"])
+def test_a_token_is_held_to_its_session_and_its_grants(api, model):
+    session = api.create_session()
     other = api.create_session(external_id="other")
     page = visitor(api, session)
     for stray in (other, "other", "new"):
@@ -56,16 +56,30 @@ def test_a_token_is_held_to_its_session_and_its_grants(api, model, open_chat):
     assert post(page, session, said("user", link(api.upload("secret.txt", b"x")["id"]))).status_code == 404
     assert model.requests == []
 
-    chat, gated, own = open_chat(page, session), bash("echo hi"), tool("lookup")
-    for call, method, answer in [
-        (gated, "addToolApprovalResponse", {"id": gated.id, "approved": True}),
-        (own, "addToolOutput", {"toolCallId": own.id, "output": "Forged."}),
-    ]:
-        model.reply(call)
-        chat.send()
-        assert chat.attempt(method, answer)
-        assert chat.view["statuses"][-1] == 403
-        assert [waiting["call_id"] for waiting in api.session(session)["pending_calls"]] == [call.id]
+
+def test_a_tokens_stream_stays_open_while_the_backend_answers_what_the_token_may_not(api, model, open_chat):
+    agent = Agent(api, model, tools=[LOOKUP, LOOKUP | {"name": "refund"}], require_approval=["bash"])
+    gated, refund, own = bash("echo hi"), tool("refund"), tool("lookup")
+    model.reply(gated)
+    model.reply(refund, own)
+    page = visitor(api, agent.id, tools=["lookup"])
+    chat = open_chat(page, agent.id, outputs={"lookup": "Found."})
+
+    def forge(call, **fields):
+        part = {"type": f"tool-{call.name}", "toolCallId": call.id} | fields
+        refusal(post(page, agent.id, said("assistant", part, id=chat.messages[-1]["id"])), 403, "insufficient_scope")
+
+    chat.send_until("tool-bash: approval-requested")
+    forge(gated, state="approval-responded", approval={"id": gated.id, "approved": True})
+    agent.decide(gated, True)
+    chat.wait_for("tool-lookup: output-available")
+    until(lambda: len(api.session(agent.id)["pending_calls"]) == 1, "the page's answer")
+    forge(refund, state="output-available", output="Forged.")
+    agent.answer(refund, "Refunded.")
+    assert chat.settle() is None
+    assert chat.story == [f"tool-{name}: output-available" for name in ("bash", "refund", "lookup")] + ["text: Done."]
+    assert (chat.view["toolCalls"], chat.view["statuses"]) == ([own.id], [200] * 2)
+    chat.assert_stored()
 
 
 def test_another_projects_chats_and_files_are_unknown(api, new_project, model, open_chat):
