@@ -16,6 +16,7 @@ import psutil
 from aiohttp import ClientSession, ClientTimeout, TCPConnector
 
 from bench import (
+    adapters,
     bill,
     cold_start,
     compare,
@@ -54,6 +55,7 @@ PARTS = {
     "cold-start": cold_start.cold_start,
     "restart": restart.restart,
     "live": live.live,
+    "adapters": adapters.adapters,
     "parallel": parallel.parallel,
     "round-trips": round_trips.round_trips,
     "bill": bill.bill,
@@ -82,6 +84,7 @@ SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
         "routes: turns in a session, and each other resource; five times as many sessions",
     ),
     "long-reply": (20_000, 2000, "routes and live: chunks in a long reply"),
+    "resent-turns": ([20, 200], [2, 4], "adapters: the two lengths of a resent history"),
     "call-ms": (4000, 300, "parallel: the length of each call"),
     "bill-seconds": (60, 5, "bill: the length of the streaming turns"),
     "history-turns": ([5, 50], [1, 2], "history: the two counts of turns"),

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from aiohttp import ClientError, ClientSession
+from aiohttp import ClientError, ClientResponse, ClientSession
 
 from bench.model import CHUNK, Script
 from bench.report import WrongResult, now, require
@@ -53,6 +53,18 @@ class Turn:
         require(self.intact, f"{len(self.numbers)} of {self.script.chunks} chunks arrived, then {self.events[-1:]}")
 
 
+async def frames_of(reply: ClientResponse) -> AsyncGenerator[tuple[str, bytes]]:
+    """The name and data of each server-sent event. Every server here writes data on one line."""
+    name, unfinished = "", b""
+    async for received in reply.content.iter_any():
+        *lines, unfinished = (unfinished + received).split(b"\n")
+        for line in lines:
+            if line.startswith(b"event:"):
+                name = line[6:].strip().decode()
+            elif line.startswith(b"data:"):
+                yield name, line[5:]
+
+
 class Client(ABC):
     def __init__(self, http: ClientSession, origin: str) -> None:
         self.http, self.origin = http, origin
@@ -90,15 +102,8 @@ class Client(ABC):
             return json.loads(content) if content and reply.content_type == "application/json" else content
 
     async def frames(self, method: str, path: str, **options: Any) -> AsyncGenerator[tuple[str, bytes]]:
-        """The name and data of each server-sent event. Every server here writes data on one line."""
         options.setdefault("headers", self.headers)
         async with self.http.request(method, self.origin + path, **options) as reply:
             require(reply.ok, f"{method} {path} gave {reply.status}")
-            name, unfinished = "", b""
-            async for received in reply.content.iter_any():
-                *lines, unfinished = (unfinished + received).split(b"\n")
-                for line in lines:
-                    if line.startswith(b"event:"):
-                        name = line[6:].strip().decode()
-                    elif line.startswith(b"data:"):
-                        yield name, line[5:]
+            async for frame in frames_of(reply):
+                yield frame
