@@ -116,14 +116,13 @@ def test_the_list_has_what_was_streamed_in_any_page_size_order_and_selection(cla
     for limit in (3, 1000):
         assert claude.history(session, limit=limit) == events
         assert claude.history(session, limit=limit, order="desc") == events[::-1]
-    assert [len(page.data) for page in claude.events.list(session, limit=len(events) - 1).iter_pages()] == [
-        *(len(events) - 1, 1)
-    ]
+    pages = claude.events.list(session, limit=len(events) - 1).iter_pages()
+    assert [len(page.data) for page in pages] == [len(events) - 1, 1]
     chosen = ["user.custom_tool_result", IDLE]
     assert claude.history(session, types=chosen, limit=1) == [event for event in events if event["type"] in chosen]
     (newest,) = claude.events.list(session, types=["agent.message"], order="desc", limit=1).data
     assert newest.id == of(events, "agent.message")[-1]["id"]
-    for name, value in {"limit": 1001, "order": "up", "page": "nonsense", "created_at_gt": "2026-01-01"}.items():
+    for name, value in {"limit": 0, "order": "up", "page": "nonsense", "created_at_gt": "2026-01-01"}.items():
         with refusal(400, name.removesuffix("_gt")):
             claude.history(session, **{name: value})
 
@@ -185,6 +184,7 @@ def test_messages_sent_during_a_turn_are_queued_and_no_idle_comes_between(claude
         gate.wait_reached()
         queued = claude.send(session, message("Two"), message("Three"))
         assert [(words(event), event["processed_at"]) for event in queued] == [("Two", None), ("Three", None)]
+        assert claude.history(session)[-2:] == queued
         gate.release()
         events = stream.until_idle()
     asked = of(events, "user.message")
@@ -212,6 +212,12 @@ def test_an_interrupt_stops_the_model_and_a_message_beside_it_redirects_the_agen
         second.wait_hung_up()
         assert answers(stream.until("agent.message")) == ["Redirected."]
         stream.until_idle()
+
+        third = model.hold()
+        claude.send(session, message("Four"), message("Queued"))
+        third.wait_reached()
+        claude.send(session, INTERRUPT)
+        assert answers(stream.until_idle()) == ["Done."] and model.requests[-1].texts("user")[-1].endswith("Queued")
     assert kinds(claude.send(session, INTERRUPT)) == ["user.interrupt"], "an idle session takes one, and stays idle"
     assert claude.history(session)[: len(stream.stored)] == stream.stored
 

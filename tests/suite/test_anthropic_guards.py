@@ -7,6 +7,7 @@ import pytest
 from harness.client import ok
 from harness.config import CHAT
 from harness.managed_agents import (
+    ALLOW,
     CUSTOM,
     GUARDED_BASH,
     INTERRUPT,
@@ -167,7 +168,11 @@ def test_a_projects_budget_ends_a_turn_and_refuses_the_next(env, new_project, ac
         claude.send(session, message())
 
 
-def test_what_cannot_be_honoured_is_refused_by_name_and_leaves_nothing(claude, model):
+def test_what_cannot_be_honoured_is_refused_by_name_and_leaves_nothing(api, claude, model):
+    def with_crm(**toolset):
+        tools = [{"type": "mcp_toolset", "mcp_server_name": "crm"} | toolset]
+        claude.agent(mcp_servers=[URL | {"name": "crm"}], tools=tools)
+
     agent = claude.agent(CHAT, extra_body={"a_future_field": 1}).id
     session = claude.session(agent, vault_ids=[], async_tools={"type": "disabled"}).id
     new_session, send = partial(claude.session, agent), partial(claude.send, session)
@@ -175,11 +180,16 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_leaves_nothing(claude, m
     fetch_only_from = {"name": "web_fetch", "allowed_domains": ["example.test"]}
     for name, request in {
         "multiagent": partial(claude.agent, multiagent={"type": "coordinator", "agents": [agent]}),
-        "aws_role": partial(claude.agent, execution_identity={"type": "aws_role", "role_arn": "arn:aws:iam::1:role/a"}),
+        "execution_identity": partial(
+            claude.agent, execution_identity={"type": "aws_role", "role_arn": "arn:aws:iam::1:role/a"}
+        ),
         "web_search": partial(claude.agent, tools=[TOOLSET | {"configs": [{"name": "web_search", "enabled": True}]}]),
         "allowed_domains": partial(claude.agent, tools=[TOOLSET | {"configs": [fetch_only_from]}]),
         "nowhere": partial(claude.agent, tools=[{"type": "mcp_toolset", "mcp_server_name": "nowhere"}]),
-        "anthropic": partial(claude.agent, skills=[{"type": "anthropic", "skill_id": "xlsx"}]),
+        "crm": partial(claude.agent, mcp_servers=[URL | {"name": "crm"}]),
+        "mcp_toolset.enabled": partial(with_crm, default_config={"enabled": False}),
+        "mcp_toolset.configs": partial(with_crm, configs=[{"name": "find"} | ALLOW]),
+        "skills": partial(claude.agent, skills=[{"type": "anthropic", "skill_id": "xlsx"}]),
         "inference_geo": partial(claude.agent, {"id": CHAT, "inference_geo": "us"}),
         "self_hosted": partial(new_environment, config={"type": "self_hosted"}),
         "apt": partial(new_environment, config={"type": "cloud", "packages": {"apt": ["ffmpeg"]}}),
@@ -198,4 +208,4 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_leaves_nothing(claude, m
         with refusal(400, name):
             request()
     assert [len(list(kind.list())) for kind in (claude.agents, claude.environments, claude.sessions)] == [1, 1, 1]
-    assert claude.history(session) == model.requests == []
+    assert claude.history(session) == model.requests == api.items("/v1/mcp_servers") == []

@@ -25,7 +25,7 @@ from harness.managed_agents import (
 )
 from harness.replies import bash, tool
 
-HOSTS = ["pypi.org", "files.pythonhosted.org", "*.example.test"]
+HOSTS = ["packages.test", "*.example.test"]
 
 
 @pytest.fixture
@@ -137,8 +137,9 @@ def test_sessions_are_started_listed_changed_archived_and_deleted(api, claude, m
     refused(api.get(f"/v1/sessions/{first.id}"), 404, "session_not_found")
 
 
-def test_an_environment_is_its_sessions_sandbox(env, new_project, cleanup):
-    api = new_project(env, allow_hosts=HOSTS)
+def test_an_environment_is_its_sessions_sandbox(deploy, config, new_project, cleanup):
+    own = deploy(config.but(sandbox={"package_hosts": ["packages.test", "not-allowed.test"]}))
+    api = new_project(own, allow_hosts=HOSTS)
     claude = cleanup.enter_context(Claude(api))
     agent = claude.agent(tools=[TOOLSET]).id
 
@@ -147,14 +148,14 @@ def test_an_environment_is_its_sessions_sandbox(env, new_project, cleanup):
 
     wide = claude.environments.create(name="wide", config={"type": "cloud", "networking": {"type": "unrestricted"}})
     assert sorted(sandbox_in(wide)["allow_hosts"]) == sorted(HOSTS)
-    config = limited("docs.example.test", allow_package_managers=True) | {"packages": {"pip": ["pandas>=2"]}}
-    narrow = claude.environments.create(name="narrow", description="Data", metadata={"a": "1"}, config=config)
+    pandas = limited("docs.example.test", allow_package_managers=True) | {"packages": {"pip": ["pandas>=2"]}}
+    narrow = claude.environments.create(name="narrow", description="Data", metadata={"a": "1"}, config=pandas)
     assert (narrow.config.networking.allowed_hosts, narrow.config.packages.pip) == (
         ["docs.example.test"],
         ["pandas>=2"],
     )
     sandbox = sandbox_in(narrow)
-    assert sorted(sandbox["allow_hosts"]) == ["docs.example.test", "files.pythonhosted.org", "pypi.org"]
+    assert sorted(sandbox["allow_hosts"]) == ["docs.example.test", "packages.test"]
     assert "pip install" in sandbox["setup"] and "'pandas>=2'" in sandbox["setup"]
     with refusal(400, "elsewhere.test"):
         claude.environments.create(name="beyond", config=limited("elsewhere.test"))
@@ -168,6 +169,7 @@ def test_an_environment_is_its_sessions_sandbox(env, new_project, cleanup):
     assert claude.environments.delete(wide.id).id == claude.sessions.retrieve(session).environment_id == wide.id
     with refusal(404, wide.id):
         sandbox_in(wide)
+    assert claude.environments.archive(narrow.id).archived_at and list(claude.environments.list()) == []
 
 
 def test_resources_reach_the_sandbox_and_outputs_are_listed_by_session(api, claude, model):
@@ -176,11 +178,13 @@ def test_resources_reach_the_sandbox_and_outputs_are_listed_by_session(api, clau
     assert claude.files.retrieve_metadata(sales.id) == sales and api.download(sales.id) == SALES
     resource = {"type": "file", "file_id": sales.id, "mount_path": "/data/sales.csv"}
     session = claude.session(claude.agent(tools=[TOOLSET]).id, resources=[resource])
-    assert session.resources[0].to_dict().items() >= resource.items()
-    model.reply(bash("cat inputs/* > outputs/copy.csv"))
+    assert [(each.file_id, each.mount_path) for each in session.resources] == [
+        (sales.id, "/workspace/inputs/sales.csv")
+    ]
+    model.reply(bash("cat inputs/sales.csv > outputs/copy.csv"))
     events = claude.exchange(session.id, message("Copy it to /mnt/session/outputs"))
-    assert events[0]["content"] == message("Copy it to /mnt/session/outputs")["content"]
-    assert "/data/sales.csv" in model.requests[0].dump and model.requests[0].dump.count("/mnt/session/outputs") > 1
+    assert events[0]["content"][1:] == [{"type": "document", "source": {"type": "file", "file_id": sales.id}}]
+    assert "inputs/sales.csv" in model.requests[0].dump and "/mnt/session/outputs" in model.requests[0].system
 
     notes = claude.files.upload(file=("notes.txt", b"Added later."))
     added = claude.sessions.resources.add(session.id, type="file", file_id=notes.id)
@@ -196,7 +200,7 @@ def test_resources_reach_the_sandbox_and_outputs_are_listed_by_session(api, clau
     assert sorted(ids(claude.files.list(limit=1))) == sorted([sales.id, copy.id])
 
 
-def test_images_and_documents_reach_the_model_in_a_message_and_are_refused_in_a_result(claude, model):
+def test_images_and_documents_in_a_message_or_a_result_reach_the_model(claude, model):
     def inline(kind, mime_type, content):
         source = {"type": "base64", "media_type": mime_type, "data": base64.b64encode(content).decode()}
         return {"type": kind, "source": source}
@@ -211,11 +215,12 @@ def test_images_and_documents_reach_the_model_in_a_message_and_are_refused_in_a_
     ]
     model.reply(tool("lookup"))
     events = claude.exchange(session, {"type": "user.message", "content": blocks})
-    assert [block["type"] for block in events[0]["content"]][:3] == ["image", "image", "document"]
+    assert [block["type"] for block in events[0]["content"]] == ["text", "image", "image", "document"]
     (request,) = model.requests
     assert (media.colours(request), media.documents(request)) == ([media.RED, media.GREEN], [pdf])
     assert "A plain document." in request.dump
 
     screenshot = result(*awaited(events), "") | {"content": [inline("image", "image/png", media.picture(media.BLUE))]}
-    with refusal(400, "image"):
-        claude.send(session, screenshot)
+    answer = claude.exchange(session, screenshot)[0]
+    assert [block["type"] for block in answer["content"]] == ["image"] and answer in claude.history(session)
+    assert media.colours(model.requests[1])[-1] == media.BLUE

@@ -47,7 +47,7 @@ def told(model):
     return [each.content for each in model.requests[-1].tool_results]
 
 
-def run_tools(claude, session, meanwhile=lambda: None):
+def run_tools(claude, session, meanwhile=lambda _: None):
     """Runs the SDK's tool runner until the turn has ended, and returns the customers that it looked up."""
     looked_up = []
 
@@ -57,10 +57,15 @@ def run_tools(claude, session, meanwhile=lambda: None):
         looked_up.append(customer)
         return f"Found {customer}."
 
+    @beta_async_tool
+    async def greet() -> str:
+        """Greet the customer."""
+        return "Hello."
+
     async def run():
         async with claude.asynchronous() as client, asyncio.timeout(PATIENCE):
-            runner = client.beta.sessions.events.tool_runner(session, tools=[lookup], max_idle=0)
-            await asyncio.gather(runner.until_done(), asyncio.to_thread(meanwhile))
+            runner = client.beta.sessions.events.tool_runner(session, tools=[lookup, greet], max_idle=0)
+            await asyncio.gather(runner.until_done(), asyncio.to_thread(meanwhile, looked_up))
 
     asyncio.run(run())
     return looked_up
@@ -108,7 +113,7 @@ def test_custom_tools_are_answered_one_by_one_and_each_idle_names_the_rest(api, 
 
         (sent,) = claude.send(session, result(wei, "找到了"))
         events = stream.until_idle()
-        assert (events[0], kinds(events), awaited(events)) == (sent, [sent["type"], IDLE], [ada, eve])
+        assert (events[0]["id"], kinds(events), awaited(events)) == (sent["id"], [sent["type"], IDLE], [ada, eve])
         # The tool runner would send again, for ever, what got a 409.
         for wrong in result(wei, "Another answer"), result("sevt_unknown", "Ada"), confirmation(ada):
             with refusal(400):
@@ -146,7 +151,8 @@ def test_a_call_that_asks_runs_only_if_it_is_allowed(claude, model):
         sent += claude.send(session, confirmation(allowed))
         assert answers(stream.until_idle()) == ["Done."]
     events = stream.stored
-    assert of(events, "user.tool_confirmation") == sent and sent[0]["deny_message"] == "Not that one."
+    confirmed = [(event["id"], event["deny_message"]) for event in of(events, "user.tool_confirmation")]
+    assert confirmed == [(sent[0]["id"], "Not that one."), (sent[1]["id"], None)]
     assert [use["name"] for use in of(events, "agent.tool_use")] == ["bash", "bash", "read"], "each shows once"
     outcomes = {event["tool_use_id"]: event for event in of(events, "agent.tool_result")}
     assert outcomes[denied]["is_error"] and "Not that one." in told(model)[0]
@@ -157,11 +163,13 @@ def test_a_call_that_asks_runs_only_if_it_is_allowed(claude, model):
 def test_mcp_calls_ask_unless_they_are_allowed(api, claude, model, cleanup):
     crm = cleanup.enter_context(McpMock({"find": lambda _: "Ada", "erase": lambda _: "Erased."}))
     servers = [{"type": "url", "name": "crm", "url": crm.url}]
-    toolset = {"type": "mcp_toolset", "mcp_server_name": "crm", "configs": [{"name": "find"} | ALLOW]}
-    agents = [claude.agent(mcp_servers=servers, tools=[toolset]) for _ in range(2)]
+    toolset = {"type": "mcp_toolset", "mcp_server_name": "crm"}
+    only_erase_asks = toolset | {"default_config": ALLOW, "configs": [{"name": "erase"} | ASK]}
+    agents = [claude.agent(mcp_servers=servers, tools=[each]) for each in (toolset, only_erase_asks)]
     assert [server["name"] for server in api.items("/v1/mcp_servers")] == ["crm"]
     assert agents[0].to_dict()["mcp_servers"] == servers
-    assert agents[0].tools[0].default_config.permission_policy.type == "always_ask"
+    model.reply(tool("mcp__crm__find"))
+    assert awaited(claude.exchange(claude.session(agents[0].id).id, message()))
 
     session = claude.session(agents[1].id).id
     model.reply(tool("mcp__crm__find", {"query": "A"}))
@@ -208,22 +216,22 @@ def test_a_runner_that_joins_late_runs_only_the_calls_that_still_wait(api, claud
 
 
 def test_a_runner_holds_a_custom_tool_that_asks_until_it_is_confirmed(claude, model):
-    session = claude.start(tools=[CUSTOM | ASK, GUARDED_BASH])
-    model.reply(lookup("denied"), lookup("Ada"), bash("echo ran"))
+    session = claude.start(tools=[CUSTOM | ASK, CUSTOM | {"name": "greet"}, GUARDED_BASH])
+    model.reply(lookup("denied"), lookup("Ada"), bash("echo ran"), tool("greet"))
     events = claude.exchange(session, message())
-    denied, ada, command = awaited(events)
-    assert [use["evaluated_permission"] for use in of(events, "agent.custom_tool_use")] == ["ask", "ask"]
+    denied, ada, command, *_ = awaited(events)
+    assert [use["evaluated_permission"] for use in of(events, "agent.custom_tool_use")[:2]] == ["ask", "ask"]
     with refusal(400):
         claude.send(session, result(ada, "Nobody has confirmed this."))
 
-    def confirm():
+    def confirm(looked_up):
         claude.send(session, confirmation(denied, "deny"), confirmation(ada))
-        until(lambda: claude.history(session, types=["user.custom_tool_result"]), "the runner's result")
+        until(lambda: looked_up, "the runner to run the confirmed call")
         claude.send(session, confirmation(command))
 
     assert run_tools(claude, session, confirm) == ["Ada"]
-    assert [content.strip() for content in told(model)[1:]] == ["Found Ada.", "ran"]
-    assert len(claude.history(session, types=["agent.custom_tool_use"])) == 2
+    assert [content.strip() for content in told(model)[1:]] == ["Found Ada.", "ran", "Hello."]
+    assert len(claude.history(session, types=["agent.custom_tool_use"])) == 3
 
 
 def test_a_runner_connects_again_after_the_idle_bound(deploy, config, new_project, model, cleanup, caplog):
@@ -231,7 +239,7 @@ def test_a_runner_connects_again_after_the_idle_bound(deploy, config, new_projec
     session = claude.start(tools=[CUSTOM])
     model.reply(lookup("Ada"))
 
-    def ask_after_the_bound():
+    def ask_after_the_bound(_):
         until(lambda: "reconnecting" in caplog.text, "the runner to lose its stream")
         claude.send(session, message())
 
