@@ -18,7 +18,7 @@ import anthropic
 import pytest
 
 from harness.agent import LOOKUP
-from harness.client import Client
+from harness.client import Client, Project
 from harness.config import CHAT, Json
 from harness.waiting import PATIENCE
 
@@ -136,6 +136,7 @@ class Claude:
     """The SDK's resources, with the key or token of `api`."""
 
     def __init__(self, api: Client) -> None:
+        self._api = api
         self._options: Json = {
             "base_url": f"{api.url}/anthropic",
             "api_key": api.key,
@@ -158,6 +159,11 @@ class Claude:
 
     def __exit__(self, *_: object) -> None:
         self.client.close()
+        # On Lambda a stream outlives its reader, and later tests count the invocations.
+        if isinstance(self._api, Project):
+            self._api.cancel_all()
+            for session in self._api.items("/v1/sessions"):
+                self._api.delete(f"/v1/sessions/{session['id']}")
 
     def asynchronous(self) -> anthropic.AsyncAnthropic:
         http = anthropic.DefaultAsyncHttpxClient(trust_env=False, verify=_TLS)

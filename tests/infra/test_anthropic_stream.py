@@ -55,7 +55,6 @@ def test_a_reader_that_leaves_in_mid_turn_loses_nothing(env, api, claude, model,
         claude.send(session, message("Queued"))
         gate.release()
         api.settled(session)
-        env.wait_idle("live")
     events = claude.history(session)
     assert answers(events) == ["Working. Done.", "Done."] and "session.status_rescheduled" not in kinds(events)
 
