@@ -26,7 +26,7 @@ LARGE_KB = 90
 INPUTS = {"one line": "", f"{LARGE_KB} kB": "Some text to read, with “quotes”.\n" * (LARGE_KB * 1000 // 38)}
 PACED_CHUNKS = 25
 TURNS_A_ROUND = 4
-RESENDS = 3
+RESENDS = 7
 
 
 @dataclass
@@ -149,8 +149,8 @@ async def continuing(bench: Bench, stack: Lambdas, turns: int, *, resend: bool) 
         sessions.append(response["session_id"])
         samples.append(figures)
     require(len(set(sessions)) == 1, "a resent history was not found")
-    # The least, since another may have met a refresh of the key or the configuration.
-    return {name: min(sample[name] for sample in samples[1:]) for name in samples[0]}
+    # The median, since a few meet a refresh of the key or the configuration.
+    return {name: median(sample[name] for sample in samples[1:]) for name in samples[0]}
 
 
 async def resent_history(bench: Bench, stack: Lambdas) -> None:
@@ -168,7 +168,7 @@ async def resent_history(bench: Bench, stack: Lambdas) -> None:
         "Finding the session of a resent OpenAI history",
         ["", *(f"{turns:,} turns" for turns in counts), "No more with more turns"],
         rows,
-        f"Reads of DynamoDB and S3 before the model's request, the least of {RESENDS} turns on warm functions. "
+        f"Reads of DynamoDB and S3 before the model's request, the median of {RESENDS} turns on warm functions. "
         "Finding is the difference between two sessions that are alike, whose earlier turns were imported.",
     )
 
