@@ -17,6 +17,7 @@
     ai_sdk          the chat of the AI SDK, run in Node
     parallel        sub-agents, MCP calls and commands that a test holds in flight together
     versions        saved agents, and sessions that follow them
+    managed_agents  Anthropic's SDK, pointed at `/anthropic`
     traces          a collector of traces, which reads them with OpenTelemetry's own types
     pending         sending messages during a turn, and what became of them
     internet        hosts, names and certificates on loopback, for the sandbox's network

@@ -1,5 +1,6 @@
 """Managed Agents on Lambda, where the send and the stream are two invocations: which of them runs the turn."""
 
+import anthropic
 import pytest
 
 from harness.managed_agents import CUSTOM, Claude, answers, awaited, kinds, message, result
@@ -65,3 +66,27 @@ def test_a_turn_runs_though_the_streams_invocation_has_died(env, api, claude):
         env.control("POST", "/functions/live/kill")
         claude.send(session, message())
         assert api.finish(session).answer == "Done."
+
+
+def test_an_idle_stream_is_let_go_once_four_newer_ones_have_come(claude):
+    session = claude.start()
+    with claude.listen(session) as oldest:
+        for _ in range(4):
+            with claude.listen(session):
+                pass
+        with pytest.raises(anthropic.APIStatusError):
+            list(oldest)
+
+
+def test_a_turn_outlasts_the_deadline_of_the_stream_that_began_it(env, api, claude, model):
+    session = claude.start()
+    model.reply(text("One. "), tool("unknown"))
+    gate = model.hold(text("Two. "))
+    with env.changed("live", timeout=20), claude.listen(session) as stream, pytest.raises(anthropic.APIStatusError):
+        claude.send(session, message())
+        list(stream)
+    with claude.listen(session, "agent.message") as stream:
+        gate.release()
+        stream.until_idle()
+    events = claude.history(session)
+    assert answers(events) == ["One. ", "Two. Done."] and "session.status_rescheduled" not in kinds(events)

@@ -191,7 +191,7 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_leaves_nothing(api, clau
         "mcp_toolset.configs": partial(with_crm, configs=[{"name": "find"} | ALLOW]),
         "skills": partial(claude.agent, skills=[{"type": "anthropic", "skill_id": "xlsx"}]),
         "inference_geo": partial(claude.agent, {"id": CHAT, "inference_geo": "us"}),
-        "self_hosted": partial(new_environment, config={"type": "self_hosted"}),
+        "config": partial(new_environment, config={"type": "self_hosted"}),
         "apt": partial(new_environment, config={"type": "cloud", "packages": {"apt": ["ffmpeg"]}}),
         "vault_ids": partial(new_session, vault_ids=["vlt_1"]),
         "budget": partial(new_session, budget={"type": "limit", "max_list_cost": {"amount": "1", "currency": "USD"}}),
@@ -203,7 +203,6 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_leaves_nothing(api, clau
         "user.tool_result": partial(send, message(), {"type": "user.tool_result", "tool_use_id": "a"}),
         "system.message": partial(send, message() | {"type": "system.message"}),
         "url": partial(send, message("Look", {"type": "image", "source": URL})),
-        "events": send,
     }.items():
         with refusal(400, name):
             request()

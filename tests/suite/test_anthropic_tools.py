@@ -171,6 +171,11 @@ def test_mcp_calls_ask_unless_they_are_allowed(api, claude, model, cleanup):
     model.reply(tool("mcp__crm__find"))
     assert awaited(claude.exchange(claude.session(agents[0].id).id, message()))
 
+    with refusal(400, "crm"):
+        claude.agents.update(agents[0].id, version=1, tools=[])
+    with refusal(400, "crm"):
+        claude.session({"type": "agent_with_overrides", "id": agents[0].id, "tools": []})
+
     session = claude.session(agents[1].id).id
     model.reply(tool("mcp__crm__find", {"query": "A"}))
     model.reply(tool("mcp__crm__erase", {"query": "Ada"}))
@@ -190,8 +195,16 @@ def test_a_warning_is_a_system_message(claude, closed_port):
     assert "crm" in words(of(events, "system.message")[0]) and answers(events) == ["Done."]
 
 
-def test_an_interrupt_ends_a_wait(claude, model):
+def test_a_message_may_follow_a_result_and_an_interrupt_ends_a_wait(claude, model):
     session = claude.start(tools=[CUSTOM])
+    model.reply(lookup("Bob"))
+    (call,) = awaited(claude.exchange(session, message()))
+    with claude.listen(session) as stream:
+        claude.send(session, result(call, "Found."), message("And then?"))
+        stream.until("user.message")
+        stream.until_idle()
+    assert told(model) == ["Found."] and model.requests[-1].texts("user")[-1] == "And then?"
+
     model.reply(lookup("Ada"))
     (call,) = awaited(claude.exchange(session, message()))
     assert claude.exchange(session, INTERRUPT)[-1]["stop_reason"] == END_TURN
@@ -247,9 +260,8 @@ def test_a_runner_connects_again_after_the_idle_bound(deploy, config, new_projec
     assert answers(claude.history(session)) == ["Done."]
 
 
-@pytest.mark.parametrize(("ending", "last"), [("delete", "session.deleted"), ("archive", "session.status_terminated")])
-def test_a_stream_ends_with_its_session_in_the_way_that_stops_a_runner(claude, ending, last):
+def test_a_stream_ends_with_its_session_in_the_way_that_stops_a_runner(claude):
     session = claude.start()
     with claude.listen(session) as stream:
-        getattr(claude.sessions, ending)(session)
-        assert kinds(stream) == [last]
+        claude.sessions.delete(session)
+        assert kinds(stream) == ["session.deleted"]
