@@ -1,8 +1,10 @@
 //! The AI SDK's `useChat`. A chat is a session, and an assistant's message is a turn.
 
 mod chat;
-mod chunks;
+mod chunk;
+mod chunker;
 mod input;
+mod links;
 mod messages;
 mod send;
 

@@ -2,9 +2,9 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use myelin_domain::{
-    limits::{MESSAGE_FILES, REASON_CHARS, TEXT_CHARS},
+    limits::{INLINE_FILES, MESSAGE_FILES, REASON_CHARS, TEXT_CHARS},
     log::Prompt,
-    resource::File,
+    resource::{File, FileRef},
     rules::check,
     tenant::Scope,
     turn::Answer,
@@ -124,6 +124,15 @@ impl Content {
         self.files.iter().map(name).chain([self.text()]).collect()
     }
 
+    /// Whether it has these files, as far as ids and sizes tell.
+    pub fn has_files_like(&self, stored: &[FileRef]) -> bool {
+        let is_like = |(file, stored): (&Attachment, &FileRef)| match file {
+            Attachment::Stored(id) => *id == stored.id.to_string(),
+            Attachment::Inline { bytes, .. } => bytes.len() as u64 == stored.size_bytes,
+        };
+        self.files.len() == stored.len() && self.files.iter().zip(stored).all(is_like)
+    }
+
     pub fn append(&mut self, other: Self) {
         self.texts.extend(other.texts);
         self.files.extend(other.files);
@@ -164,7 +173,7 @@ impl Content {
 pub struct Intake<'a> {
     client: &'a Client,
     standing: &'a Standing,
-    is_admitted: bool,
+    stored: usize,
 }
 
 impl<'a> Intake<'a> {
@@ -172,7 +181,7 @@ impl<'a> Intake<'a> {
         Self {
             client,
             standing,
-            is_admitted: false,
+            stored: 0,
         }
     }
 
@@ -187,7 +196,14 @@ impl<'a> Intake<'a> {
                 bytes,
             } = attachment
             {
-                if !std::mem::replace(&mut self.is_admitted, true) {
+                self.stored += 1;
+                if self.stored > INLINE_FILES {
+                    return Err(Error::invalid(
+                        "input",
+                        format!("may hold the bytes of at most {INLINE_FILES} files"),
+                    ));
+                }
+                if self.stored == 1 {
                     client.require(Scope::FilesRead)?;
                     client.may::<op::UploadFile>().await?;
                 }

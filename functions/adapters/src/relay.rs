@@ -17,6 +17,11 @@ pub trait Wire: Send + 'static {
     /// Gives true once it has written its last frame.
     fn add(&mut self, beats: Vec<Beat>, out: &mut String) -> impl Future<Output = bool> + Send;
 
+    /// Whether its client has been asked for something, and answers only once the stream has closed.
+    fn awaits_client(&self) -> bool {
+        false
+    }
+
     /// Writes its last frame, since no more beats will come.
     fn close(&mut self, closed: Closed, out: &mut String);
 }
@@ -81,6 +86,7 @@ pub fn frames(
                 yield out;
                 return;
             }
+            follower.set_leaving(wire.awaits_client());
             if Instant::now() >= comment_at {
                 comment_at = Instant::now() + sse::KEEP_ALIVE;
                 out.push_str(sse::COMMENT);

@@ -157,7 +157,7 @@ async def _relay(
         await response.prepare(request)
         try:
             async with asyncio.timeout_at(deadline):
-                while first and request.method != "HEAD":
+                while first and request.method != "HEAD" and response.status != 204:
                     await response.write(first)
                     first = await anext(chunks, b"")
         except (InvocationError, TimeoutError):

@@ -33,6 +33,8 @@ pub const HEADER_BYTES: usize = 8192;
 pub const AGENT_BYTES: usize = 350_000;
 pub const EXTERNAL_ID_CHARS: usize = 256;
 pub const IMPORTED_TURNS: usize = 1_000;
+/// Files whose bytes are inside one request.
+pub const INLINE_FILES: usize = 100;
 pub const REASON_CHARS: usize = 10_000;
 pub const USER_CHARS: usize = 128;
 pub const USER_NOTES: usize = 100;

@@ -38,6 +38,8 @@ pub enum BeatKind {
     Running(KnownCall),
     /// Any call that has been shown has its result.
     Finished(KnownCall, ToolResult),
+    /// A call of ours that runs only after the wait that follows.
+    Held(KnownCall),
     Waiting(Vec<KnownCall>),
     /// The turn goes on unless some `rest` still waits.
     Answered {
@@ -159,6 +161,11 @@ impl Narrator {
             UpdateKind::Result(result) => self.finish(result, out),
             UpdateKind::Wait(calls) => {
                 calls.iter().for_each(|pending| self.ask(pending));
+                let held = self
+                    .calls
+                    .iter()
+                    .filter(|known| !known.has_run && known.asked.is_none());
+                out.extend(held.cloned().map(BeatKind::Held));
                 out.push(BeatKind::Waiting(self.waiting()));
             }
             UpdateKind::Answered(answer) => {

@@ -45,6 +45,8 @@ pub struct Resumption {
     /// Set on the approval of a client's own call, if its result is to be taken from now on, and not only
     /// once the step's other calls have answers.
     pub awaits_result: bool,
+    /// Set if the same request made the wait, whose turn the project's cap has then never admitted.
+    pub needs_free_slot: bool,
 }
 
 fn conflict(message: &str) -> Error {
@@ -264,11 +266,13 @@ impl Service {
                     }
                 }
                 Err(Commit::SlotTaken) => {
-                    slot = self
-                        .store
-                        .free_slot(key.project, cap)
-                        .await?
-                        .unwrap_or(slot.regardless());
+                    slot = match self.store.free_slot(key.project, cap).await? {
+                        Some(free) => free,
+                        None if resumption.needs_free_slot => {
+                            return Err(Error::TooManyRunningTurns(cap));
+                        }
+                        None => slot.regardless(),
+                    };
                 }
             }
         }

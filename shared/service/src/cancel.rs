@@ -6,6 +6,7 @@ use futures::FutureExt;
 use myelin_domain::{
     id::SessionKey,
     logged::Logged,
+    pending::Tickets,
     projection::{Update, UpdateKind},
     session::{OpenTurn, Phase, State},
     turn::Outcome,
@@ -34,18 +35,34 @@ impl Service {
         &self,
         principal: &Principal,
         key: SessionKey,
-        mut state: State,
+        state: State,
     ) -> Result<State> {
         let by_token = principal.token.is_some();
+        self.cancel_leaving(key, state, |tickets| tickets.cancelled(by_token))
+            .await
+    }
+
+    /// The same, and takes back the messages that outlast a cancel too.
+    pub async fn cancel_all(&self, key: SessionKey, state: State) -> Result<State> {
+        self.cancel_leaving(key, state, |tickets| tickets.withdrawing(|_| true))
+            .await
+    }
+
+    async fn cancel_leaving(
+        &self,
+        key: SessionKey,
+        mut state: State,
+        left: impl Fn(&Tickets) -> Tickets,
+    ) -> Result<State> {
         let target = state.turn.as_ref().map(|turn| turn.id);
-        let meant = state.pending.cancelled(by_token);
+        let meant = left(&state.pending);
         // A turn that opens while we race with this one's end is not one that the caller meant,
         // unless its message was to be taken back.
         let is_meant = |turn: &OpenTurn| {
             Some(turn.id) == target || turn.was_pending.is_some_and(|id| meant.is_withdrawn(id))
         };
         while state.turn.as_ref().is_some_and(is_meant) {
-            let tickets = state.pending.cancelled(by_token);
+            let tickets = left(&state.pending);
             let is_asked = state.cancel_requested && tickets == state.pending;
             if !self.has_worker(&state) {
                 self.try_to_end_with(key, &state, Outcome::Cancelled, &tickets)

@@ -101,6 +101,8 @@ pub struct Follower {
     presence_at: Instant,
     has_shown_presence: bool,
     linger: Option<Linger>,
+    /// Whether it closes as `Idle` at once, though it lingers.
+    is_leaving: bool,
 }
 
 impl Service {
@@ -129,6 +131,7 @@ impl Service {
             presence_at: now + FIRST_PRESENCE,
             has_shown_presence: false,
             linger: None,
+            is_leaving: false,
             follow,
         })
     }
@@ -166,6 +169,14 @@ impl Follower {
             linger.enlist(here).await?;
         }
         Ok(follower)
+    }
+
+    /// While set, one that lingers closes as soon as the session is idle.
+    pub fn set_leaving(&mut self, is_leaving: bool) {
+        if is_leaving && !self.is_leaving {
+            self.poll_at = Instant::now();
+        }
+        self.is_leaving = is_leaving;
     }
 
     /// Waits for news, but no later than `until`. The last batch has released the permit.
@@ -363,7 +374,7 @@ impl Follower {
             .linger
             .as_ref()
             .is_some_and(|linger| !linger.time_left().is_zero());
-        if progress == Progress::Idle && !may_stay {
+        if progress == Progress::Idle && (self.is_leaving || !may_stay) {
             batch.closed.get_or_insert(Closed::Idle);
         }
         Ok(batch)

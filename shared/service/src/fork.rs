@@ -14,6 +14,7 @@ use myelin_domain::{
     settings::Settings,
     time::Time,
     turn::Budget,
+    user::User,
 };
 use myelin_store::{Commit, Session, object_keys};
 
@@ -39,6 +40,8 @@ pub struct Fork {
     pub keeps_wait: bool,
     /// For a fork that serves one request.
     pub expires_at: Option<Time>,
+    /// Whose it is, if its source is nobody's.
+    pub user: Option<User>,
 }
 
 impl Service {
@@ -156,7 +159,7 @@ impl Service {
             latest_turn,
             backend_turn: latest_turn,
             workspace: copied_from.workspace,
-            user: copied_from.user,
+            user: copied_from.user.or(fork.user),
             agent: source.state.agent.map(|link| AgentLink {
                 has_own_model: link.has_own_model || fork.model_id.is_some(),
                 ..link

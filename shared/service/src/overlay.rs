@@ -116,7 +116,12 @@ impl Service {
                 let message = "This session has settings of its own, so it cannot take another agent. Begin a new one.";
                 return Err(Error::Conflict("agent_fixed", message.to_owned()));
             }
-            if !is_same || own_fields.is_empty() || chosen.link.is_pinned {
+            // A pin that came with a request lasts as long as requests bring it. The session's own stays.
+            let was_requests_pin = match next.overlay {
+                Some(id) => self.overlay(key, id).await?.agent_version.is_some(),
+                None => false,
+            };
+            if !is_same || chosen.link.is_pinned || was_requests_pin {
                 next.agent = Some(chosen.link);
             }
         }

@@ -19,10 +19,7 @@ use myelin_http::{App, Deadline, Params, Path, Result, op};
 use myelin_service::{Error, Service};
 use serde_json::{Value, json};
 
-use super::{
-    chunks::{Chunker, Links},
-    messages,
-};
+use super::{chunker::Chunker, links::Links, messages};
 use crate::{relay::Opening, request::Client};
 
 /// A turn may end after a page has loaded its messages and before it resumes. The client takes a replay

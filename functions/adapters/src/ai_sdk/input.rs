@@ -11,7 +11,7 @@ use myelin_service::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::chunks::FILES_PATH;
+use super::links::FILES_PATH;
 use crate::content::{Attachment, Content, Intake, approval};
 
 #[derive(Deserialize)]

@@ -9,7 +9,7 @@ use myelin_domain::{
 };
 use serde_json::{Value, json};
 
-use super::chunks::{Chunk, Chunker, Links};
+use super::{chunk::Chunk, chunker::Chunker, links::Links};
 
 /// The client's own id for it, if it came from one.
 pub fn message_id(event: EventId, prompt: &Prompt) -> String {

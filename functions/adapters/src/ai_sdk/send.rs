@@ -26,8 +26,9 @@ use serde_json::{Value, json};
 
 use super::{
     chat,
-    chunks::{Chunker, Links},
+    chunker::Chunker,
     input::{Role, UiMessage},
+    links::Links,
     messages::message_id,
 };
 use crate::{
@@ -158,7 +159,8 @@ impl Sending {
         .await
     }
 
-    async fn create(&self) -> Result<Standing> {
+    /// Also tells whether this request made it, and not one that raced with it.
+    async fn create(&self) -> Result<(Standing, bool)> {
         let Self { client, post, .. } = self;
         let service = &client.service;
         client.may::<op::CreateSession>().await?;
@@ -171,8 +173,10 @@ impl Sending {
         new.labels.metadata.clone_from(&post.metadata);
         new.labels.external_id = Some(post.id.clone());
         match service.create_session(client, &new, None).await {
-            Ok(session) => service.standing(client, session.key).await,
-            Err(Error::Conflict(..)) => self.find().await?.ok_or(Error::SessionNotFound),
+            Ok(session) => Ok((service.standing(client, session.key).await?, true)),
+            Err(Error::Conflict(..)) => {
+                Ok((self.find().await?.ok_or(Error::SessionNotFound)?, false))
+            }
             Err(error) => Err(error),
         }
     }
@@ -192,8 +196,8 @@ impl Sending {
         content.check_message("messages")?;
         let (admitted, found) = tokio::join!(client.may::<op::SendMessage>(), self.find());
         admitted?;
-        let mut standing = match found? {
-            Some(standing) => standing,
+        let (mut standing, is_new) = match found? {
+            Some(standing) => (standing, false),
             None => self.create().boxed().await?,
         };
         self.require_same_user(&standing)?;
@@ -220,8 +224,8 @@ impl Sending {
                 .is_some();
 
         let is_unchanged = |(_, prompt): &(TurnId, Prompt)| {
-            content.files.is_empty()
-                && prompt.files.is_empty()
+            (is_regenerating || content.files.is_empty())
+                && content.has_files_like(&prompt.files)
                 && prompt.content == content.text().trim()
         };
         let said = match is_repeat {
@@ -248,8 +252,18 @@ impl Sending {
             origin: self.last.origin(),
             ..said
         };
-        if !is_repeat && self.make_way(&standing, &message).boxed().await? {
-            standing = service.standing(&client, key).await?;
+        if !is_repeat {
+            match self.make_way(&standing, &message).boxed().await {
+                Ok(true) => standing = service.standing(&client, key).await?,
+                Ok(false) => {}
+                Err(error) => {
+                    // A chat with only the start of its history would never be given the rest.
+                    if is_new && !matches!(error, Error::Conflict(..)) {
+                        service.discard(key).boxed().await?;
+                    }
+                    return Err(error);
+                }
+            }
         }
         let before = standing.state.clone();
         let sent = service

@@ -278,6 +278,7 @@ impl<'a> Recorder<'a> {
             BeatKind::PartStart(_)
             | BeatKind::PartText(..)
             | BeatKind::PartEnd(_)
+            | BeatKind::Held(_)
             | BeatKind::Void(_) => {}
             BeatKind::Stored(block, text) => self.push(
                 block.id,
@@ -306,7 +307,9 @@ impl<'a> Recorder<'a> {
                 let answer = self.whole_answer(beat.seq, call, answer, later).await?;
                 self.events.push(Event::answer(call.event, beat.at, answer));
                 match later
-                    .get(1)
+                    .iter()
+                    .skip(1)
+                    .find(|next| !matches!(next.kind, BeatKind::Held(_)))
                     .filter(|next| next.seq == beat.seq)
                     .map(|next| &next.kind)
                 {

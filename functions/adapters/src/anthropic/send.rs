@@ -1,4 +1,4 @@
-//! The events that a client sends.
+//! Acting on the events that a client sends.
 
 use axum::{
     Json,
@@ -10,181 +10,22 @@ use myelin_domain::{
     log::Body as Logged,
     narration::{KnownCall, Narrator},
     pending::IfRunning,
-    session::Labels,
+    session::{Labels, Mount},
     turn::Answer,
 };
-use myelin_http::{IdempotencyKey, Live, Path, Result, op};
+use myelin_http::{ApiError, IdempotencyKey, Live, Path, Result, op};
 use myelin_service::{Accepted, Error, Here, Idempotency, Message, Resumption};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::events::Event;
+use super::{
+    events::Event,
+    input::{Sent, read},
+};
 use crate::{
-    content::{Attachment, Content, Intake, approval, not_fetched},
-    errors::unsupported,
+    content::{Attachment, Content, Intake},
     request::{Body, Client, parse_at, session_header},
     tools::is_ours,
 };
-
-const EVENTS_AT_ONCE: usize = 100;
-
-pub enum Sent {
-    Message(Content, Option<Idempotency>),
-    Interrupt,
-    Confirmation {
-        call: String,
-        answer: Answer,
-    },
-    Result {
-        call: String,
-        content: Content,
-        is_error: bool,
-    },
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type")]
-enum EventIn {
-    #[serde(rename = "user.message")]
-    Message { content: Vec<Block> },
-    #[serde(rename = "user.interrupt")]
-    Interrupt {},
-    #[serde(rename = "user.tool_confirmation")]
-    Confirmation {
-        tool_use_id: String,
-        result: Verdict,
-        deny_message: Option<String>,
-    },
-    #[serde(rename = "user.custom_tool_result")]
-    Result {
-        custom_tool_use_id: String,
-        content: Option<Vec<Block>>,
-        is_error: Option<bool>,
-    },
-    #[serde(other)]
-    Unknown,
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Verdict {
-    Allow,
-    Deny,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Block {
-    Text {
-        text: String,
-    },
-    Image {
-        source: Source,
-    },
-    Document {
-        source: Source,
-        title: Option<String>,
-        context: Option<String>,
-    },
-    SearchResult {
-        source: String,
-        title: String,
-        content: Vec<Block>,
-    },
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Source {
-    Base64 { media_type: String, data: String },
-    Text { data: String },
-    File { file_id: String },
-    Url {},
-}
-
-fn content(path: &str, blocks: Vec<Block>) -> myelin_service::Result<Content> {
-    let mut whole = Content::default();
-    for block in blocks {
-        let source = match block {
-            Block::Text { text } => Source::Text { data: text },
-            Block::Image { source } => source,
-            Block::Document {
-                source,
-                title,
-                context,
-            } => {
-                whole.texts.extend(title.into_iter().chain(context));
-                source
-            }
-            Block::SearchResult {
-                source,
-                title,
-                content: found,
-            } => Source::Text {
-                data: format!("{title} ({source})\n{}", content(path, found)?.text()),
-            },
-        };
-        match source {
-            Source::Text { data } => whole.texts.push(data),
-            Source::File { file_id } => whole.files.push(Attachment::Stored(file_id)),
-            Source::Base64 { media_type, data } => whole.files.push(Attachment::from_base64(
-                path,
-                None,
-                Some(media_type),
-                &data,
-            )?),
-            Source::Url {} => return Err(not_fetched(&format!("{path}.content.source.url"))),
-        }
-    }
-    whole.check(path)?;
-    Ok(whole)
-}
-
-/// All are read before any is acted on. `name` is the field that holds them.
-pub fn read(name: &str, events: Vec<Value>) -> myelin_service::Result<Vec<Sent>> {
-    if events.len() > EVENTS_AT_ONCE {
-        return Err(Error::invalid(
-            name,
-            format!("must have at most {EVENTS_AT_ONCE} items"),
-        ));
-    }
-    let read = |(position, event): (usize, Value)| {
-        let path = &format!("{name}[{position}]");
-        let kind = event["type"].to_string();
-        Ok(match parse_at(path, event)? {
-            EventIn::Message { content: blocks } => {
-                let content = content(path, blocks)?;
-                content.check_message(path)?;
-                Sent::Message(content, None)
-            }
-            EventIn::Interrupt {} => Sent::Interrupt,
-            EventIn::Confirmation {
-                tool_use_id,
-                result,
-                deny_message,
-            } => Sent::Confirmation {
-                call: tool_use_id,
-                answer: approval(result == Verdict::Allow, deny_message)?,
-            },
-            EventIn::Result {
-                custom_tool_use_id,
-                content: blocks,
-                is_error,
-            } => Sent::Result {
-                call: custom_tool_use_id,
-                content: content(path, blocks.unwrap_or_default())?,
-                is_error: is_error.unwrap_or(false),
-            },
-            EventIn::Unknown => {
-                return Err(unsupported(
-                    path,
-                    &format!("it is an event of the type {kind}"),
-                ));
-            }
-        })
-    };
-    events.into_iter().enumerate().map(read).collect()
-}
 
 pub async fn send(
     client: Client,
@@ -226,54 +67,104 @@ pub async fn act(
     let mut events = events.into_iter().peekable();
     let mut interrupts = false;
     while let Some(event) = events.next() {
-        echoes.push(match event {
-            Sent::Message(content, idempotency) => {
-                let sending = say(
-                    client,
-                    key,
-                    &labels,
-                    (content, idempotency),
-                    std::mem::take(&mut interrupts),
-                    here,
-                );
-                sending.boxed().await?
+        let taken = echoes.len() - usize::from(interrupts);
+        // With a message after an interrupt, the two are one change, and no idle comes between them.
+        let joins_next = matches!(
+            (&event, events.peek()),
+            (Sent::Interrupt, Some(Sent::Message(..)))
+        );
+        let acting = act_on(client, key, &labels, event, interrupts || joins_next, here);
+        match acting.boxed().await {
+            Ok(echo) => echoes.push(echo),
+            Err(error) if taken == 0 => return Err(error.into()),
+            // No client repeats this error by itself, which would send the earlier events twice.
+            Err(error) => {
+                let why = ApiError::from(error).describe().1.message;
+                let problem =
+                    format!("was not taken, nor any after it, though those before it were: {why}");
+                return Err(Error::invalid(&format!("events[{taken}]"), problem).into());
             }
-            Sent::Interrupt => {
-                client.may::<op::Cancel>().await?;
-                let state = service.state(key).await?;
-                let turn = state
-                    .turn
-                    .as_ref()
-                    .map_or_else(TurnId::random, |turn| turn.id);
-                // With a message after it, the two are one change, and no idle comes between them.
-                interrupts = matches!(events.peek(), Some(Sent::Message(..)));
-                if !interrupts {
-                    service.cancel(client, key, state).boxed().await?;
-                }
-                Event::interrupt(turn, service.now())
-            }
-            Sent::Confirmation {
-                call,
-                answer: given,
-            } => {
-                client.may::<op::Approve>().await?;
-                answer(client, key, &call, given, here).boxed().await?
-            }
-            Sent::Result {
-                call,
-                mut content,
-                is_error,
-            } => {
-                client.may::<op::PostResult>().await?;
-                let standing = service.standing(client, key).await?;
-                let given = Intake::new(client, &standing)
-                    .result(&mut content, is_error)
-                    .await?;
-                answer(client, key, &call, given, here).boxed().await?
-            }
-        });
+        }
+        interrupts = joins_next;
     }
     Ok(echoes)
+}
+
+/// `is_paired` holds for an interrupt and the message after it.
+async fn act_on(
+    client: &Client,
+    key: SessionKey,
+    labels: &Labels,
+    event: Sent,
+    is_paired: bool,
+    here: Option<&Here>,
+) -> myelin_service::Result<Event> {
+    let service = &client.service;
+    match event {
+        Sent::Message(content, idempotency) => {
+            match say(client, key, labels, (content, idempotency), is_paired, here)
+                .boxed()
+                .await
+            {
+                Err(Error::Missing("file", ids)) => Err(unmount(client, key, labels, ids).await?),
+                said => said,
+            }
+        }
+        Sent::Interrupt => {
+            client.may::<op::Cancel>().await?;
+            let state = service.state(key).await?;
+            let turn = state
+                .turn
+                .as_ref()
+                .map_or_else(TurnId::random, |turn| turn.id);
+            if !is_paired {
+                service.cancel(client, key, state).boxed().await?;
+            }
+            Ok(Event::interrupt(turn, service.now()))
+        }
+        Sent::Confirmation {
+            call,
+            answer: given,
+        } => {
+            client.may::<op::Approve>().await?;
+            answer(client, key, &call, given, here).boxed().await
+        }
+        Sent::Result {
+            call,
+            mut content,
+            is_error,
+        } => {
+            client.may::<op::PostResult>().await?;
+            let standing = service.standing(client, key).await?;
+            let given = Intake::new(client, &standing)
+                .result(&mut content, is_error)
+                .await?;
+            answer(client, key, &call, given, here).boxed().await
+        }
+    }
+}
+
+/// A resource whose file is gone would fail every message. Gives the error for this one.
+async fn unmount(
+    client: &Client,
+    key: SessionKey,
+    labels: &Labels,
+    missing: Vec<String>,
+) -> myelin_service::Result<Error> {
+    let is_gone = |mount: &Mount| missing.contains(&mount.file.to_string());
+    if client.token.is_some() || !labels.mounts.iter().any(is_gone) {
+        return Ok(Error::Missing("file", missing));
+    }
+    let unmounting = client.service.relabel(key, |labels| {
+        labels.mounts.retain(|mount| !is_gone(mount));
+        Ok(())
+    });
+    unmounting.await?;
+    let problem = format!(
+        "had files that have been deleted, and now lacks them: {}. Send the message again",
+        missing.join(", ")
+    );
+    Ok(Error::invalid("resources", problem))
 }
 
 async fn say(

@@ -11,7 +11,7 @@ use myelin_http::{Live, Params, Path, Result, op, validated};
 use myelin_service::{Error, NewSession, Order, Session, SessionFilter};
 use serde_json::{Value, json};
 
-use super::{agents, environments, events, files, page, send, settings};
+use super::{agents, environments, events, files, input, page, send, settings};
 use crate::{
     errors::unsupported,
     listing::order,
@@ -170,7 +170,7 @@ pub async fn create(client: Client, Live(here): Live, Body(fields): Body) -> Res
             &files::read_mount(&client, &resource).await?,
         )?;
     }
-    let initial = send::read(
+    let initial = input::read(
         "initial_events",
         list("initial_events")?.unwrap_or_default(),
     )?;
@@ -216,9 +216,7 @@ pub async fn update(
 pub async fn archive(client: Client, Path(id): Path<String>) -> Result<Json<Value>> {
     client.may::<op::UpdateSession>().await?;
     let (service, key) = (&client.service, client.session_named(&id)?);
-    service
-        .cancel(&client, key, service.state(key).await?)
-        .await?;
+    service.cancel_all(key, service.state(key).await?).await?;
     let archived = service.relabel(key, |labels| {
         labels.archived_at.get_or_insert(labels.updated_at);
         Ok(())

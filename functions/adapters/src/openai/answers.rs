@@ -4,13 +4,14 @@ use myelin_domain::{
     import::LeftOpen,
     narration::KnownCall,
     projection::UpdateKind,
+    to_json,
     turn::{Answer, Needs, Outcome, PendingCall},
 };
-use myelin_service::{Error, Result, Standing};
+use myelin_service::{Error, Idempotency, Result, Standing};
 
 use super::{
     ids::{Place, names_event},
-    input::{Input, Said},
+    input::{Given, Input, Said},
     options::Origin,
     stored::{Stored, items_around},
 };
@@ -165,4 +166,40 @@ pub async fn given_before(
         }
         _ => Ok(None),
     }
+}
+
+/// For a request that approves calls which one of our responses asked about.
+pub fn receipt(client: &Client, input: &Input, origin: &Origin) -> Option<Idempotency> {
+    let approved = |given: &Given| match &given.said {
+        Said::Approval {
+            request_id,
+            approve: true,
+            ..
+        } => given.place.map(|_| request_id.clone()),
+        _ => None,
+    };
+    let first = input.answers.iter().filter_map(approved).min()?;
+    let request = to_json(&(&origin.heard, origin.overlay));
+    Some(Idempotency::new(client, "approval", &first, &request))
+}
+
+/// The response that an earlier request with this receipt made. It is an error if that was another
+/// request, or if its response is gone.
+pub async fn redeem(client: &Client, receipt: &Idempotency) -> Result<Option<Place>> {
+    match client
+        .service
+        .done_before(client.project.id, Some(receipt))
+        .await
+    {
+        Ok(None) => return Ok(None),
+        Ok(Some((session, seq))) => {
+            if let Some(stored) = Stored::at(client, Place { session, seq }).await? {
+                return Ok(Some(stored.place));
+            }
+        }
+        Err(Error::IdempotencyKeyReused) => {}
+        Err(error) => return Err(error),
+    }
+    let message = "This call has been approved, and does not run twice.";
+    Err(Error::Conflict("answer_conflict", message.to_owned()))
 }

@@ -1,18 +1,15 @@
 //! Creating a response: in the session that it goes on from, in a fork of that, or in a new one.
 
+mod go_on;
+
 use axum::{
     Json,
     response::{IntoResponse, Response},
 };
 use futures::{FutureExt, TryStreamExt};
-use myelin_domain::{
-    import::OpenCalls, narration::Narrator, overlay::Overlay, text::quote, time::Time, turn::Needs,
-};
+use myelin_domain::{narration::Narrator, overlay::Overlay, time::Time};
 use myelin_http::{Deadline, IdempotencyKey, Live, op};
-use myelin_service::{
-    Error, Fork, Here, Idempotency, Message, Order, Result, Resumption, Run, Standing,
-};
-use serde_json::json;
+use myelin_service::{Error, Fork, Here, Idempotency, Order, Result, Run, Standing};
 
 use super::{
     answers::{self, Awaited},
@@ -21,13 +18,12 @@ use super::{
     import,
     input::{self, Input, Said},
     locate::{Start, locate},
-    options::{Options, Origin, require_nothing_new},
+    options::{Options, Origin},
     output::Output,
     reply::{Disposable, Reply},
     stored::{Stored, items_of},
 };
 use crate::{
-    content::{Intake, approval},
     relay::Opening,
     request::{Body, Client, session_header},
 };
@@ -49,6 +45,17 @@ struct Begun {
     run: Option<Run>,
     /// `None` if it begins with answers, or is a repeat, and so has to be read from the log.
     output: Option<Output>,
+}
+
+impl Begun {
+    /// By an earlier request.
+    fn before(place: Place) -> Self {
+        Self {
+            place,
+            run: None,
+            output: None,
+        }
+    }
 }
 
 pub async fn create(
@@ -131,11 +138,7 @@ impl Creation {
             let earlier = service
                 .done_before(client.project.id, idempotency.as_ref())
                 .await?;
-            Ok::<_, Error>(earlier.map(|(session, seq)| Begun {
-                place: Place { session, seq },
-                run: None,
-                output: None,
-            }))
+            Ok::<_, Error>(earlier.map(|(session, seq)| Begun::before(Place { session, seq })))
         };
         client.may::<op::ReadSession>().await?;
         if let Some(begun) = repeat().await? {
@@ -216,6 +219,9 @@ impl Creation {
     async fn begin(&mut self, start: Start) -> Result<Begun> {
         let stored = match start {
             Start::New => {
+                if let Some(begun) = self.approved_before().await? {
+                    return Ok(begun);
+                }
                 let standing = self.new_session().boxed().await?;
                 return self
                     .go_on(standing, Awaited::Imported(Vec::new()))
@@ -225,7 +231,9 @@ impl Creation {
             Start::Conversation(standing) => return self.in_conversation(*standing).boxed().await,
             Start::Named(stored) | Start::Found(stored) => stored,
         };
-        if stored.is_latest() && self.options.store != Some(false) {
+        // A response that is nobody's can be the start of many users' sessions.
+        let is_for_new_user = self.options.new_user(&stored.standing.state).is_some();
+        if stored.is_latest() && self.options.store != Some(false) && !is_for_new_user {
             match self
                 .go_on(stored.standing.clone(), Awaited::of(&stored))
                 .boxed()
@@ -243,14 +251,23 @@ impl Creation {
             .boxed()
             .await?
         {
-            return Ok(Begun {
-                place,
-                run: None,
-                output: None,
-            });
+            return Ok(Begun::before(place));
+        }
+        if let Some(begun) = self.approved_before().await? {
+            return Ok(begun);
         }
         let standing = self.fork(&stored).boxed().await?;
         self.go_on(standing, Awaited::of(&stored)).boxed().await
+    }
+
+    /// An approval that is given in a new session leaves no trace in the old one. So it leaves a receipt.
+    async fn approved_before(&mut self) -> Result<Option<Begun>> {
+        let Some(receipt) = answers::receipt(&self.client, &self.input, &self.origin) else {
+            return Ok(None);
+        };
+        let earlier = answers::redeem(&self.client, &receipt).boxed().await?;
+        self.idempotency.get_or_insert(receipt);
+        Ok(earlier.map(Begun::before))
     }
 
     async fn in_conversation(&mut self, mut standing: Standing) -> Result<Begun> {
@@ -263,8 +280,8 @@ impl Creation {
         }
         if let Some(user) = self
             .options
-            .user()
-            .filter(|_| state.user.is_none() && state.turn.is_none())
+            .new_user(state)
+            .filter(|_| state.turn.is_none())
         {
             client.require_key_for("a user")?;
             service.adopt_session(&client, *key, user).await?;
@@ -309,176 +326,19 @@ impl Creation {
 
     async fn fork(&mut self, stored: &Stored) -> Result<Standing> {
         let client = &self.client;
-        client.require_key_for("`store: false`, or a response that is not its session's latest")?;
+        client.require_key_for(
+            "a user, `store: false`, or a response that is not its session's latest",
+        )?;
         client.may::<op::ForkSession>().await?;
         let fork = Fork {
             up_to: stored.last().map(|last| last.id),
             keeps_wait: self.input.history.is_empty() && !self.input.answers.is_empty(),
             expires_at: self.expiry().await?,
+            user: self.options.user().cloned(),
             ..Fork::default()
         };
         let source = client.service.session(stored.standing.key).await?;
         let (session, _) = client.service.fork(client, &source, fork).await?;
         self.own(session).await
-    }
-
-    /// Every step commits only on the state that the one before it left.
-    async fn go_on(&mut self, mut standing: Standing, mut awaited: Awaited) -> Result<Begun> {
-        let client = self.client.clone();
-        let service = &client.service;
-        let key = standing.key;
-        if standing.state.is_active() {
-            return Err(Error::SessionRunning);
-        }
-        if client.token.is_some() {
-            require_nothing_new(&self.overlay, &standing.state)?;
-        }
-        let has_answers = !self.input.answers.is_empty();
-        let history = import::history(
-            &mut Intake::new(&client, &standing),
-            &mut self.input.history,
-        )
-        .await?;
-        if !history.is_empty() {
-            client.require_key_for("a history")?;
-        }
-        let ends_wait = standing.state.is_waiting() && (!has_answers || !history.is_empty());
-        if self.session.is_none() && (ends_wait || !history.is_empty()) {
-            // A request that is refused must leave the session as it was.
-            let mut message = self.message(&standing).await?.unwrap_or_default();
-            message.content.get_or_insert_default();
-            message.overlay = self.overlay_to_lay();
-            service.vet(&client, &standing, &message).await?;
-        }
-        if ends_wait {
-            service.end_wait(key, &standing.state).boxed().await?;
-            standing = service.standing(&client, key).await?;
-        }
-
-        if !history.is_empty() {
-            let open = if has_answers {
-                OpenCalls::Awaited
-            } else {
-                OpenCalls::Closed
-            };
-            awaited = Awaited::Imported(
-                service
-                    .import(&client, &standing, history, open, None)
-                    .boxed()
-                    .await?,
-            );
-            standing = service.standing(&client, key).await?;
-        }
-        match has_answers {
-            true => self.answer(&standing, &awaited).boxed().await,
-            false => self.send(standing).boxed().await,
-        }
-    }
-
-    async fn message(&mut self, standing: &Standing) -> Result<Option<Message>> {
-        match &mut self.input.message {
-            Some(content) => Intake::new(&self.client, standing)
-                .message(content)
-                .await
-                .map(Some),
-            None => Ok(None),
-        }
-    }
-
-    /// Background responses go through the queue.
-    fn here(&self) -> Option<&Here> {
-        self.here.as_ref().filter(|_| !self.options.background)
-    }
-
-    fn overlay_to_lay(&self) -> Option<Overlay> {
-        self.client.token.is_none().then(|| self.overlay.clone())
-    }
-
-    async fn send(&mut self, standing: Standing) -> Result<Begun> {
-        let said = self.message(&standing).await?.unwrap_or_default();
-        let message = Message {
-            overlay: self.overlay_to_lay(),
-            origin: Some(Box::new(json!(self.origin))),
-            idempotency: self.idempotency.clone(),
-            follows: Some(standing.state.tail),
-            ..said
-        };
-        let (session, state) = (standing.key.session, standing.state.clone());
-        let sent = self
-            .client
-            .service
-            .send(&self.client, standing, &message, self.here())
-            .await?;
-        let place = Place {
-            session,
-            seq: sent.accepted.place().0,
-        };
-        let echo = self.origin.echo(place, &self.overlay, &state);
-        let output = Output::new(place, self.origin.clone(), echo, Events::from(None));
-        Ok(Begun {
-            place,
-            run: sent.run,
-            output: Some(output),
-        })
-    }
-
-    async fn answer(&mut self, standing: &Standing, awaited: &Awaited) -> Result<Begun> {
-        let mut intake = Intake::new(&self.client, standing);
-        let mut answers = Vec::new();
-        for given in &mut self.input.answers {
-            let (id, answer) = match &mut given.said {
-                Said::Output { call_id, content } => {
-                    (call_id, intake.result(content, false).await?)
-                }
-                Said::Approval {
-                    request_id,
-                    approve,
-                    reason,
-                } => (request_id, approval(*approve, reason.clone())?),
-                _ => continue,
-            };
-            let unknown = || {
-                Error::invalid(
-                    "input",
-                    format!("answers the call {}, which nothing waits for", quote(id)),
-                )
-            };
-            let call_id = awaited.call_named(id).ok_or_else(unknown)?.to_owned();
-            if answer.meets() == Needs::Approval {
-                self.origin.approved.insert(call_id.clone(), id.clone());
-            }
-            answers.push((call_id, answer));
-        }
-        awaited
-            .put_in_order(&self.client, standing, &mut answers)
-            .await?;
-        let resumption = Resumption {
-            steer: self.message(standing).await?,
-            overlay: self.overlay_to_lay(),
-            origin: Some(Box::new(json!(self.origin))),
-            idempotency: self.idempotency.clone(),
-            awaits_result: false,
-        };
-        let service = &self.client.service;
-        let answered = service
-            .answer_all(
-                &self.client,
-                standing.key,
-                &answers,
-                &resumption,
-                self.here(),
-            )
-            .await?;
-        if !answered.resumed {
-            return Err(Error::moved_on());
-        }
-        Ok(Begun {
-            place: Place {
-                session: standing.key.session,
-                seq: answered.seq,
-            },
-            run: answered.run,
-            output: None,
-        })
     }
 }

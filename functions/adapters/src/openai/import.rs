@@ -5,13 +5,15 @@ use std::collections::{HashMap, HashSet};
 use myelin_domain::{
     content::{CallOutcome, ToolResult},
     import::Past,
+    limits::{IMPORTED_TURNS, MULTIPART_BYTES},
+    tenant::Scope,
+    to_json,
     turn::Needs,
 };
 use myelin_service::{Error, Result};
 use serde_json::json;
 
 use super::{
-    ids::Place,
     input::{Given, Said, read_item},
     items::Item,
     stored::items_around,
@@ -23,15 +25,36 @@ const FILES_NOT_KEPT: &str = "\n[Its files are left out.]";
 
 /// Puts the item that each reference names in its place. Each turn is read once.
 pub async fn resolve(client: &Client, items: &mut [Given]) -> Result<()> {
+    let id_of = |given: &Given| match &given.said {
+        Said::Reference(id) => Some(id.clone()),
+        _ => None,
+    };
+    let wanted: HashSet<_> = items.iter().filter_map(id_of).collect();
+    if !wanted.is_empty() {
+        client.require_key_for("a history")?;
+        client.require(Scope::SessionsWrite)?;
+    }
+    let too_much = || {
+        Error::invalid(
+            "input",
+            format!(
+                "may refer to at most {IMPORTED_TURNS} responses, and to {MULTIPART_BYTES} bytes of items"
+            ),
+        )
+    };
     let mut known = HashMap::<String, Item>::new();
-    let mut read = Vec::<Place>::new();
+    let mut read = HashSet::new();
+    let mut bytes = 0;
     for given in items {
         let Said::Reference(id) = &given.said else {
             continue;
         };
         let missing = || Error::missing("item", id);
         let place = given.place.ok_or_else(missing)?;
-        if !known.contains_key(id) && !read.contains(&place) {
+        if !known.contains_key(id) && read.insert((place.session, place.seq)) {
+            if read.len() > IMPORTED_TURNS {
+                return Err(too_much());
+            }
             let key = client.session(place.session).map_err(|_| missing())?;
             let state = match client.service.state(key).await {
                 Err(Error::SessionNotFound) => return Err(missing()),
@@ -39,12 +62,18 @@ pub async fn resolve(client: &Client, items: &mut [Given]) -> Result<()> {
                 state => state?,
             };
             let items = items_around(client, key, &state, place.seq).await?;
-            known.extend(items.into_iter().map(|item| (item.id.clone(), item)));
-            read.push(place);
+            let items = items.into_iter().filter(|item| wanted.contains(&item.id));
+            known.extend(items.map(|item| (item.id.clone(), item)));
         }
         // One that its turn lacks is the text of a model call that was tried again.
         given.said = match known.get(id) {
-            Some(item) => read_item("input", json!(item))?.said,
+            Some(item) => {
+                bytes += to_json(item).len();
+                if bytes > MULTIPART_BYTES {
+                    return Err(too_much());
+                }
+                read_item("input", json!(item))?.said
+            }
             None => Said::Reasoning,
         };
     }

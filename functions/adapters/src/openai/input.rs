@@ -1,5 +1,7 @@
 //! Reading the items that a client sends.
 
+use std::collections::HashSet;
+
 use myelin_domain::{content::Call, sha256_hex, tools::MCP_TOOL_PREFIX};
 use myelin_service::{Error, Result};
 use serde::Deserialize;
@@ -303,14 +305,18 @@ pub fn take_system(items: &mut Vec<Given>) -> Vec<String> {
 }
 
 /// Some clients send theirs again with every request, so each is added once.
-pub fn preamble(mut earlier: String, system: Vec<String>) -> String {
-    for text in system {
-        if !format!("\n\n{earlier}\n\n").contains(&format!("\n\n{text}\n\n")) {
-            earlier.extend((!earlier.is_empty()).then_some("\n\n"));
-            earlier.push_str(&text);
+pub fn preamble(earlier: String, system: Vec<String>) -> String {
+    let mut texts: Vec<&str> = vec![&earlier];
+    let mut paragraphs: HashSet<_> = earlier.split("\n\n").collect();
+    for text in &system {
+        let before = paragraphs.len();
+        paragraphs.extend(text.split("\n\n"));
+        if paragraphs.len() > before {
+            texts.push(text);
         }
     }
-    earlier
+    texts.retain(|text| !text.is_empty());
+    texts.join("\n\n")
 }
 
 /// A request's items: what has happened, and then what the model is to respond to.

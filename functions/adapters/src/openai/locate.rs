@@ -1,12 +1,14 @@
 //! Finding what a request goes on from, and which of its items are new.
 
 use myelin_service::{Error, Result, Standing};
+use serde_json::json;
 
 use super::{
     ids::{Place, session_of},
-    input::{Given, heard},
+    input::{Given, Said, heard, read_item},
+    items::Item,
     options::Options,
-    stored::Stored,
+    stored::{Stored, items_around},
 };
 use crate::request::Client;
 
@@ -41,6 +43,33 @@ fn drop_known(items: &mut Vec<Given>, last: (usize, Place)) {
     });
 }
 
+/// The same for a request that names what it goes on from. Some clients send the turn's own message again
+/// before their answers. Any other message there is new, and goes after them.
+async fn drop_resent(
+    client: &Client,
+    standing: &Standing,
+    items: &mut Vec<Given>,
+    (last, place): (usize, Place),
+) -> Result<()> {
+    if let Some(position) = items[..=last].iter().rposition(|given| !given.is_answer())
+        && let Said::User(content) = &items[position].said
+    {
+        let turn = items_around(client, standing.key, &standing.state, place.seq).await?;
+        let text = content.text();
+        let has_it = |item: &Item| {
+            let said = read_item("input", json!(item)).map(|given| given.said);
+            matches!(said, Ok(Said::User(had)) if had.text().contains(text.trim()))
+        };
+        if !turn.iter().any(has_it) {
+            items[position..=last].rotate_left(1);
+            drop_known(items, (last - 1, place));
+            return Ok(());
+        }
+    }
+    drop_known(items, (last, place));
+    Ok(())
+}
+
 /// Leaves only the new ones in `items`.
 pub async fn locate(client: &Client, options: &Options, items: &mut Vec<Given>) -> Result<Start> {
     if let Some(id) = options.conversation() {
@@ -54,7 +83,7 @@ pub async fn locate(client: &Client, options: &Options, items: &mut Vec<Given>) 
                 .place
                 .is_some_and(|place| place.session == key.session)
         }) {
-            drop_known(items, last);
+            drop_resent(client, &standing, items, last).await?;
         }
         return Ok(Start::Conversation(Box::new(standing)));
     }
@@ -98,7 +127,7 @@ async fn after_named(client: &Client, id: &str, items: &mut Vec<Given>) -> Resul
         && let Some(stored) = Stored::at(client, place).await?
         && [Some(place.session), stored.standing.state.forked_from].contains(&Some(named.session))
     {
-        drop_known(items, last);
+        drop_resent(client, &stored.standing, items, last).await?;
         return Ok(stored);
     }
     Stored::named(client, id).await

@@ -63,6 +63,7 @@ struct ToolIn {
     server_label: Option<String>,
     #[serde(default)]
     require_approval: Value,
+    allowed_tools: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -153,13 +154,32 @@ pub fn check_metadata(metadata: &Metadata) -> Result<()> {
 
 impl ToolIn {
     /// Clients declare an `mcp` tool in order to be asked for approvals, and may ask for more of them.
-    fn approval_rules(&self) -> Vec<String> {
-        let names = self.require_approval["always"]["tool_names"].as_array();
-        let names = names.into_iter().flatten().filter_map(Value::as_str);
-        match self.require_approval.as_str() {
-            Some("always") => BUILT_IN.iter().map(|tool| tool.spec.name.clone()).collect(),
-            _ => names.map(str::to_owned).collect(),
+    fn approval_rules(&self) -> Result<Vec<String>> {
+        if self.allowed_tools.is_some() {
+            return Err(unsupported(
+                "tools.allowed_tools",
+                "save an agent with `builtin_tools`, and give its id as `model`",
+            ));
         }
+        let names = |filter: &str| {
+            let filter = &self.require_approval[filter];
+            if !filter["read_only"].is_null() {
+                return Err(unsupported(
+                    "tools.require_approval",
+                    "it has `read_only`. Give `tool_names`",
+                ));
+            }
+            let names = filter["tool_names"].as_array();
+            Ok(names.map(|names| names.iter().filter_map(Value::as_str).collect::<Vec<_>>()))
+        };
+        let built_in = BUILT_IN.iter().map(|tool| tool.spec.name.as_str());
+        let rules: Vec<_> = match (names("always")?, names("never")?) {
+            (Some(always), _) => always,
+            (None, Some(never)) => built_in.filter(|name| !never.contains(name)).collect(),
+            (None, None) if self.require_approval == "always" => built_in.collect(),
+            (None, None) => Vec::new(),
+        };
+        Ok(rules.into_iter().map(str::to_owned).collect())
     }
 }
 
@@ -196,6 +216,11 @@ impl Options {
             .is_none_or(|(named, own)| named == own)
     }
 
+    /// The user that it names, if the session has none.
+    pub fn new_user(&self, state: &State) -> Option<&User> {
+        self.user().filter(|_| state.user.is_none())
+    }
+
     pub fn user(&self) -> Option<&User> {
         self.user.as_ref().or(self.safety_identifier.as_ref())
     }
@@ -223,7 +248,7 @@ impl Options {
                 )),
                 ("function", None) => return Err(Error::invalid("tools.name", "is required")),
                 ("mcp", _) if tool.server_label.as_deref() == Some(OUR_LABEL) => {
-                    rules.extend(tool.approval_rules())
+                    rules.extend(tool.approval_rules()?)
                 }
                 (kind, _) => {
                     let advice = format!(

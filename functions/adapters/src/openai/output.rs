@@ -1,44 +1,35 @@
 //! Building a response, and its events, from the narration.
 
-use std::{collections::BTreeMap, mem::take};
+mod calls;
+mod text;
+
+use std::collections::BTreeMap;
 
 use myelin_domain::{
-    content::ToolResult,
     id::EventId,
     log::Channel,
-    narration::{self, Beat, BeatKind, KnownCall},
+    narration::{Beat, BeatKind},
     projection::UpdateKind,
     resource::OutputFile,
     time::Time,
     to_json,
-    turn::{FailureKind, Needs, Outcome, StopReason, Usage, WarningCode},
+    turn::{FailureKind, Outcome, StopReason, Usage, WarningCode},
 };
 use serde_json::{Value, json};
 
+use self::text::Writing;
 use super::{
-    events::{Detail, Event, Events, Index, Words},
+    events::{Detail, Event, Events, Index},
     ids::Place,
-    items::{Item, Kind, OurCall, Status},
+    items::{Item, Kind, Status},
     options::Origin,
 };
-
-/// A background response's text goes out in pieces of this size, so that its numbering does not
-/// depend on how the log's deltas were cut, or on whether it still has them.
-const PIECE_BYTES: usize = 16;
 
 struct Slot {
     item: Item,
     /// Its block or its call.
     event: EventId,
     is_void: bool,
-}
-
-/// The part that is being written.
-struct Writing {
-    position: usize,
-    channel: Channel,
-    text: String,
-    sent: usize,
 }
 
 pub struct Output {
@@ -104,7 +95,15 @@ impl Output {
             BeatKind::PartText(_, text) => self.write(&text),
             BeatKind::PartEnd(_) => self.end_part(),
             BeatKind::Void(block) => self.void(block),
-            BeatKind::Stored(..) | BeatKind::Answered { .. } => {}
+            BeatKind::Held(known) if self.echo["store"] == false => {
+                let message = format!(
+                    "The model's call of {} was to run after the client's, and does not, since `store` is false.",
+                    known.call.name
+                );
+                self.warnings
+                    .push(json!({"code": "call_not_run", "message": message}));
+            }
+            BeatKind::Stored(..) | BeatKind::Answered { .. } | BeatKind::Held(_) => {}
             BeatKind::Running(known) => self.run(&known),
             BeatKind::Finished(known, result) => self.finish_call(&known, &result),
             BeatKind::Waiting(calls) => {
@@ -214,219 +213,6 @@ impl Output {
                 detail,
             },
         );
-    }
-
-    fn start_part(&mut self, narration::Part { id, block, channel }: narration::Part) {
-        let words = Words::of(channel);
-        let position = self.open(
-            block,
-            self.place.item_id(words.id, id),
-            (words.item)(Vec::new()),
-        );
-        let part = &(words.part)(String::new());
-        self.inside(
-            words.part_added,
-            position,
-            Some(words.index),
-            Detail::Part { part },
-        );
-        self.writing = Some(Writing {
-            position,
-            channel,
-            text: String::new(),
-            sent: 0,
-        });
-    }
-
-    fn write(&mut self, text: &str) {
-        let Some(mut writing) = self.writing.take() else {
-            return;
-        };
-        writing.text.push_str(text);
-        let piece = if self.is_background {
-            PIECE_BYTES
-        } else {
-            text.len()
-        };
-        while piece > 0 && writing.sent + piece <= writing.text.len() {
-            let end = writing.text.ceil_char_boundary(writing.sent + piece);
-            self.send(&mut writing, end);
-        }
-        self.writing = Some(writing);
-    }
-
-    fn send(&mut self, writing: &mut Writing, end: usize) {
-        let words = Words::of(writing.channel);
-        let delta = &writing.text[std::mem::replace(&mut writing.sent, end)..end];
-        if !delta.is_empty() {
-            self.inside(
-                words.delta,
-                writing.position,
-                Some(words.index),
-                Detail::Delta {
-                    delta,
-                    logprobs: [],
-                },
-            );
-        }
-    }
-
-    fn end_part(&mut self) {
-        let Some(mut writing) = self.writing.take() else {
-            return;
-        };
-        let end = writing.text.len();
-        self.send(&mut writing, end);
-        let Writing {
-            position,
-            channel,
-            text,
-            ..
-        } = writing;
-        let words = Words::of(channel);
-        self.inside(
-            words.text_done,
-            position,
-            Some(words.index),
-            Detail::Text {
-                text: &text,
-                logprobs: [],
-            },
-        );
-        let part = (words.part)(text);
-        self.inside(
-            words.part_done,
-            position,
-            Some(words.index),
-            Detail::Part { part: &part },
-        );
-        self.slots[position].item.kind = (words.item)(vec![part]);
-        let status = if self.slots[position].is_void {
-            Status::Incomplete
-        } else {
-            Status::Completed
-        };
-        self.close(position, status);
-    }
-
-    fn void(&mut self, block: EventId) {
-        self.slots
-            .iter_mut()
-            .for_each(|slot| slot.is_void |= slot.event == block);
-        if self
-            .writing
-            .as_ref()
-            .is_some_and(|writing| self.slots[writing.position].is_void)
-        {
-            self.end_part();
-        }
-    }
-
-    fn say(&mut self, id: EventId, channel: Channel, text: &str) {
-        self.start_part(narration::Part {
-            id,
-            block: id,
-            channel,
-        });
-        self.write(text);
-        self.end_part();
-    }
-
-    /// Clients join a response's messages before they parse them, so other words go out as reasoning.
-    fn release_held(&mut self, channel: Channel) {
-        for (id, text) in self.held.as_mut().map(take).unwrap_or_default() {
-            self.say(id, channel, &text);
-        }
-    }
-
-    fn run(&mut self, KnownCall { event, call, .. }: &KnownCall) {
-        self.release_held(Channel::Thinking);
-        let approval_request_id = self.approved.get(&call.id).cloned();
-        let kind = Kind::McpCall {
-            call: OurCall::of(call),
-            output: None,
-            error: None,
-            approval_request_id,
-        };
-        self.open(*event, self.place.item_id("mcp", *event), kind);
-    }
-
-    fn finish_call(&mut self, known: &KnownCall, result: &ToolResult) {
-        if !known.has_run {
-            return;
-        }
-        // A sub-agent's call can outlast the response that it began in.
-        let is_open =
-            |slot: &Slot| slot.event == known.event && slot.item.status == Status::InProgress;
-        let position = self.slots.iter().rposition(is_open).unwrap_or_else(|| {
-            self.run(known);
-            self.slots.len() - 1
-        });
-        if let Kind::McpCall { output, error, .. } = &mut self.slots[position].item.kind {
-            match result.is_error() {
-                true => {
-                    *error =
-                        Some(json!({"type": "mcp_tool_execution_error", "content": result.text()}))
-                }
-                false => *output = Some(result.text()),
-            }
-        }
-        self.close(
-            position,
-            if result.is_error() {
-                Status::Failed
-            } else {
-                Status::Completed
-            },
-        );
-    }
-
-    fn ask(
-        &mut self,
-        KnownCall {
-            event, call, asked, ..
-        }: &KnownCall,
-    ) {
-        if *asked == Some(Needs::Approval) {
-            let kind = Kind::McpApprovalRequest(OurCall::of(call));
-            let position = self.open(*event, self.place.item_id("mcpr", *event), kind);
-            return self.close(position, Status::Completed);
-        }
-        let kind = Kind::function_call(self.place.item_id("call", *event), call);
-        let Kind::FunctionCall {
-            call_id,
-            name,
-            arguments,
-        } = kind.clone()
-        else {
-            return;
-        };
-        let begun = Kind::FunctionCall {
-            call_id,
-            name: name.clone(),
-            arguments: String::new(),
-        };
-        let position = self.open(*event, self.place.item_id("fc", *event), begun);
-        self.inside(
-            "response.function_call_arguments.delta",
-            position,
-            None,
-            Detail::Delta {
-                delta: &arguments,
-                logprobs: [],
-            },
-        );
-        self.inside(
-            "response.function_call_arguments.done",
-            position,
-            None,
-            Detail::Arguments {
-                name: &name,
-                arguments: &arguments,
-            },
-        );
-        self.slots[position].item.kind = kind;
-        self.close(position, Status::Completed);
     }
 
     fn end(&mut self, at: Time, outcome: Outcome) {

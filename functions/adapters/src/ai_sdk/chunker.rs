@@ -3,165 +3,26 @@
 //! The client decides from a message's last step whether to post again. So what it is asked for
 //! stands in a step of its own, approvals before results, and an answered step is never the last.
 
-use std::sync::Arc;
-
-use axum::{
-    extract::FromRequestParts,
-    http::{header, request::Parts},
-    response::{IntoResponse, Response},
-};
-use lambda_http::request::RequestContext;
+use axum::response::{IntoResponse, Response};
 use myelin_domain::{
     content::{CallOutcome, ToolResult},
-    id::{EventId, FileId, SessionKey, TurnId},
+    id::{SessionKey, TurnId},
     log::Channel,
     narration::{Beat, BeatKind, KnownCall, Narrator, Part},
     projection::UpdateKind,
     session::State,
     turn::{Needs, Outcome, PendingCall, StopReason},
 };
-use myelin_http::{ApiError, Result, sse};
-use myelin_service::{Closed, Follower, Principal, Service};
+use myelin_http::sse;
+use myelin_service::{Closed, Follower};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::{chunk::Chunk, links::Links};
 use crate::{
     relay::{self, Wire},
-    request::{Client, session_header},
+    request::session_header,
 };
-
-pub const FILES_PATH: &str = "/ai-sdk/files/";
-
-#[derive(Serialize)]
-#[serde(
-    tag = "type",
-    rename_all = "kebab-case",
-    rename_all_fields = "camelCase"
-)]
-pub enum Chunk {
-    Start {
-        message_id: TurnId,
-    },
-    StartStep,
-    FinishStep,
-    ResetStep,
-    TextStart {
-        id: EventId,
-    },
-    TextDelta {
-        id: EventId,
-        delta: String,
-    },
-    TextEnd {
-        id: EventId,
-    },
-    ReasoningStart {
-        id: EventId,
-    },
-    ReasoningDelta {
-        id: EventId,
-        delta: String,
-    },
-    ReasoningEnd {
-        id: EventId,
-    },
-    ToolInputAvailable {
-        tool_call_id: String,
-        tool_name: String,
-        input: Value,
-        provider_executed: bool,
-    },
-    ToolApprovalRequest {
-        approval_id: String,
-        tool_call_id: String,
-    },
-    ToolApprovalResponse {
-        approval_id: String,
-        approved: bool,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        reason: Option<String>,
-    },
-    ToolOutputAvailable {
-        tool_call_id: String,
-        output: Value,
-    },
-    ToolOutputError {
-        tool_call_id: String,
-        error_text: String,
-    },
-    ToolOutputDenied {
-        tool_call_id: String,
-    },
-    File {
-        url: String,
-        media_type: String,
-        filename: String,
-        /// Has the name again, for versions of the client that drop `filename`.
-        provider_metadata: Value,
-    },
-    DataWarning {
-        data: Value,
-    },
-    DataOutput {
-        data: Value,
-    },
-    DataSteer {
-        data: Value,
-    },
-    Finish {
-        finish_reason: &'static str,
-    },
-    Abort,
-    Error {
-        error_text: String,
-    },
-}
-
-/// Makes URLs that a page can put in an `href` or a `src`.
-#[derive(Clone)]
-pub struct Links {
-    base: String,
-    holder: Principal,
-}
-
-impl FromRequestParts<Arc<Service>> for Links {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
-        let client = Client::from_request_parts(parts, service).await?;
-        let said = |name: &str| {
-            parts
-                .headers
-                .get(name)
-                .and_then(|value| value.to_str().ok())
-        };
-        let stage = match parts.extensions.get() {
-            Some(RequestContext::ApiGatewayV1(context)) => context.path.as_deref(),
-            _ => None,
-        };
-        let stage = stage
-            .and_then(|path| path.split_once("/ai-sdk/"))
-            .unwrap_or_default()
-            .0;
-        let scheme = said("x-forwarded-proto").unwrap_or("http");
-        let host = said(header::HOST.as_str()).unwrap_or_default();
-        Ok(Self {
-            base: format!("{scheme}://{host}{stage}{FILES_PATH}"),
-            holder: Principal::clone(&client),
-        })
-    }
-}
-
-impl Links {
-    pub fn part(&self, file: FileId, filename: String, media_type: String) -> Chunk {
-        Chunk::File {
-            url: format!("{}{}", self.base, self.holder.link_to(file)),
-            media_type,
-            provider_metadata: json!({"myelin": {"filename": filename}}),
-            filename,
-        }
-    }
-}
 
 #[derive(Default)]
 struct Step {
@@ -239,7 +100,7 @@ impl Chunker {
                 self.leave_answered_step();
                 self.show_call(&known, true);
             }
-            BeatKind::Running(_) => {}
+            BeatKind::Running(_) | BeatKind::Held(_) => {}
             BeatKind::Finished(known, result) => {
                 self.is_its_turn = false;
                 self.finish_call(&known, result)
@@ -492,13 +353,13 @@ const DONE: &str = "data: [DONE]\n\n";
 impl Wire for Chunker {
     async fn add(&mut self, beats: Vec<Beat>, out: &mut String) -> bool {
         let has_ended = beats.into_iter().any(|beat| self.tell(beat));
-        if self.is_its_turn && !has_ended {
-            self.finish("tool-calls");
-        }
-        let is_over = has_ended || self.is_its_turn;
         self.write(out);
-        out.extend(is_over.then_some(DONE));
-        is_over
+        out.extend(has_ended.then_some(DONE));
+        has_ended
+    }
+
+    fn awaits_client(&self) -> bool {
+        self.is_its_turn
     }
 
     fn close(&mut self, closed: Closed, out: &mut String) {
