@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import signal
+import ssl
 import sys
 import tempfile
 import tomllib
@@ -37,8 +38,16 @@ def arguments() -> argparse.Namespace:
     )
     parser.add_argument("--parameter", action="append", default=[], metavar="NAME=VALUE", help="of the template")
     parser.add_argument("--trace", type=Path, help="write each request, invocation and AWS call here as a JSON line")
+    parser.add_argument("--cgroup", type=Path, help="a control group, under which each function gets its CPU share")
+    parser.add_argument("--tls", type=Path, help="a key and certificate, with which AWS's services speak TLS")
     parser.add_argument("--describe", action="store_true", help="print the template's resolved resources and exit")
     return parser.parse_args()
+
+
+def server_tls(identity: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(identity)
+    return context
 
 
 async def first_key(stack: Stack, admin_key: str, config: Path | None) -> str:
@@ -75,9 +84,9 @@ async def serve(options: argparse.Namespace, template: Template) -> None:
         if (folder / "dynamodb").exists():
             raise SystemExit(f"error: {folder} was used before. LocalStack keeps nothing, so each run needs a new one")
         journal = Journal(cleanup.enter_context(options.trace.open("w")) if options.trace else None)
-        stack = Stack(folder, binaries, options.sandbox, journal)
+        stack = Stack(folder, binaries, options.sandbox, journal, options.cgroup)
         print("Starting LocalStack...", file=sys.stderr)
-        await stack.start(cleanup, template, options.port)
+        await stack.start(cleanup, template, options.port, server_tls(options.tls) if options.tls else None)
         admin_key = stack.secret("AdminSecret")
         key = await first_key(stack, admin_key, options.config)
         details = {

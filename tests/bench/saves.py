@@ -10,7 +10,8 @@ from bench.report import Cell, median, require, table, verdict
 from bench.servers import Bench
 
 KIB = 1024
-SMALLEST_LINK = {"bytes_per_second": 1_000_000, "requests_per_second": 10}
+SMALLEST_LINK = {"bytes_per_second": 1_000_000}
+OPEN_LINK = {"requests_per_second": 1_000_000}
 FILE_KIB = (1, 250)
 FOLDERS = 100
 DIGEST = "find . -type f -print0 | sort -z | xargs -0 sha256sum | sha256sum"
@@ -95,7 +96,7 @@ async def saves(bench: Bench) -> None:
                 costs = [await workspace.run(rewrite(kib, number)) for number in numbers]
                 require(all(cost.stored > kib * KIB for cost in costs), "a change was not saved")
                 changes.append([name, unchanged_ms, *summary(kib, unchanged_ms, costs)])
-            await stack.control("PUT", "/faults", {})
+            await stack.control("PUT", "/faults", {"link": OPEN_LINK})
 
             digest = (await workspace.run(DIGEST)).output
             await workspace.end_vm()
@@ -119,7 +120,7 @@ async def saves(bench: Bench) -> None:
         ],
         changes,
         f"Medians and the worst of {len(numbers)} live turns in a row, each of which rewrites another file with random "
-        "bytes. The stand-in MicroVM's link is held to 1 MB and 10 evenly spaced requests a second. "
+        "bytes. The stand-in MicroVM's link is held to 1 MB a second, and answers 429 past 10 requests. "
         "The targets are judged on the worst turn, and the second on what leaves the VM.",
     )
     table(

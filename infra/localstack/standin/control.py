@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import secrets
 from contextlib import AsyncExitStack
 
@@ -11,7 +12,7 @@ from standin.listen import listen
 from standin.runtime import InvocationError
 from standin.stack import Stack
 
-_SETTINGS = ("timeout", "reserved", "variables", "freezes_after_reply", "breaks_with_client")
+_SETTINGS = ("memory", "timeout", "reserved", "variables", "freezes_after_reply", "breaks_with_client")
 
 
 class Control:
@@ -23,6 +24,8 @@ class Control:
         routes = [
             web.get(prefix + "/report", self._report),
             web.put(prefix + "/faults", self._faults),
+            web.get(prefix + "/quotas", self._refusals),
+            web.put(prefix + "/quotas", self._quotas),
             web.put(prefix + "/secrets/{id}", self._secret),
             web.post(prefix + "/recycle", self._recycle),
             web.get(prefix + "/functions/{name}", self._function),
@@ -30,6 +33,7 @@ class Control:
             web.post(prefix + "/functions/{name}/invoke", self._invoke),
             web.post(prefix + "/functions/{name}/kill", self._kill),
             web.get(prefix + "/microvms", self._microvms),
+            web.post(prefix + "/microvms/clock", self._pass_time),
             web.post(prefix + "/microvms/{id}/{action:suspend|terminate}", self._microvm),
         ]
         return await listen(cleanup, routes) + prefix
@@ -38,7 +42,7 @@ class Control:
         return web.json_response(self._stack.journal.report())
 
     async def _faults(self, request: web.Request) -> web.Response:
-        """Replaces all injected faults. `link` holds each MicroVM to `bytes_per_second` and `requests_per_second`."""
+        """Replaces all injected faults. `link` has the arguments of `Link.hold`, for every MicroVM."""
         faults, proxy = await request.json(), self._stack.proxy
         proxy.down = set(faults.get("down", []))
         proxy.delay = faults.get("delay_ms", 0) / 1000
@@ -46,6 +50,19 @@ class Control:
         proxy.microvms.refusals = faults.get("launch_errors", [])
         proxy.microvms.hold_links(faults.get("link", {}))
         return web.json_response({})
+
+    async def _quotas(self, request: web.Request) -> web.Response:
+        """Replaces the account's quotas: `functions` at once, and `microvm_mib`."""
+        quotas = await request.json()
+        self._stack.runtime.quota = quotas.get("functions", math.inf)
+        self._stack.proxy.microvms.quota_mib = quotas.get("microvm_mib", math.inf)
+        self._stack.runtime.over_quota = self._stack.proxy.microvms.over_quota = 0
+        return web.json_response({})
+
+    async def _refusals(self, _: web.Request) -> web.Response:
+        """What the quotas have refused since they were set."""
+        refused = {"invocations": self._stack.runtime.over_quota, "launches": self._stack.proxy.microvms.over_quota}
+        return web.json_response(refused)
 
     async def _secret(self, request: web.Request) -> web.Response:
         await asyncio.to_thread(self._stack.put_secret, request.match_info["id"], await request.text())
@@ -92,6 +109,13 @@ class Control:
             for machine in microvms.machines.values()
         ]
         return web.json_response({"machines": machines, "launch_errors": microvms.refusals})
+
+    async def _pass_time(self, request: web.Request) -> web.Response:
+        """Makes every VM `seconds` older. The functions' clocks stay."""
+        microvms = self._stack.proxy.microvms
+        microvms.clock.ahead += (await request.json())["seconds"]
+        await microvms.catch_up()
+        return web.json_response({})
 
     async def _microvm(self, request: web.Request) -> web.Response:
         """Does what the platform does to an idle or an old VM."""

@@ -7,7 +7,7 @@ import aiohttp
 from aiohttp import WSMsgType, web
 from yarl import URL
 
-from standin.link import Direction, Link
+from standin.link import Direction, Fate, Link
 from standin.listen import end_to_end
 
 type _Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
@@ -21,19 +21,23 @@ class Endpoint:
 
     async def forward(self, request: web.Request) -> web.StreamResponse:
         route = f"{request.method} {request.path}"
-        await self._link.admit(route)
-        if self._guest.closed:
+        fate = self._link.admit(route)
+        if fate == Fate.THROTTLED:
+            raise web.HTTPTooManyRequests
+        if fate == Fate.UNSENT or self._guest.closed:
             raise web.HTTPBadGateway
         url = URL(f"http://guest{request.raw_path}", encoded=True)
         if request.headers.get("Upgrade", "").lower() == "websocket":
+            if fate != Fate.PASSES:
+                raise web.HTTPBadGateway
             return await self._websocket(request, route, url)
-        return await self._http(request, route, url)
+        return await self._http(request, route, url, fate)
 
     def break_websockets(self) -> None:
         for transport in list(self._sockets):
             transport.abort()
 
-    async def _http(self, request: web.Request, route: str, url: URL) -> web.StreamResponse:
+    async def _http(self, request: web.Request, route: str, url: URL, fate: Fate) -> web.StreamResponse:
         headers = _headers(request)
         if request.content_length is not None:
             headers.append(("Content-Length", str(request.content_length)))
@@ -41,6 +45,10 @@ class Endpoint:
         response = web.StreamResponse(status=502)
         try:
             async with self._guest.request(request.method, url, headers=headers, data=body) as reply:
+                if fate == Fate.REPLY_LOST:
+                    await reply.read()
+                if fate != Fate.PASSES:
+                    return response
                 response = web.StreamResponse(status=reply.status, headers=end_to_end(reply.headers))
                 await response.prepare(request)
                 async for chunk in self._link.stream(route, "bytes_out", reply.content):

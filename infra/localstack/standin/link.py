@@ -1,9 +1,10 @@
-"""The link between a MicroVM and its endpoint, which counts what passes and can be made slow."""
+"""The link between a MicroVM and its endpoint, which throttles, counts what passes, and can be made slow or faulty."""
 
 import asyncio
 import time
-from collections import Counter, defaultdict
-from collections.abc import AsyncIterator
+from collections import Counter, defaultdict, deque
+from collections.abc import AsyncIterator, Sequence
+from enum import StrEnum
 from typing import Literal
 
 from aiohttp import StreamReader
@@ -16,43 +17,56 @@ type Direction = Literal["bytes_in", "bytes_out"]
 _CHUNK_BYTES = 64 * 1024
 
 
-class _Pace:
-    """Spaces things out evenly. Idle time earns no burst."""
+class Fate(StrEnum):
+    """What becomes of a request."""
 
-    def __init__(self) -> None:
-        self.per_second: float | None = None
-        self._free_at = 0.0
-
-    def book(self, amount: int) -> tuple[float, float]:
-        """The seconds until this amount's slot begins, and until it ends."""
-        if not self.per_second:
-            return 0, 0
-        now = time.monotonic()
-        start = max(now, self._free_at)
-        self._free_at = start + amount / self.per_second
-        return start - now, self._free_at - now
+    PASSES = "passes"
+    THROTTLED = "429"
+    UNSENT = "502"
+    CUT_SHORT = "502 once the guest has begun"
+    REPLY_LOST = "502 once the guest has finished"
 
 
 class Link:
     """Both directions share one rate. Bodies and WebSocket messages count as bytes, and headers do not."""
 
-    def __init__(self) -> None:
-        self._bytes = _Pace()
-        self._requests = _Pace()
+    def __init__(self, requests_per_second: int) -> None:
+        self._own_limit = requests_per_second
+        self._admitted: deque[float] = deque()
+        self._free_at = 0.0
         self._routes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.hold()
 
-    def hold(self, bytes_per_second: float | None = None, requests_per_second: float | None = None) -> None:
-        self._bytes.per_second = bytes_per_second
-        self._requests.per_second = requests_per_second
+    def hold(self, bytes_per_second: float = 0, requests_per_second: int = 0, fates: Sequence[str] = ()) -> None:
+        """The requests of each route meet the `fates` in turn, round and round."""
+        self._bytes_per_second = bytes_per_second
+        self._limit = requests_per_second or self._own_limit
+        self._fates = [Fate(fate) for fate in fates] or [Fate.PASSES]
+        self._arrivals: Counter[str] = Counter()
 
-    async def admit(self, route: str) -> None:
-        begins, _ = self._requests.book(1)
-        await asyncio.sleep(begins)
-        self._routes[route]["requests"] += 1
+    def admit(self, route: str) -> Fate:
+        fate = Fate.THROTTLED
+        if self._is_within_rate():
+            fate = self._fates[self._arrivals[route] % len(self._fates)]
+            self._arrivals[route] += 1
+        self._routes[route]["requests" if fate == Fate.PASSES else "refused"] += 1
+        return fate
+
+    def _is_within_rate(self) -> bool:
+        now = time.monotonic()
+        while self._admitted and self._admitted[0] <= now - 1:
+            self._admitted.popleft()
+        if len(self._admitted) >= self._limit:
+            return False
+        self._admitted.append(now)
+        return True
 
     async def carry(self, route: str, direction: Direction, size: int) -> None:
-        _, ends = self._bytes.book(size)
-        await asyncio.sleep(ends)
+        """Idle time earns no burst."""
+        if self._bytes_per_second:
+            now = time.monotonic()
+            self._free_at = max(now, self._free_at) + size / self._bytes_per_second
+            await asyncio.sleep(self._free_at - now)
         self._routes[route][direction] += size
 
     async def stream(self, route: str, direction: Direction, body: StreamReader) -> AsyncIterator[bytes]:
@@ -61,7 +75,7 @@ class Link:
             yield chunk
 
     def counts(self) -> Json:
-        """`requests`, `bytes_in` and `bytes_out` in all, and under `routes` for each method and path."""
-        names = ("requests", "bytes_in", "bytes_out")
+        """The `requests` that passed, those `refused`, and the bytes: in all, and under `routes` by method and path."""
+        names = ("requests", "refused", "bytes_in", "bytes_out")
         routes = {route: {name: counts[name] for name in names} for route, counts in self._routes.items()}
         return {name: sum(counts[name] for counts in routes.values()) for name in names} | {"routes": routes}

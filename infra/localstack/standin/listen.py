@@ -1,6 +1,7 @@
 """Loopback HTTP servers."""
 
 import socket
+import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 
@@ -11,15 +12,17 @@ type Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _HOP_BY_HOP = {"connection", "content-length", "expect", "keep-alive", "transfer-encoding"}
 
 
-async def listen(cleanup: AsyncExitStack, routes: Handler | list[web.RouteDef], port: int = 0) -> str:
+async def listen(
+    cleanup: AsyncExitStack, routes: Handler | list[web.RouteDef], port: int = 0, tls: ssl.SSLContext | None = None
+) -> str:
     """Serves one handler for every request, or a list of routes. Returns the origin."""
     application = web.Application(client_max_size=2**33)
     application.add_routes(routes if isinstance(routes, list) else [web.route("*", r"/{path:[\s\S]*}", routes)])
     runner = web.AppRunner(application, access_log=None, auto_decompress=False, shutdown_timeout=0.1)
     await runner.setup()
     cleanup.push_async_callback(runner.cleanup)
-    await web.TCPSite(runner, "127.0.0.1", port, backlog=1024).start()
-    return f"http://127.0.0.1:{runner.addresses[0][1]}"
+    await web.TCPSite(runner, "127.0.0.1", port, backlog=1024, ssl_context=tls).start()
+    return f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
 
 
 def free_port() -> int:

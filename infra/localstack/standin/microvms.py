@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+import math
 import secrets
 import shutil
+import ssl
 import sys
 import tempfile
 import time
 import uuid
 from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import aiohttp
@@ -22,6 +25,10 @@ from standin.policy import Call
 from standin.services import stop
 
 _HOOKS = "http://guest/aws/lambda-microvms/runtime/v1"
+_LONGEST_LIFE_SECONDS = 8 * 3600
+_RESUME_SECONDS = 1
+# AWS allows 40 requests a second to a VM of 2 GB. The smaller sizes are taken to be in proportion.
+_REQUESTS_PER_SECOND_PER_GB = 20
 _STATUS = {
     "ValidationException": 400,
     "ServiceQuotaExceededException": 402,
@@ -59,26 +66,49 @@ def _bubblewrap(guest: Path, port: int, folder: str) -> list[str]:
     ]
 
 
+@dataclass(frozen=True)
+class Image:
+    arn: str
+    guest: Path
+    port: int
+    memory_mib: int
+
+
+class Clock:
+    """The time by which VMs idle and age. Tests put it forward."""
+
+    def __init__(self) -> None:
+        self.ahead = 0.0
+
+    def now(self) -> float:
+        return time.monotonic() + self.ahead
+
+
 class MicroVm:
-    def __init__(self, request: Json, port: int) -> None:
+    def __init__(self, request: Json, image: Image, clock: Clock) -> None:
         self.id = f"microvm-{uuid.uuid4()}"
         self.request = request
         self.state = "PENDING"
         self.tokens: dict[str, list[Json]] = {}
-        self.link = Link()
-        self._port = port
+        self.link = Link(_REQUESTS_PER_SECOND_PER_GB * image.memory_mib // 1024)
+        self._image = image
+        self._clock = clock
         self._started = time.time()
+        self._life = request.get("maximumDurationInSeconds", _LONGEST_LIFE_SECONDS)
+        self._ends_at = clock.now() + self._life
+        self._last_request = self._suspended_at = clock.now()
+        self._resumed_at: float | None = None
         self._machine = AsyncExitStack()
 
-    async def start(self, cleanup: AsyncExitStack, guest: Path) -> None:
+    async def start(self, cleanup: AsyncExitStack, tls: ssl.SSLContext | None) -> None:
         """Returns while the VM is still pending. Its endpoint outlives it, to answer 502."""
-        self._url = await listen(cleanup, self._serve)
+        self._url = await listen(cleanup, self._serve, tls=tls)
         cleanup.push_async_callback(self.terminate)
         folder = self._machine.enter_context(tempfile.TemporaryDirectory(prefix="microvm-"))
         for name, text in _ETC.items():
             Path(folder, name).write_text(text)
         process = await asyncio.create_subprocess_exec(
-            *_bubblewrap(guest, self._port, folder), env={"PATH": "/usr/local/bin:/usr/bin:/bin"}
+            *_bubblewrap(self._image.guest, self._image.port, folder), env={"PATH": "/usr/local/bin:/usr/bin:/bin"}
         )
         self._machine.push_async_callback(stop, process)
         connector = aiohttp.UnixConnector(f"{folder}/socket")
@@ -106,7 +136,22 @@ class MicroVm:
     def suspend(self) -> None:
         """Its processes run on, but no WebSocket lasts."""
         self.state = "SUSPENDED"
+        self._suspended_at = self._clock.now()
+        self._resumed_at = None
         self._endpoint.break_websockets()
+
+    async def catch_up(self) -> None:
+        """Does what has fallen due. Only a request's arrival counts as traffic, so a silent command is idle."""
+        now, policy = self._clock.now(), self.request.get("idlePolicy", {})
+        if self.state == "SUSPENDED" and self._resumed_at is not None and now >= self._resumed_at:
+            self.state = "RUNNING"
+        idle_at = self._last_request + policy.get("maxIdleDurationSeconds", math.inf)
+        if self.state == "RUNNING" and now >= idle_at:
+            self.suspend()
+            self._suspended_at = idle_at
+        is_forgotten = now >= self._suspended_at + policy.get("suspendedDurationSeconds", math.inf)
+        if now >= self._ends_at or (self.state == "SUSPENDED" and self._resumed_at is None and is_forgotten):
+            await self.terminate()
 
     async def terminate(self) -> None:
         self.state = "TERMINATED"
@@ -120,7 +165,7 @@ class MicroVm:
             "endpoint": self._url,
             "imageArn": self.request["imageIdentifier"],
             "imageVersion": "1.0",
-            "maximumDurationInSeconds": self.request.get("maximumDurationInSeconds", 28800),
+            "maximumDurationInSeconds": self._life,
             "startedAt": self._started,
         }
 
@@ -128,25 +173,44 @@ class MicroVm:
         port = int(request.headers.get("X-aws-proxy-port", 8080))
         if {"port": port} not in self.tokens.get(request.headers.get("X-aws-proxy-auth", ""), []):
             raise web.HTTPForbidden
+        await self.catch_up()
+        self._last_request = self._clock.now()
         if self.state == "SUSPENDED" and self.request["idlePolicy"]["autoResumeEnabled"]:
-            self.state = "RUNNING"
-        if self.state != "RUNNING" or port != self._port:
+            self._resumed_at = self._resumed_at or self._last_request + _RESUME_SECONDS
+        if self.state != "RUNNING" or port != self._image.port:
             raise web.HTTPBadGateway
         return await self._endpoint.forward(request)
 
 
 class MicroVms:
-    def __init__(self, cleanup: AsyncExitStack, guest: Path, image_arn: str, port: int) -> None:
+    def __init__(self, cleanup: AsyncExitStack, image: Image, tls: ssl.SSLContext | None) -> None:
         self._cleanup = cleanup
-        self._guest = guest
-        self._port = port
-        self.image_arn = image_arn
+        self._tls = tls
+        self._launching = asyncio.Lock()
+        self.image = image
+        self.clock = Clock()
+        self.quota_mib = math.inf
+        """For running and suspended VMs together."""
+        self.over_quota = 0
+        """How many launches it has refused."""
         self.machines: dict[str, MicroVm] = {}
         self.refusals: list[str] = []
         """The errors that the next launches get."""
-        self._rates: dict[str, float] = {}
+        self._rates: Json = {}
 
-    def hold_links(self, rates: dict[str, float]) -> None:
+    async def catch_up(self) -> None:
+        for machine in self._alive():
+            await machine.catch_up()
+
+    async def keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            await self.catch_up()
+
+    def _alive(self) -> list[MicroVm]:
+        return [machine for machine in self.machines.values() if machine.state != "TERMINATED"]
+
+    def hold_links(self, rates: Json) -> None:
         """Gives `Link.hold` these arguments for every VM, present and future."""
         self._rates = rates
         for machine in self.machines.values():
@@ -155,7 +219,8 @@ class MicroVms:
     async def control(self, call: Call) -> web.Response:
         request = json.loads(call.body or b"{}")
         if call.path.endswith("/microvms"):
-            return await self._run(request)
+            async with self._launching:
+                return await self._run(request)
         machine = self.machines.get(call.path.split("/")[3])
         if machine is None:
             return _error("ResourceNotFoundException", "No such MicroVM.")
@@ -178,7 +243,7 @@ class MicroVms:
         if (
             len(request.get("runHookPayload", "")) > 4096
             or len(request["clientToken"]) > 128
-            or request.get("maximumDurationInSeconds", 1) > 28800
+            or request.get("maximumDurationInSeconds", 1) > _LONGEST_LIFE_SECONDS
             or request.get("idlePolicy", {}).get("maxIdleDurationSeconds", 60) < 60
         ):
             return _error("ValidationException", "A parameter is out of range.")
@@ -188,8 +253,11 @@ class MicroVms:
                 if machine.request != request:
                     return _error("ConflictException", "The client token was used with other parameters.")
                 return web.json_response(machine.describe())
-        machine = MicroVm(request, self._port)
+        if (len(self._alive()) + 1) * self.image.memory_mib > self.quota_mib:
+            self.over_quota += 1
+            return _error("ServiceQuotaExceededException", "The account's MicroVM memory is used up.")
+        machine = MicroVm(request, self.image, self.clock)
         machine.link.hold(**self._rates)
-        await machine.start(self._cleanup, self._guest)
+        await machine.start(self._cleanup, self._tls)
         self.machines[machine.id] = machine
         return web.json_response(machine.describe())

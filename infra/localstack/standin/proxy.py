@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import secrets
+import ssl
 from contextlib import AsyncExitStack
 
 import aiohttp
@@ -18,6 +19,8 @@ from standin.policy import Call, Need, Role, list_bucket, needs
 from standin.services import DynamoDb, LocalStack
 
 _CREDENTIAL = re.compile(r"(\w+)/\d{8}/[\w-]+/([\w-]+)/aws4_request")
+# As the variables of the SDK name them.
+_SERVICES = ("DYNAMODB", "S3", "SQS", "KMS", "SECRETS_MANAGER", "LAMBDA_MICROVMS")
 
 
 class Proxy:
@@ -37,7 +40,8 @@ class Proxy:
         """Seconds added to every call."""
         self.loses_messages = False
 
-    async def start(self, cleanup: AsyncExitStack) -> None:
+    async def start(self, cleanup: AsyncExitStack, tls: ssl.SSLContext | None) -> None:
+        """With `tls` each service has an origin of its own, so that each takes a handshake, as on AWS."""
         self._http = await cleanup.enter_async_context(
             aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0),
@@ -46,12 +50,15 @@ class Proxy:
             )
         )
         self.url = await listen(cleanup, self._handle)
+        self._endpoints = {"AWS_ENDPOINT_URL": self.url}
+        for service in _SERVICES if tls else ():
+            self._endpoints[f"AWS_ENDPOINT_URL_{service}"] = await listen(cleanup, self._handle, tls=tls)
 
     def credentials(self, function: str, role: Role) -> dict[str, str]:
         """The variables that give a process this role."""
         access_key = self._access_keys[function] = f"TEST{secrets.token_hex(12).upper()}"
         self._callers[access_key] = (function, role)
-        return {"AWS_ACCESS_KEY_ID": access_key, "AWS_SESSION_TOKEN": "test", "AWS_ENDPOINT_URL": self.url}
+        return {"AWS_ACCESS_KEY_ID": access_key, "AWS_SESSION_TOKEN": "test"} | self._endpoints
 
     async def sqs(self, function: str, operation: str, request: Json) -> Json | None:
         """Calls SQS as a function's poller. None means that the call failed."""
@@ -74,7 +81,7 @@ class Proxy:
         access_key, service = signed.groups()
         function, role = self._callers[access_key]
         call = Call(service, request.method, request.rel_url.raw_path, request.query, request.headers, body)
-        for need in needs(call, self.key_arn, self.microvms.image_arn):
+        for need in needs(call, self.key_arn, self.microvms.image.arn):
             if not self._permits(function, role, need):
                 return _error(service, 403, "AccessDenied", f"{function} is not authorized to perform {need.action}")
         if self.delay:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 import secrets
 import shutil
@@ -15,6 +16,7 @@ from pathlib import Path
 from aiohttp import web
 
 from standin import ACCOUNT, REGION, Json
+from standin.cpu import CpuShare
 from standin.journal import Journal
 from standin.listen import listen
 
@@ -32,6 +34,10 @@ class InvocationError(Exception):
 
 class PayloadTooLarge(InvocationError):
     pass
+
+
+class OverQuota(InvocationError):
+    """The account has as many invocations under way as it may."""
 
 
 class Invocation:
@@ -87,6 +93,10 @@ class Instance:
         self.lingering_since: float | None = None
         """When its reply ended, if it has run on since without asking for the next event."""
         self._timer: asyncio.TimerHandle | None = None
+        self._cpu: CpuShare | None = None
+        self._born = time.time()
+        self._init_seconds = 0.0
+        """Until its first invocation has reported them."""
         self.life = asyncio.create_task(self._live())
 
     @property
@@ -107,15 +117,20 @@ class Instance:
         }
         runtime.instances[self.id] = self
         try:
+            self._cpu = CpuShare(runtime.cgroup / f"myelin-{self.id}") if runtime.cgroup else None
+            command = self._cpu.joining(function.binary) if self._cpu else [function.binary]
             with runtime.log.open("ab") as log:
                 self.process = await asyncio.create_subprocess_exec(
-                    function.binary, env=variables, stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log
+                    *command, env=variables, stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log
                 )
             if self.retired:
                 self.signal(signal.SIGKILL)
             ending = f"exited with status {await self.process.wait()}"
         except OSError as error:
             ending = f"did not start: {error}"
+        if self._cpu:
+            with suppress(OSError):  # A sandbox that it started may still be ending.
+                self._cpu.remove()
         self.retired = True
         del runtime.instances[self.id]
         function.instances.remove(self)
@@ -139,8 +154,15 @@ class Instance:
             self._timer.cancel()
         self._timer = asyncio.get_running_loop().call_later(seconds, self.kill)
 
-    async def next(self) -> Invocation:
+    def _end_init(self) -> None:
         self.warm = True
+        self._init_seconds = time.time() - self._born
+        if self._cpu:
+            self._cpu.throttle(self.function.memory)
+
+    async def next(self) -> Invocation:
+        if not self.warm:
+            self._end_init()
         if self.invocation and self.invocation.began:
             self.finish(InvocationError(f"{self.function.name} asked for the next event before its reply had ended"))
         self.rest()
@@ -178,7 +200,9 @@ class Instance:
             function=self.function.name,
             memory_mb=self.function.memory,
             seconds=time.time() - (invocation.began or time.time()),
+            init_seconds=self._init_seconds,
         )
+        self._init_seconds = 0
         self.lingering_since = time.monotonic()
 
     def rest(self) -> None:
@@ -204,12 +228,18 @@ class Function:
         self.breaks_with_client = False
         """Breaks the connection that carries a streamed reply when its client leaves."""
 
+    def concurrency(self) -> int:
+        return sum(not instance.is_free for instance in self.instances)
+
     def invoke(self, event: Json) -> Invocation:
         invocation = Invocation(json.dumps(event).encode())
         if len(invocation.event) > MAX_PAYLOAD:
             raise PayloadTooLarge(f"the event for {self.name} is over 6 MiB")
-        if sum(not instance.is_free for instance in self.instances) >= self.reserved:
+        if self.concurrency() >= self.reserved:
             raise InvocationError(f"{self.name} is at its reserved concurrency")
+        if sum(function.concurrency() for function in self.runtime.functions.values()) >= self.runtime.quota:
+            self.runtime.over_quota += 1
+            raise OverQuota(f"the account's concurrency has no room for {self.name}")
         self.invocations += 1
         self.assign(invocation)
         return invocation
@@ -257,8 +287,14 @@ class Function:
 class Runtime:
     url: str
 
-    def __init__(self, folder: Path, journal: Journal) -> None:
+    def __init__(self, folder: Path, journal: Journal, cgroup: Path | None) -> None:
         self.folder = folder
+        self.cgroup = cgroup
+        """Where each process gets a group with its share of a CPU."""
+        self.quota = math.inf
+        """The account's concurrency, none of which is set aside for a reservation."""
+        self.over_quota = 0
+        """How many invocations it has refused."""
         self.log = folder / "functions.log"
         self.journal = journal
         self.functions: dict[str, Function] = {}

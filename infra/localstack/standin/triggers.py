@@ -7,7 +7,7 @@ from itertools import batched
 
 from standin import Json, payloads
 from standin.proxy import Proxy
-from standin.runtime import Function, InvocationError
+from standin.runtime import Function, InvocationError, OverQuota
 
 
 class QueueMapping:
@@ -39,7 +39,7 @@ class QueueMapping:
 
     async def _deliver(self, messages: list[Json]) -> None:
         try:
-            output = await self._function.invoke(payloads.sqs(messages, self._properties["EventSourceArn"])).result()
+            output = await self._invoke(payloads.sqs(messages, self._properties["EventSourceArn"]))
         except InvocationError as error:
             print(error, file=sys.stderr)
             return
@@ -53,6 +53,14 @@ class QueueMapping:
         ]
         if done:
             await self._sqs("DeleteMessageBatch", Entries=done)
+
+    async def _invoke(self, event: Json) -> bytes:
+        """Lambda backs off when the account throttles it, and tries the same batch again."""
+        while True:
+            try:
+                return await self._function.invoke(event).result()
+            except OverQuota:
+                await asyncio.sleep(1)
 
     async def _sqs(self, operation: str, **request: object) -> Json:
         while True:
