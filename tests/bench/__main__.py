@@ -31,8 +31,10 @@ from bench import (
     routes,
     sandbox,
     saves,
+    sizing,
     users,
 )
+from bench.processes import cpu_cgroup
 from bench.report import now, progress
 from bench.servers import Bench, scripted_model
 
@@ -58,6 +60,7 @@ PARTS = {
     "adapters": adapters.adapters,
     "parallel": parallel.parallel,
     "round-trips": round_trips.round_trips,
+    "sizing": sizing.sizing,
     "bill": bill.bill,
     "long-session-reads": bill.long_session_reads,
     "history": history.history,
@@ -87,6 +90,7 @@ SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
     "resent-turns": ([20, 200], [2, 4], "adapters: the two lengths of a resent history"),
     "call-ms": (4000, 300, "parallel: the length of each call"),
     "bill-seconds": (60, 5, "bill: the length of the streaming turns"),
+    "schedules": (400, 20, "sizing: how many are due for the sweeper"),
     "history-turns": ([5, 50], [1, 2], "history: the two counts of turns"),
     "samples": (12, 2, "history: one-word turns measured after each count"),
     "sub-agents": (45, 3, "history: in a turn, at most 49"),
@@ -108,6 +112,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--servers", nargs="+", choices=servers, default=servers, metavar="NAME", help=f"of {servers}")
     kinds = history.KINDS
     parser.add_argument("--kinds", nargs="+", choices=kinds, default=kinds, metavar="KIND", help=f"history: of {kinds}")
+    steps = list(sizing.STEPS)
+    parser.add_argument("--steps", nargs="+", choices=steps, default=steps, metavar="STEP", help=f"sizing: of {steps}")
+    parser.add_argument("--memory", nargs="+", type=int, metavar="MB", help="sizing: in place of each step's sizes")
+    parser.add_argument("--functions", nargs="+", metavar="NAME", help="sizing: only these in the step `others`")
+    parser.add_argument("--cgroup", type=Path, default=cpu_cgroup(), help="sizing and bill: a writable control group")
+    parser.add_argument("--parameter", action="append", default=[], metavar="NAME=VALUE", help="of the template")
     for flag, (full, _, meaning) in SIZES.items():
         count = len(full) if isinstance(full, list) else None
         parser.add_argument(f"--{flag}", type=int, nargs=count, default=full, metavar="N", help=f"{meaning} ({full})")

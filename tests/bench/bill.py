@@ -1,10 +1,12 @@
 """What AWS would charge. Counted on LocalStack, then priced."""
 
 import asyncio
+import os
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from typing import NamedTuple
 
 from bench import prices
@@ -18,12 +20,15 @@ from bench.servers import Bench
 Use = dict[str, float]
 
 TOKENS_PER_SECOND = 50
-HOURS_A_MONTH = 730
+WATCHED_HOUR_DOLLARS = 0.04
 IDLE_MONTH_DOLLARS = 4
 # Lambda holds up to five long polls of 20 s open on each queue.
 EMPTY_RECEIVES_A_MINUTE = 15
 # A function that is in an invocation for this much of a minute holds an environment for the turn.
 HOLDING_SECONDS = 6
+# Others have measured this. The stand-in starts at once.
+LAUNCH_SECONDS = 3.5
+COMMANDS = ["sleep 1; seq 20000 > numbers", "sleep 1; sort -r numbers > sorted", "sleep 1; head sorted > outputs/top"]
 
 
 class Case(NamedTuple):
@@ -110,12 +115,28 @@ async def meter_sweeper(stack: Lambdas, runs: int) -> Use:
     return (await metered(stack, sweep(), runs, sweeper=True)).use
 
 
+async def meter_tool_session(bench: Bench, stack: Lambdas) -> Metered:
+    async def session() -> None:
+        script = await bench.calling([("bash", {"command": command}) for command in COMMANDS])
+        paced = replace(script, chunks=200, pause_ms=1000 // TOKENS_PER_SECOND)
+        turn = Turn(await stack.client.create_session(), paced)
+        await stack.client.live().run(turn)
+        require({"agent.file", "turn.completed"} <= set(turn.events), f"no file was delivered: {turn.events}")
+
+    await session()
+    return await metered(stack, session(), 1)
+
+
 async def bill(bench: Bench) -> None:
-    """The cost of a short turn and of a minute's streaming, live and queued, and of an idle month."""
+    """The cost of a short turn, of an hour's streaming, of a session with tools, and of an idle month."""
     alone = asyncio.Lock()
+    cpu_shares = os.access(bench.options.cgroup, os.W_OK)
     async with AsyncExitStack() as cleanup:
         async with asyncio.TaskGroup() as tasks:
-            starting = [tasks.create_task(cleanup.enter_async_context(lambdas(bench))) for _ in PAIRS]
+            starting = [
+                tasks.create_task(cleanup.enter_async_context(lambdas(bench, microvms=True, cpu_shares=cpu_shares)))
+                for _ in PAIRS
+            ]
         stacks = [task.result() for task in starting]
         progress("metering")
         async with asyncio.TaskGroup() as tasks:
@@ -124,10 +145,15 @@ async def bill(bench: Bench) -> None:
                 for stack, pair in zip(stacks, PAIRS, strict=True)
             ]
         sweeping = await meter_sweeper(stacks[0], 2 * bench.options.rounds)
+        session = await meter_tool_session(bench, stacks[0])
+        machine = (await stacks[0].control("GET", "/microvms"))["machines"][-1]
+    sizes = ", ".join(f"{name} {function['MemorySize']}" for name, function in stacks[0].functions().items())
+    print(f"Memory in MB, {'with' if cpu_shares else '**without**'} Lambda's share of a CPU: {sizes}.\n")
     results = {case: result for task in metering for case, result in task.result().items()}
     in_order = SHORT_LIVE, SHORT_KEYED, SHORT_QUEUED, LIVE, WATCHED, UNWATCHED
     print_turns({case.name: results[case] for case in in_order}, bench.options.bill_seconds)
     print_targets(results)
+    print_tool_session(stacks[0], session, machine["idlePolicy"])
     print_idle_month(stacks[0], sweeping)
 
 
@@ -145,8 +171,8 @@ def print_turns(cases: dict[str, Metered], seconds: int) -> None:
         rows,
         "A short turn is 200 tokens written at once. A live turn is one request; a queued one is a send and a stream. "
         f"A minute is scaled from one turn of {seconds} s at {TOKENS_PER_SECOND} tokens a second, of four bytes each. "
-        f"Each store call is delayed by {STORE_DELAY_MS} ms. Durations are this machine's, at the template's memory "
-        "sizes. Prices are for us-east-1 and arm64, with no free tier. "
+        f"Each store call is delayed by {STORE_DELAY_MS} ms. Durations are this machine's. "
+        "Prices are for us-east-1 and arm64, with no free tier. "
         "Left out: the model, the sandbox, storage, data transfer and custom metrics.",
     )
     for title, columns in ("DynamoDB calls", calls), ("Seconds in an invocation", invoked):
@@ -166,8 +192,8 @@ def print_targets(results: dict[Case, Metered]) -> None:
         *((f"{case.name}: write units", results[case].use[prices.WRITES], 30) for case in (SHORT_LIVE, SHORT_KEYED)),
         (f"{LIVE.name}: DynamoDB units, as a multiple of an unwatched minute's", units(LIVE) / units(UNWATCHED), 1.2),
         (f"{LIVE.name}: functions that hold an environment ({', '.join(holding)})", len(holding), 1),
-        ("Dollars for an hour of streaming: live, to its sender", hour(LIVE), 0.05),
-        ("Dollars for an hour of streaming: queued, to one reader", hour(WATCHED), 0.05),
+        ("Dollars for an hour of streaming: live, to its sender", hour(LIVE), WATCHED_HOUR_DOLLARS),
+        ("Dollars for an hour of streaming: queued, to one reader", hour(WATCHED), WATCHED_HOUR_DOLLARS),
         ("Dollars for an hour of streaming: queued, to nobody", hour(UNWATCHED), 0.02),
     ]
     table(
@@ -179,13 +205,41 @@ def print_targets(results: dict[Case, Metered]) -> None:
     )
 
 
+def print_tool_session(stack: Lambdas, session: Metered, idle_policy: dict[str, int]) -> None:
+    (image,) = stack.resources("AWS::Lambda::MicrovmImage")
+    gb = int(image["Resources"][0]["MinimumMemoryInMiB"]) / 1024
+    waiting = LAUNCH_SECONDS * int(stack.functions()["live"]["MemorySize"]) / 1024
+    working = session.seconds["live"]
+    idle, suspended = idle_policy["maxIdleDurationSeconds"], idle_policy["suspendedDurationSeconds"]
+    items = {
+        "Functions, stores and the gateway": prices.dollars(session.use) + prices.dollars({prices.COMPUTE: waiting}),
+        f"The launch: reading the snapshot, and {LAUNCH_SECONDS} s": gb
+        * (prices.SNAPSHOT_READ_GB + LAUNCH_SECONDS * prices.VM_GB_SECOND),
+        f"The VM during the turn, {working:.0f} s": gb * working * prices.VM_GB_SECOND,
+        f"The VM idle, {idle} s": gb * idle * prices.VM_GB_SECOND,
+        f"Suspending: writing the snapshot, and keeping it for {suspended} s": gb
+        * (prices.SNAPSHOT_WRITE_GB + suspended * prices.SNAPSHOT_GB_SECOND),
+    }
+    items["Total"] = sum(items.values())
+    table(
+        "A session with tools",
+        ["", "Dollars for a thousand"],
+        [[name, f"${1000 * cost:.2f}"] for name, cost in items.items()],
+        f"A new session with one live turn: {len(COMMANDS)} commands of a second each, a delivered file, and 200 "
+        f"tokens at {TOKENS_PER_SECOND} a second. The VM has {gb:g} GB and is taken never to burst, and a snapshot to "
+        f"be as large as that. A running VM is ${gb * 3600 * prices.VM_GB_SECOND:.3f} an hour.",
+    )
+
+
 def print_idle_month(stack: Lambdas, sweeping: Use) -> None:
-    minutes = HOURS_A_MONTH * 60
+    unpriced = [kind for kind in stack.kinds() - prices.PER_MONTH.keys() if not kind.startswith(prices.FREE_WHILE_IDLE)]
+    require(not unpriced, f"prices.py does not say what these cost: {unpriced}")
+    minutes = prices.HOURS_A_MONTH * 60
     queues = len(stack.resources("AWS::Lambda::EventSourceMapping"))
     receives = queues * EMPTY_RECEIVES_A_MINUTE * minutes
     counts = {kind: sum(map(prices.times_charged, stack.resources(kind))) for kind in prices.PER_MONTH}
     items: list[tuple[str, Cell, float]] = [
-        (f"`{kind}`", count, count * prices.PER_MONTH[kind]) for kind, count in counts.items()
+        (f"`{kind}`", count, count * prices.PER_MONTH[kind]) for kind, count in counts.items() if count
     ]
     items.append(
         (f"Lambda's polls of {queues} empty queues", receives, receives * prices.EMPTY_RECEIVES_PER_MILLION / 1e6)
@@ -197,7 +251,7 @@ def print_idle_month(stack: Lambdas, sweeping: Use) -> None:
         ["", "Count", "Cost"],
         [(name, count, f"${cost:.2f}") for name, count, cost in [*items, ("Total", "", total)]],
         f"Under ${IDLE_MONTH_DOLLARS}: {verdict(total < IDLE_MONTH_DOLLARS)}. "
-        "Without the dashboard, stored data or the sandbox's image. "
+        "Without stored data or the sandbox's image. "
         f"The polls are assumed to be {EMPTY_RECEIVES_A_MINUTE} a minute for each queue. "
         "An alarm counts once for each metric that it reads.",
     )

@@ -32,8 +32,11 @@ class Lambdas:
         self._consumed: set[str] = set()
 
     def resources(self, kind: str) -> list[Json]:
-        """The properties of the template's resources of one type, with its parameters at their defaults."""
+        """The properties of the template's resources of one type, with no parameter set but by `--parameter`."""
         return [resource["Properties"] for resource in self._template.values() if resource["Type"] == kind]
+
+    def kinds(self) -> set[str]:
+        return {resource["Type"] for resource in self._template.values()}
 
     def functions(self) -> dict[str, Json]:
         functions = self.resources("AWS::Lambda::Function")
@@ -47,6 +50,10 @@ class Lambdas:
     async def delay(self, milliseconds: int) -> None:
         """Adds this to every call that a function makes to an AWS service."""
         await self.control("PUT", "/faults", {"delay_ms": milliseconds})
+
+    async def change(self, function: str, **settings: object) -> None:
+        """Such as its `memory`. Its next invocation gets a new process."""
+        await self.control("PATCH", f"/functions/{function}", settings)
 
     async def processes(self, function: str) -> dict[int, bool]:
         """The id of each of a function's processes, and whether it is in an invocation."""
@@ -86,6 +93,7 @@ class Lambdas:
         """The requests, invocations and calls since it was last asked.
 
         DynamoDB's have `reads` and `writes`, and the `key` of their item, which is empty unless they name just one.
+        `sets_lease` marks those that claim, renew or end a lease.
         """
         with (self._data / "trace").open("rb") as trace:
             trace.seek(self._traced)
@@ -95,6 +103,7 @@ class Lambdas:
         for record in records:
             if record.get("service") == "dynamodb":
                 record["key"] = {name: value["S"] for name, value in record["request"].get("Key", {}).items()}
+                record["sets_lease"] = record["status"] == 200 and "lease_until =" in str(record["request"])
                 charged = self._meter.charge(record["operation"], record.pop("request"), record.pop("response"))
                 record["reads"], record["writes"] = charged
             elif record.get("service") == "sqs":
@@ -113,22 +122,33 @@ class Lambdas:
 
 
 @cache
-def described(python: Path) -> Json:
-    return json.loads(subprocess.check_output([python, RUN, "--describe"]))
+def described(python: Path, *flags: str) -> Json:
+    return json.loads(subprocess.check_output([python, RUN, "--describe", *flags]))
 
 
 @asynccontextmanager
 async def lambdas(
-    bench: Bench, *parameters: str, trace: bool = True, binaries: Path = BINARIES, microvms: bool = False
+    bench: Bench,
+    *parameters: str,
+    trace: bool = True,
+    binaries: Path = BINARIES,
+    microvms: bool = False,
+    cpu_shares: bool = False,
 ) -> AsyncIterator[Lambdas]:
-    """`parameters` are the template's, as NAME=VALUE."""
+    """`parameters` are the template's, as NAME=VALUE. The stores speak TLS if the model does."""
     python = python_environment("localstack", "infra/localstack/requirements.txt") / "python"
-    template = described(python)
+    chosen = [f"--parameter={parameter}" for parameter in bench.options.parameter]
+    template = described(python, *chosen)
     data = bench.folder("localstack")
     (data / "myelin.toml").write_text(bench.configuration())
     command = [python, RUN, "--port=0", f"--data={data}", "--config=myelin.toml", *["--trace=trace"] * trace]
     command += [f"--parameter={parameter}" for parameter in parameters] + ["--sandbox=microvm"] * microvms
-    with stopping(Child(command, data, {"MYELIN_BIN_DIR": str(binaries)})) as process:
+    command += chosen + [f"--cgroup={bench.options.cgroup}"] * cpu_shares
+    variables = {"MYELIN_BIN_DIR": str(binaries)}
+    if bench.tls:
+        command.append(f"--tls={bench.tls.identity}")
+        variables["SSL_CERT_FILE"] = str(bench.tls.roots)
+    with stopping(Child(command, data, variables)) as process:
         await process.printed("Myelin is listening")
         details = json.loads((data / "server.json").read_bytes())
         client = MyelinClient(bench.http, details["api"].removesuffix("/v1"))

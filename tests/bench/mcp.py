@@ -1,4 +1,4 @@
-"""An MCP server whose one tool, `wait`, is read-only and takes the `seconds` that it is given."""
+"""An MCP server of read-only tools: `wait` takes the `seconds` that it is given, and `flood` is the worst to parse."""
 
 import asyncio
 from typing import Any
@@ -11,6 +11,8 @@ WAIT = {
     "inputSchema": {"type": "object", "properties": {"seconds": {"type": "string"}}},
     "annotations": {"readOnlyHint": True},
 }
+FLOOD = WAIT | {"name": "flood", "description": "Answers with almost 4 MiB of tiny blocks."}
+TINY_BLOCKS = [{"type": "text", "text": "x"}] * (2**22 // 32)
 
 
 async def serve_mcp(request: web.Request) -> web.Response:
@@ -23,7 +25,9 @@ async def serve_mcp(request: web.Request) -> web.Response:
             server = {"name": "bench", "version": "1"}
             outcome = {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": server}}
         case "tools/list":
-            outcome = {"result": {"tools": [WAIT]}}
+            outcome = {"result": {"tools": [WAIT, FLOOD]}}
+        case "tools/call" if message["params"]["name"] == "flood":
+            outcome = {"result": {"content": TINY_BLOCKS}}
         case "tools/call":
             await asyncio.sleep(float(message["params"]["arguments"]["seconds"]))
             outcome = {"result": {"content": [{"type": "text", "text": "Waited."}]}}

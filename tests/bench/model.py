@@ -2,12 +2,13 @@
 
 The message is a `Script`. Each chunk of the answer carries its number and the time it left, so a client can tell
 loss from lag. GET /requests/NAME gives the `Request`s made for the script of that name, and PUT /calls/NAME
-sets the tools and arguments that it calls. POST /mcp is an MCP server.
+sets the tools and arguments that it calls. POST /mcp is an MCP server, and POST /sink takes anything.
 """
 
 import asyncio
 import json
 import re
+import ssl
 import sys
 import uuid
 from collections import defaultdict
@@ -36,7 +37,8 @@ class Script:
     calls: int = 1
     tool: str = "bash"
     stamped: bool = True
-    """If not, a chunk is the four bytes of a usual token, and says nothing."""
+    """If not, a chunk is `tokens` usual tokens of four bytes, and says nothing."""
+    tokens: int = 1
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __str__(self) -> str:
@@ -78,15 +80,15 @@ def frame(delta: dict[str, Any], finish_reason: str | None = None, **more: objec
 
 # Filled in rather than serialised, to leave the machine's CPU to the server being measured.
 STAMPED_FRAME = frame({"content": "<%d@%.3f> "})
-TOKEN_FRAME = frame({"content": "one "})
 
 
 async def write_answer(reply: web.StreamResponse, script: Script) -> None:
     began = now()
+    unstamped = frame({"content": "one " * script.tokens})
     for number in range(script.chunks):
         if script.pause_ms:
             await asyncio.sleep((began + number * script.pause_ms - now()) / 1000)
-        await reply.write(STAMPED_FRAME % (number, now()) if script.stamped else TOKEN_FRAME)
+        await reply.write(STAMPED_FRAME % (number, now()) if script.stamped else unstamped)
 
 
 async def write_calls(reply: web.StreamResponse, script: Script) -> None:
@@ -132,10 +134,25 @@ async def set_calls(http_request: web.Request) -> web.Response:
     return web.Response()
 
 
+async def sink(http_request: web.Request) -> web.Response:
+    await http_request.read()
+    return web.Response()
+
+
+def server_tls(identity: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(identity)
+    return context
+
+
 if __name__ == "__main__":
     app = web.Application(client_max_size=2**26)
     app.router.add_post("/v1/chat/completions", complete)
     app.router.add_get("/requests/{name}", recorded)
     app.router.add_put("/calls/{name}", set_calls)
     app.router.add_post("/mcp", serve_mcp)
-    web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, handler_cancellation=True)
+    app.router.add_post("/sink", sink)
+    tls = server_tls(sys.argv[2]) if sys.argv[2:] else None
+    web.run_app(
+        app, host="127.0.0.1", port=int(sys.argv[1]), ssl_context=tls, access_log=None, handler_cancellation=True
+    )

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -48,6 +49,17 @@ def peak_mib(pid: int) -> float:
         status = Path(f"/proc/{pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
     return psutil.Process(pid).memory_info().rss / MIB
+
+
+def cpu_ms(pid: int) -> float:
+    """What a running process has used, by Linux's clock for it, whose id is made as `clock_getcpuclockid` does."""
+    return time.clock_gettime(~pid << 3 | 2) * 1000
+
+
+def cpu_cgroup() -> Path:
+    """The root of the CPU controller, of version 1 or 2."""
+    version_1 = Path("/sys/fs/cgroup/cpu")
+    return version_1 if version_1.exists() else version_1.parent
 
 
 class Child:

@@ -19,6 +19,7 @@ from bench.clients import AegraClient, AgnoClient, AgnoQueueClient, MyelinClient
 from bench.model import Call, Request, Script
 from bench.processes import BINARIES, ROOT, Child, stopping, unused_port
 from bench.report import now, require
+from bench.tls import Tls
 
 ADMIN_KEY = secrets.token_hex(32)
 PEERS = Path(__file__).with_name("peers")
@@ -39,6 +40,7 @@ class Bench:
     http: ClientSession
     scratch: Path
     model_origin: str
+    tls: Tls | None = None
 
     def folder(self, name: str) -> Path:
         folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.scratch))
@@ -57,9 +59,9 @@ class Bench:
         require(found[0].finished or not finished, "the model was hung up on")
         return found[0]
 
-    async def calling(self, calls: Sequence[Call], chunks: int = 1) -> Script:
+    async def calling(self, calls: Sequence[Call], chunks: int = 1, tokens: int = 1) -> Script:
         """A script that makes these calls in one step, and then answers."""
-        script = Script(chunks=chunks, steps=1, stamped=False)
+        script = Script(chunks=chunks, steps=1, stamped=False, tokens=tokens)
         async with self.http.put(f"{self.model_origin}/calls/{script.name}", json=calls, raise_for_status=True):
             return script
 
@@ -89,12 +91,12 @@ api = "scripted"
 
 
 @asynccontextmanager
-async def scripted_model(scratch: Path) -> AsyncIterator[str]:
+async def scripted_model(scratch: Path, tls: Tls | None = None) -> AsyncIterator[str]:
     port = unused_port()
-    command = [sys.executable, "-m", "bench.model", port]
+    command = [sys.executable, "-m", "bench.model", port, *([tls.identity] if tls else [])]
     with stopping(Child(command, scratch, {"PYTHONPATH": str(ROOT / "tests")})) as model:
         await model.listening(port)
-        yield f"http://127.0.0.1:{port}"
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{port}"
 
 
 @dataclass
