@@ -59,9 +59,9 @@ class Bench:
         require(found[0].finished or not finished, "the model was hung up on")
         return found[0]
 
-    async def calling(self, calls: Sequence[Call], chunks: int = 1, tokens: int = 1) -> Script:
+    async def calling(self, calls: Sequence[Call], chunks: int = 1) -> Script:
         """A script that makes these calls in one step, and then answers."""
-        script = Script(chunks=chunks, steps=1, stamped=False, tokens=tokens)
+        script = Script(chunks=chunks, steps=1, stamped=False)
         async with self.http.put(f"{self.model_origin}/calls/{script.name}", json=calls, raise_for_status=True):
             return script
 

@@ -17,7 +17,7 @@ from bench.model import Script
 from bench.processes import BINARIES, MIB
 from bench.report import Cell, median, require, table, verdict
 from bench.sizing.rig import Rig, prose, row
-from bench.sizing.turns import LONGEST_REPLY
+from bench.sizing.turns import longest_reply
 
 type Request = Callable[[], Awaitable[object]]
 
@@ -158,7 +158,7 @@ class Requests:
 
         return Work(
             deliver(1, lambda: Script(chunks=1)),
-            {"10 for a reply of 8 MiB": deliver(WEBHOOKS, lambda: Script(stamped=False, **LONGEST_REPLY))},
+            {"10 for a reply of 8 MiB": deliver(WEBHOOKS, longest_reply)},
         )
 
     async def _deliver(self, count: int, script: Script) -> None:
@@ -200,7 +200,7 @@ async def measure(rig: Rig, function: str, work: Work, memory_mb: int) -> list[C
 
 async def others(rig: Rig) -> None:
     short = await rig.client.turn(Script(chunks=1))
-    long = Turn(await rig.client.create_session("vast"), Script(stamped=False, **LONGEST_REPLY))
+    long = Turn(await rig.client.create_session("vast"), longest_reply())
     await rig.client.send(long)
     await rig.client.watch(long)
     requests = Requests(rig, short, long)
@@ -224,6 +224,6 @@ async def others(rig: Rig) -> None:
             for size in rig.sizes(128, 256)
         ],
         "Times are the invocation's own, and a cold one includes the process's start. The usual request is a send, "
-        "an upload, a chat's messages, a live turn, a replay, a list, a delivery and a check. The heavy ones follow on the same "
-        "process, and the largest is the one that set its peak.",
+        "an upload, a chat's messages, a live turn, a replay, a list, a delivery and a check. The heavy ones "
+        "follow on the same process, and the largest is the one that set its peak.",
     )

@@ -1,6 +1,7 @@
 """The functions that run turns: how soon they answer, and how they bear the largest turn."""
 
 import os
+from dataclasses import replace
 from itertools import pairwise
 
 from PIL import Image
@@ -15,8 +16,11 @@ from bench.sizing.rig import Rig, row
 
 OVERHEAD_MS = 50
 LEASE_SECONDS = 10
-# As many chunks, and tokens in each, as leave a reply just under 8 MiB.
-LONGEST_REPLY = {"chunks": 2000, "tokens": 1000}
+
+
+def longest_reply() -> Script:
+    """Just under 8 MiB."""
+    return Script(chunks=2000, tokens=1000, stamped=False)
 
 
 async def cold_first_token(rig: Rig, function: str) -> float:
@@ -95,7 +99,7 @@ async def largest_at(rig: Rig, memory_mb: int, images: dict[str, str], history: 
     calls: list[Call] = [("mcp__bench__flood", {})] * 4
     calls += [("read_file", {"path": f"inputs/{name}"}) for name in list(images)[:3]]
     calls.append(("bash", {"command": f"yes | head -c {16 * MIB}"}))
-    script = await rig.bench.calling(calls, **LONGEST_REPLY)
+    script = replace(longest_reply(), steps=1, name=(await rig.bench.calling(calls)).name)
     async with rig.sized("live", memory_mb):
         stack.records()
         turn = await rig.live_turn(session, script, files=list(images.values()))
