@@ -36,6 +36,7 @@ async def first_requests(stack: Lambdas) -> Operations:
         "stream": lambda: client.call("GET", f"/v1/sessions/{turn.session}/events/stream"),
         "live": send_again,
         "resources": lambda: client.call("GET", "/v1/files"),
+        "adapters": lambda: client.call("GET", f"/ai-sdk/chat/{turn.session}/messages"),
         "admin": lambda: client.call("GET", f"/v1/admin/projects/{client.project}", headers=client.admin),
         "jobs": lambda: client.job("list_agent_sessions", limit=20),
         "console": lambda: client.call("GET", "/console/"),
