@@ -15,7 +15,7 @@ from bench.capacity import Json
 from bench.client import Turn
 from bench.model import Script
 from bench.processes import BINARIES, MIB
-from bench.report import Cell, median, require, table, verdict
+from bench.report import Cell, WrongResult, median, require, table, verdict
 from bench.sizing.rig import Rig, prose, row
 from bench.sizing.turns import longest_reply
 
@@ -86,12 +86,17 @@ class Requests:
         async def send() -> None:
             await self._client.turn(Script(chunks=1), self._short.session)
 
+        async def second_page() -> None:
+            path = f"/v1/sessions/{self._long.session}/events"
+            cursor = (await self._client.call("GET", path))["meta"]["next_cursor"]
+            await self._client.call("GET", path, params={"cursor": cursor})
+
         return Work(
             send,
             {
                 "2 MiB of tiny JSON values": self._dense("/v1/sessions"),
                 "A page of 2 MiB": self._get(f"/v1/sessions/{self._full}/events?limit=100"),
-                "A page with a reply of 8 MiB": self._get(f"/v1/sessions/{self._long.session}/events"),
+                "A page with a reply of 8 MiB": second_page,
                 "A fork of a full window": lambda: self._rig.fork(self._full),
             },
         )
@@ -189,13 +194,17 @@ async def measure(rig: Rig, function: str, work: Work, memory_mb: int) -> list[C
     async with rig.sized(function, memory_mb):
         cold = await milliseconds(work.usual)
         warm = median([await milliseconds(work.usual) for _ in range(min(rig.bench.options.rounds, 3))])
-        times, peaks = {}, {}
+        times, peaks, failed = {}, {}, []
         for name, request in work.heavy.items():
-            times[name] = await milliseconds(request)
+            try:
+                times[name] = await milliseconds(request)
+            except WrongResult:
+                failed.append(f"**{name}**")
             peaks[name] = await rig.peak_mib(function)
+    require(times, "every heavy request failed")
     peak, slowest = max(peaks.values()), max(times, key=lambda name: times[name])
     largest = next(name for name in peaks if peaks[name] > 0.95 * peak)
-    return [cold, warm, slowest, times[slowest], largest, peak, verdict(peak < memory_mb)]
+    return [cold, warm, slowest, times[slowest], largest, peak, verdict(peak < memory_mb), "; ".join(failed)]
 
 
 async def others(rig: Rig) -> None:
@@ -217,7 +226,18 @@ async def others(rig: Rig) -> None:
     chosen = [name for name in rig.bench.options.functions or works if is_built(name)]
     table(
         "The other functions, by memory",
-        ["Function", "MB", "Cold, ms", "Warm, ms", "Slowest request", "ms", "Largest request", "Peak, MiB", "Fits"],
+        [
+            "Function",
+            "MB",
+            "Cold, ms",
+            "Warm, ms",
+            "Slowest request",
+            "ms",
+            "Largest request",
+            "Peak, MiB",
+            "Fits",
+            "Failed",
+        ],
         [
             await row([name, size], measure(rig, name, works[name], size))
             for name in chosen
