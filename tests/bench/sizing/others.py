@@ -22,6 +22,9 @@ from bench.sizing.turns import longest_reply
 type Request = Callable[[], Awaitable[object]]
 
 WEBHOOKS = 10
+JSON_VALUES = 200_000
+NESTING = 10
+NESTED = json.loads('{"a":' * NESTING + "0" + "}" * NESTING)
 
 
 class Work(NamedTuple):
@@ -66,9 +69,9 @@ class Requests:
     def _upload(self, path: str, filename: str, content: bytes, **fields: str) -> Request:
         return lambda: self._client.call("POST", path, data=form(filename, content, **fields))
 
-    def _dense(self, path: str, mib: int = 2) -> Request:
-        """The JSON body that takes the most memory once parsed. It may be refused, but only after it is read."""
-        schema = {"type": "object", "examples": [{"a": 0}] * (mib * MIB // 8 - 100)}
+    def _dense(self, path: str) -> Request:
+        """The JSON body that takes the most memory once parsed. It is refused, but only after that."""
+        schema = {"type": "object", "examples": [NESTED] * (JSON_VALUES // (NESTING + 1) - 10)}
         tool = {"name": "dense", "description": "Dense.", "input_schema": schema}
         fields = {"content": "Hello", "output_schema": schema} if "/messages" in path else {"tools": [tool]}
         body = json.dumps(fields, separators=(",", ":")).encode()
@@ -94,7 +97,7 @@ class Requests:
         return Work(
             send,
             {
-                "2 MiB of tiny JSON values": self._dense("/v1/sessions"),
+                "200,000 JSON values": self._dense("/v1/sessions"),
                 "A page of 2 MiB": self._get(f"/v1/sessions/{self._full}/events?limit=100"),
                 "A page with a reply of 8 MiB": second_page,
                 "A fork of a full window": lambda: self._rig.fork(self._full),
@@ -105,7 +108,7 @@ class Requests:
         return Work(
             self._upload("/v1/files", "small.csv", b"north,12\n"),
             {
-                "2 MiB of tiny JSON values": self._dense("/v1/agents"),
+                "200,000 JSON values": self._dense("/v1/agents"),
                 "A file of 4 MiB": self._upload("/v1/files", "large.bin", self._file),
                 "A skill that inflates to 32 MiB": self._upload("/v1/skills", "large.zip", self._skill),
             },
@@ -115,7 +118,7 @@ class Requests:
         return Work(
             self._get(f"/ai-sdk/chat/{self._short.session}/messages"),
             {
-                "4 MiB of tiny JSON values": self._dense("/anthropic/v1/agents", 4),
+                "200,000 JSON values": self._dense("/anthropic/v1/agents"),
                 "A page of 2 MiB": self._get(f"/ai-sdk/chat/{self._full}/messages"),
                 "A page with a reply of 8 MiB": self._get(f"/ai-sdk/chat/{self._long.session}/messages"),
                 "A file of 4 MiB": self._upload("/openai/v1/files", "a.bin", self._file[:-4096], purpose="user_data"),
@@ -123,9 +126,9 @@ class Requests:
         )
 
     def live(self) -> Work:
-        heavy = {"2 MiB of tiny JSON values": self._dense(f"/v1/sessions/{self._short.session}/messages/stream")}
+        heavy = {"200,000 JSON values": self._dense(f"/v1/sessions/{self._short.session}/messages/stream")}
         if is_built("adapters"):
-            heavy["4 MiB of tiny JSON values"] = self._dense("/openai/v1/responses", 4)
+            heavy["200,000 JSON values, from OpenAI"] = self._dense("/openai/v1/responses")
         return Work(lambda: self._client.live().turn(Script(chunks=1), self._short.session), heavy)
 
     def stream(self) -> Work:
@@ -142,7 +145,7 @@ class Requests:
         return Work(
             lambda: self._client.job("list_agent_sessions", limit=20),
             {
-                "2 MiB of tiny JSON values": self._dense("/jobs/list_agent_sessions"),
+                "200,000 JSON values": self._dense("/jobs/list_agent_sessions"),
                 "A full window's messages": whole(self._full),
                 "A reply of 8 MiB": whole(self._long.session),
             },
