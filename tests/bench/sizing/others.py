@@ -244,7 +244,7 @@ async def others(rig: Rig) -> None:
         [
             await row([name, size], measure(rig, name, works[name], size))
             for name in chosen
-            for size in rig.sizes(128, 256)
+            for size in rig.sizes(128, 256, 512)
         ],
         "Times are the invocation's own, and a cold one includes the process's start. The usual request is a send, "
         "an upload, a chat's messages, a live turn, a replay, a list, a delivery and a check. The heavy ones "
