@@ -96,6 +96,7 @@ test-image: debug sandbox python ## Resolve the sandbox image's packages for arm
 	$(PYTEST) tests/arm64/test_image.py $(ARGS)
 
 test-install: release sandbox python ## Install from git and from the archive, and use each in an empty folder
+	@scripts/install.sh npm-tools
 	MYELIN_BIN_DIR="$(TARGET)/release" $(VENV)/pytest tests/install $(ARGS)
 
 test-ministack: debug python ## Create and update a stack with SAM on MiniStack, and complete a turn on each

@@ -50,7 +50,7 @@ Parameters:
     Description: Two availability zone ids that offer MicroVMs. The deploy script picks them for the region.
   WorkerMemory:
     Type: Number
-    Default: 256
+    Default: 512
     MinValue: 256
     MaxValue: 10240
     Description: MB for the two functions that run turns. A function's CPU grows with its memory, to one core at 1,769.

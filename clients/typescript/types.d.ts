@@ -23,6 +23,11 @@ export interface components {
             require_approval: string[];
             reasoning_effort: components["schemas"]["Effort"] | null;
             /**
+             * Format: int32
+             * @description The most that the model may write in one call, where that is less than its own limit.
+             */
+            max_output_tokens: number | null;
+            /**
              * @description A JSON Schema for each turn's final answer, which `turn.completed` then has as `output`.
              *     Hidden from session tokens.
              */
@@ -57,6 +62,11 @@ export interface components {
             /** @description Built-in tools, client tools, `mcp__<server>__<tool>`, or `mcp__<server>` for all of a server's. */
             require_approval?: string[];
             reasoning_effort?: components["schemas"]["Effort"] | null;
+            /**
+             * Format: int32
+             * @description The most that the model may write in one call, where that is less than its own limit.
+             */
+            max_output_tokens?: number | null;
             /**
              * @description A JSON Schema for each turn's final answer, which `turn.completed` then has as `output`.
              *     Hidden from session tokens.
@@ -95,6 +105,11 @@ export interface components {
             /** @description Built-in tools, client tools, `mcp__<server>__<tool>`, or `mcp__<server>` for all of a server's. */
             require_approval?: string[];
             reasoning_effort?: components["schemas"]["Effort"] | null;
+            /**
+             * Format: int32
+             * @description The most that the model may write in one call, where that is less than its own limit.
+             */
+            max_output_tokens?: number | null;
             /**
              * @description A JSON Schema for each turn's final answer, which `turn.completed` then has as `output`.
              *     Hidden from session tokens.
@@ -817,6 +832,11 @@ export interface components {
             require_approval: string[];
             reasoning_effort: components["schemas"]["Effort"] | null;
             /**
+             * Format: int32
+             * @description The most that the model may write in one call, where that is less than its own limit.
+             */
+            max_output_tokens: number | null;
+            /**
              * @description A JSON Schema for each turn's final answer, which `turn.completed` then has as `output`.
              *     Hidden from session tokens.
              */
@@ -837,6 +857,7 @@ export interface components {
              */
             agent_version: number | null;
             user: components["schemas"]["User"] | null;
+            external_id: string | null;
             /** @description Hidden from session tokens. */
             metadata: {
                 [key: string]: string;
@@ -865,6 +886,11 @@ export interface components {
             require_approval?: string[];
             reasoning_effort?: components["schemas"]["Effort"] | null;
             /**
+             * Format: int32
+             * @description The most that the model may write in one call, where that is less than its own limit.
+             */
+            max_output_tokens?: number | null;
+            /**
              * @description A JSON Schema for each turn's final answer, which `turn.completed` then has as `output`.
              *     Hidden from session tokens.
              */
@@ -881,6 +907,8 @@ export interface components {
                 [key: string]: string;
             };
             user?: components["schemas"]["User"] | null;
+            /** @description Your own id for the session, which no other in the project has. */
+            external_id?: string | null;
             agent_id?: string | null;
             /**
              * Format: int32
@@ -1092,6 +1120,7 @@ export interface components {
             limit?: number;
             cursor?: string;
             user?: string;
+            external_id?: string;
             agent_id?: string;
             status?: components["schemas"]["Status"];
             waiting?: boolean;

@@ -18,6 +18,7 @@
     parallel        sub-agents, MCP calls and commands that a test holds in flight together
     versions        saved agents, and sessions that follow them
     managed_agents  Anthropic's SDK, pointed at `/anthropic`
+    openai_client   OpenAI's SDK, pointed at `/openai/v1`
     traces          a collector of traces, which reads them with OpenTelemetry's own types
     pending         sending messages during a turn, and what became of them
     internet        hosts, names and certificates on loopback, for the sandbox's network

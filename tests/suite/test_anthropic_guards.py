@@ -21,7 +21,8 @@ from harness.managed_agents import (
     result,
 )
 from harness.pending import chat_token
-from harness.replies import Reply, Usage, bash, tool
+from harness.replies import Gate, Reply, Usage, bash, text, tool
+from harness.waiting import until
 
 SCOPES = [f"{kind}:{access}" for kind in ("sessions", "agents", "files") for access in ("read", "write")]
 URL = {"type": "url", "url": "https://example.test/a"}
@@ -208,3 +209,29 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_leaves_nothing(api, clau
             request()
     assert [len(list(kind.list())) for kind in (claude.agents, claude.environments, claude.sessions)] == [1, 1, 1]
     assert claude.history(session) == model.requests == api.items("/v1/mcp_servers") == []
+
+
+def test_a_batch_that_fails_part_way_says_so_and_an_archive_takes_it_back(api, claude, model):
+    session, gate = claude.start(), Gate()
+    model.reply(gate, text("Done."))
+    claude.send(session, message("First"))
+    gate.wait_reached()
+
+    with refusal(400, "events[20]"):
+        claude.send(session, *[message(f"Then {number}") for number in range(21)])
+    assert len(api.items(f"/v1/sessions/{session}/pending_messages")) == 20
+
+    claude.sessions.archive(session)
+    until(lambda: ok(api.get(f"/v1/sessions/{session}"))["status"] != "running", "the turn's end")
+    gate.release()
+    assert len(model.requests) == 1
+
+
+def test_a_resource_whose_file_is_deleted_fails_one_message_only(claude):
+    file = claude.files.upload(file=("a.txt", b"A")).id
+    session = claude.session(claude.agent().id, resources=[{"type": "file", "file_id": file}]).id
+    claude.files.delete(file)
+
+    with refusal(400, file):
+        claude.send(session, message())
+    assert answers(claude.exchange(session, message()))

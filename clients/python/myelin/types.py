@@ -388,6 +388,7 @@ class ListSessionsQuery(TypedDict):
     limit: NotRequired[int]
     cursor: NotRequired[str]
     user: NotRequired[str]
+    external_id: NotRequired[str]
     agent_id: NotRequired[str]
     status: NotRequired[Status]
     waiting: NotRequired[bool]
@@ -534,6 +535,7 @@ class Agent(TypedDict):
     tools: list[ToolSpec]
     require_approval: list[str]
     reasoning_effort: Effort | None
+    max_output_tokens: int | None
     output_schema: dict[str, Any] | None
     builtin_tools: list[str] | None
     sandbox: SandboxSettings | None
@@ -555,6 +557,7 @@ class AgentIn(TypedDict):
     tools: NotRequired[list[ToolSpec]]
     require_approval: NotRequired[list[str]]
     reasoning_effort: NotRequired[Effort | None]
+    max_output_tokens: NotRequired[int | None]
     output_schema: NotRequired[dict[str, Any] | None]
     builtin_tools: NotRequired[list[str] | None]
     sandbox: NotRequired[SandboxSettings | None]
@@ -577,6 +580,7 @@ class AgentPatch(TypedDict):
     tools: NotRequired[list[ToolSpec]]
     require_approval: NotRequired[list[str]]
     reasoning_effort: NotRequired[Effort | None]
+    max_output_tokens: NotRequired[int | None]
     output_schema: NotRequired[dict[str, Any] | None]
     builtin_tools: NotRequired[list[str] | None]
     sandbox: NotRequired[SandboxSettings | None]
@@ -1005,6 +1009,7 @@ class Session(TypedDict):
     tools: list[ToolSpec]
     require_approval: list[str]
     reasoning_effort: Effort | None
+    max_output_tokens: int | None
     output_schema: dict[str, Any] | None
     builtin_tools: list[str] | None
     sandbox: SandboxSettings | None
@@ -1015,6 +1020,7 @@ class Session(TypedDict):
     agent_id: AgentId | None
     agent_version: int | None
     user: User | None
+    external_id: str | None
     metadata: dict[str, str]
     title: str | None
     forked_from: SessionId | None
@@ -1035,6 +1041,7 @@ class SessionIn(TypedDict):
     tools: NotRequired[list[ToolSpec]]
     require_approval: NotRequired[list[str]]
     reasoning_effort: NotRequired[Effort | None]
+    max_output_tokens: NotRequired[int | None]
     output_schema: NotRequired[dict[str, Any] | None]
     builtin_tools: NotRequired[list[str] | None]
     sandbox: NotRequired[SandboxSettings | None]
@@ -1042,6 +1049,7 @@ class SessionIn(TypedDict):
     memory: NotRequired[bool]
     metadata: NotRequired[dict[str, str]]
     user: NotRequired[User | None]
+    external_id: NotRequired[str | None]
     agent_id: NotRequired[str | None]
     agent_version: NotRequired[int | None]
 
