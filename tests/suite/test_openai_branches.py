@@ -14,6 +14,7 @@ from harness.openai_client import (
     refusal,
     sessions,
     user,
+    wait_for_sessions,
 )
 from harness.replies import Gate, bash, text, tool
 from harness.versions import create_agent
@@ -66,15 +67,17 @@ def test_an_approval_that_is_not_stored_runs_its_call_once(api, client, model):
 
 
 def test_a_history_that_ends_in_an_output_needs_room_under_the_cap_on_turns(new_project, model):
-    client, gate = connect(new_project(max_running_turns=1)), Gate()
+    api, gate = new_project(max_running_turns=1), Gate()
+    client = connect(api)
     model.reply(gate, text("Done."))
-    client.responses.create(model=CHAT, input="Hold", background=True)
+    held = client.responses.create(model=CHAT, input="Hold", background=True)
     gate.wait_reached()
     call = {"type": "function_call", "call_id": "c", "name": "lookup", "arguments": "{}"}
     history = [user("Who?"), call, {"type": "function_call_output", "call_id": "c", "output": "Ada"}]
 
     with refusal(429, "too_many_running_turns"):
         client.responses.create(model=CHAT, input=history, tools=[LOOKUP])
+    wait_for_sessions(api, held.session_id)
     gate.release()
 
 

@@ -161,5 +161,8 @@ def test_an_approval_needs_no_storage_and_runs_only_a_tool_that_is_offered(api, 
     ran, _ = client.responses.create(model=agent, input=history, store=False).output
     assert (ran.approval_request_id, ran.output.strip()) == (first.output[0].id, "42")
 
+    model.reply(bash("echo $((6 * 7))"))
+    second = client.responses.create(model=agent, input="Run it", store=False)
+    history = [user("Run it"), *items_of(second), decision(second.output[0], True)]
     client.responses.create(model=create_agent(api, builtin_tools=[]), input=history, store=False)
     assert results(model.requests[-1]) != ["42"]
