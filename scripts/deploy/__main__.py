@@ -93,7 +93,7 @@ def make_ready(options: Options, account: Account, outputs: dict[str, str], emul
     admin = provision.Admin(gateway, account.secret(outputs["AdminSecretArn"]))
     models = provision.configure(options, account, admin, outputs["ProviderSecretArn"])
     key_file = options.key_file or ROOT / ".myelin" / f"{options.stack_name}.{account.id}.{account.region}.env"
-    provision.first_key(admin, f"{url}/v1", key_file)
+    provision.first_key(admin, f"{url}/v1", key_file, sizing.first_project_limits(account.unreserved_concurrency()))
 
     lines = [f"\nMyelin is deployed at {url}", f"  Console:   {url}/console/"]
     if "JobsUrl" in outputs:

@@ -74,11 +74,11 @@ def _store_keys(options: Options, account: Account, arn: str, names: list[str]) 
     return remarks
 
 
-def first_key(admin: Admin, api_url: str, path: Path) -> None:
+def first_key(admin: Admin, api_url: str, path: Path, limits: dict[str, int]) -> None:
     """Makes a project and saves its key, unless the stack has got that far before."""
     projects = admin.call("GET", "/projects")["items"]
     if not projects:
-        projects = [admin.call("POST", "/projects", {"name": FIRST_PROJECT})]
+        projects = [admin.call("POST", "/projects", {"name": FIRST_PROJECT, **limits})]
     keys = f"/projects/{projects[0]['id']}/keys"
     if [project["name"] for project in projects] != [FIRST_PROJECT] or admin.call("GET", keys)["items"]:
         return

@@ -37,3 +37,9 @@ def concurrency(unreserved: int, deployed: Mapping[str, str], chosen: Mapping[st
     shared = available - sum(reserved.values())
     queued = {name: chosen.get(name, max(2, min(shared // divisor, most))) for name, (divisor, most) in QUEUED.items()}
     return {name: str(value) for name, value in (reserved | queued).items()}
+
+
+def first_project_limits(unreserved: int) -> dict[str, int]:
+    """Where nothing can be reserved, streams must leave room for the workers that they wait for."""
+    is_small = unreserved < MINIMUM_UNRESERVED + MINIMUM_SPARE
+    return {"max_open_streams": max(2, unreserved // 3)} if is_small else {}

@@ -72,6 +72,7 @@ def test_a_failed_first_deployment_shows_its_cause_and_the_next_run_ends_ready_f
     assert (offered[0], offered[-1]) == ("deepseek-flash", "scripted")
     (tmp_path / "pushed.toml").write_text(aws.config)
     subprocess.run([binary("myelin"), "config", "check", tmp_path / "pushed.toml"], check=True)
+    assert [project["max_open_streams"] for project in aws.projects] == [3]
     key_file = tmp_path / "key.env"
     assert key_file.read_text() == f"export MYELIN_API={aws.url}/v1\nexport MYELIN_KEY={PROJECT_KEY}\n"
     assert stat.S_IMODE(key_file.stat().st_mode) == 0o600

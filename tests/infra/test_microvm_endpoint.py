@@ -7,6 +7,7 @@ import pytest
 from harness.agent import Agent, delivered, warnings
 from harness.localstack import LocalStackEnvironment
 from harness.replies import Gate, bash, tool
+from harness.waiting import until
 
 pytestmark = pytest.mark.lambda_only
 
@@ -78,3 +79,18 @@ def test_a_vm_that_is_suspended_while_the_model_thinks_is_waited_for(cloud, new_
     turn = agent.finish()
     assert (turn.results[-1]["content"].split(), warnings(turn)) == (["first", "second"], [])
     assert [machine["state"] for machine in machines(cloud)[earlier:]] == ["RUNNING"]
+
+
+def test_a_turn_keeps_its_vm_from_ending_while_the_model_thinks(cloud, new_project, model):
+    api, gate = new_project(cloud), Gate()
+    agent = Agent(api, model)
+    model.reply(bash("true"))
+    model.reply(gate, bash("true"))
+    api.send_message(agent.id)
+    gate.wait_reached()
+    idle_seconds = machines(cloud)[-1]["idlePolicy"]["maxIdleDurationSeconds"]
+    cloud.control("POST", "/microvms/clock", json={"seconds": idle_seconds})
+
+    until(lambda: machines(cloud)[-1]["state"] == "RUNNING", "the worker's next sign of life")
+    gate.release()
+    assert warnings(agent.finish()) == []

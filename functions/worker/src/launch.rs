@@ -18,6 +18,7 @@ use myelin_sandbox::{
 };
 use myelin_service::StateChange;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     save::LARGE_INTERVAL,
@@ -122,6 +123,7 @@ impl Turn<'_> {
         self.place_skills(&*sandbox).await?;
         self.place_inputs(&*sandbox).await?;
         let is_behind = self.fold.has_unsaved_changes;
+        let awake = sandbox.clone();
         self.workspace = Some(Workspace {
             sandbox: sandbox.clone(),
             outputs,
@@ -129,6 +131,7 @@ impl Turn<'_> {
             unsaved_bytes: 0,
             is_set_up: ready.is_set_up,
             tunnel,
+            _awake: AbortOnDropHandle::new(tokio::spawn(async move { awake.keep_awake().await })),
         });
         if is_behind || !self.fold.unsaved_inputs.is_empty() {
             self.save_if_due().await?;

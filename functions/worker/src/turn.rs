@@ -55,6 +55,8 @@ pub(crate) struct Workspace {
     pub unsaved_bytes: u64,
     pub is_set_up: bool,
     pub tunnel: Option<Tunnel>,
+    /// A model can think for longer than an idle sandbox lasts.
+    pub _awake: AbortOnDropHandle<()>,
 }
 
 /// What this invocation has done so far.

@@ -247,30 +247,25 @@ impl Sandbox for Guest {
             .once(Method::POST, "/run")
             .json(&run)
             .timeout(config::seconds(timeout_seconds) + SLOW);
-        let keep_awake = async {
-            loop {
-                tokio::time::sleep(PING_INTERVAL).await;
-                self.ping()
-                    .await
-                    .or_log("a sandbox did not answer during a command");
+        let mut told = 0;
+        let mut rejoins = 0;
+        loop {
+            let attempt = request
+                .try_clone()
+                .ok_or_else(|| Error::Lost("a command cannot be sent".into()))?;
+            match read_reports(self.send(attempt).await?, printed, &mut told).await {
+                Err(Error::Lost(_)) if self.is_proxied && rejoins < REJOINS => rejoins += 1,
+                ran => return ran,
             }
-        };
-        let follow = async {
-            let mut told = 0;
-            let mut rejoins = 0;
-            loop {
-                let attempt = request
-                    .try_clone()
-                    .ok_or_else(|| Error::Lost("a command cannot be sent".into()))?;
-                match read_reports(self.send(attempt).await?, printed, &mut told).await {
-                    Err(Error::Lost(_)) if self.is_proxied && rejoins < REJOINS => rejoins += 1,
-                    ran => return ran,
-                }
-            }
-        };
-        tokio::select! {
-            ran = follow => ran,
-            never = keep_awake => never,
+        }
+    }
+
+    async fn keep_awake(&self) {
+        loop {
+            tokio::time::sleep(PING_INTERVAL).await;
+            self.ping()
+                .await
+                .or_log("a sandbox did not answer during a turn");
         }
     }
 

@@ -74,6 +74,8 @@ pub trait Sandbox: Send + Sync {
     async fn tunnel(&self) -> Result<Box<dyn Io>>;
     /// Several can run at once. `printed` is told of the start of its output meanwhile.
     async fn run(&self, command: Command, printed: &Printed<'_>) -> Result<Ran>;
+    /// Keeps it from idling out, for as long as this is polled.
+    async fn keep_awake(&self) {}
     /// Kills the commands that are running, with their processes.
     async fn stop(&self) -> Result<()>;
     /// Kills background processes too.
