@@ -129,6 +129,13 @@ def test_regenerating_and_editing_cut_the_history_in_the_same_session(api, model
     assert len(api.items("/v1/sessions")) == 1
 
 
+def test_regenerating_stores_an_inline_file_no_second_time(api, open_chat):
+    chat = open_chat(api)
+    chat.send("Read it", files=[inline("sales.csv", SALES, "text/csv")])
+    chat.do("regenerate")
+    assert len(api.items("/v1/files")) == 1
+
+
 def test_regenerating_sends_a_message_that_was_refused(api, model, open_chat):
     chat = open_chat(api)
     for content in ("First", "Second"):

@@ -138,8 +138,9 @@ def test_scopes_rates_and_budgets_hold(api, new_project):
         ({"messages": [said("user", "x" * 100_001)]}, "100"),
         ({"require_approval": ["misspelt"]}, "require_approval"),
         ({"id": "x" * 257}, "id"),
+        ({"messages": [said("system", "Be brief"), said("user", "Hello")]}, "system"),
     ],
-    ids=["no message", "remote file", "broken file", "long text", "bad setting", "long id"],
+    ids=["no message", "remote file", "broken file", "long text", "bad setting", "long id", "bad history"],
 )
 def test_a_bad_request_is_refused_by_name_and_leaves_no_session(api, body, named):
     response = api.post("/ai-sdk/chat", json={"id": "chat", "messages": [said("user", "Hello")]} | body)
