@@ -56,7 +56,7 @@ Parameters:
     Description: MB for the two functions that run turns. A function's CPU grows with its memory, to one core at 1,769.
   SessionsMemory:
     Type: Number
-    Default: 512
+    Default: 256
     MinValue: 256
     MaxValue: 10240
     Description: MB for the functions that take messages.
