@@ -27,7 +27,7 @@ class Admin:
         retry = Retry(6, backoff_factor=1, status_forcelist=(403, 429, 500, 502, 503), raise_on_status=False)
         self._http.mount(url, HTTPAdapter(max_retries=retry))
 
-    def call(self, method: str, path: str, body: dict[str, str] | None = None) -> Any:
+    def call(self, method: str, path: str, body: dict[str, str | int] | None = None) -> Any:
         response = self._http.request(method, self._url + path, json=body, timeout=30)
         if not response.ok:
             raise Problem(
