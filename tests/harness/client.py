@@ -211,9 +211,11 @@ class Project(Client):
             page = self.get("/v1/sessions", params={"limit": 100}).json().get("items", [])
             running = [session["id"] for session in page if session["status"] == "RUNNING"]
             replies = [self.post(f"/v1/sessions/{session}/cancel") for session in running]
-            for reply in replies:
-                if reply.is_success:
-                    self.settled(reply.json()["id"])
+            cancelled = [f"/v1/sessions/{reply.json()['id']}" for reply in replies if reply.is_success]
+            # A session that is not to be stored may go meanwhile.
+            until(
+                lambda: all(self.get(path).json().get("status") != "RUNNING" for path in cancelled), "the turns' ends"
+            )
         except httpx.TransportError:
             pass  # The test stopped its server, and the turns with it.
 

@@ -1,15 +1,17 @@
 //! Saved agents: named settings, in versions that never change.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{id::AgentId, session::Metadata, time::Time};
+use crate::{id::AgentId, time::Time};
 
 /// What Anthropic's clients keep on an agent or an environment. It changes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct About {
     pub description: Option<String>,
-    pub metadata: Metadata,
+    pub metadata: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

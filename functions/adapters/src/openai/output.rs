@@ -17,7 +17,6 @@ use myelin_domain::{
 };
 use serde_json::{Value, json};
 
-use self::text::Writing;
 use super::{
     events::{Detail, Event, Events, Index},
     ids::Place,
@@ -30,6 +29,14 @@ struct Slot {
     /// Its block or its call.
     event: EventId,
     is_void: bool,
+}
+
+/// The part that is being written.
+struct Writing {
+    position: usize,
+    channel: Channel,
+    text: String,
+    sent: usize,
 }
 
 pub struct Output {

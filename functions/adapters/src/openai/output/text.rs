@@ -4,7 +4,7 @@ use std::mem::take;
 
 use myelin_domain::{id::EventId, log::Channel, narration};
 
-use super::Output;
+use super::{Output, Writing};
 use crate::openai::{
     events::{Detail, Words},
     items::Status,
@@ -13,14 +13,6 @@ use crate::openai::{
 /// A background response's text goes out in pieces of this size, so that its numbering does not
 /// depend on how the log's deltas were cut, or on whether it still has them.
 const PIECE_BYTES: usize = 16;
-
-/// The part that is being written.
-pub(super) struct Writing {
-    position: usize,
-    channel: Channel,
-    text: String,
-    sent: usize,
-}
 
 impl Output {
     pub(super) fn start_part(&mut self, narration::Part { id, block, channel }: narration::Part) {
