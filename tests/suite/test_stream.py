@@ -224,7 +224,11 @@ def test_one_sessions_tokens_get_a_quarter_of_the_streams(new_project, model, en
         for stream in streams:
             stream.until("turn.started")
         third = new_page(session)
-        until(lambda: status(third, session) == 429, "a refusal", timeout=0 if env_kind == "serve" else PATIENCE)
+        # On Lambda a stream that is let in too early would outlive its reader. This request takes a permit, and ends.
+        no_answer = {"id": session, "messages": [{"id": "none", "role": "assistant", "parts": []}]}
+        patience = 0 if env_kind == "serve" else PATIENCE
+        until(lambda: third.post("/ai-sdk/chat", json=no_answer).status_code == 429, "both to count", patience)
+        until(lambda: status(third, session) == 429, "a refusal", patience)
         for client, of in ((api, session), (new_page(other), other)):
             until(lambda client=client, of=of: status(client, of) == 200, "others to be let in")
 
