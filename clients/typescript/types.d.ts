@@ -565,6 +565,16 @@ export interface components {
             /** @description Where it was, below `outputs/`. */
             path: string;
         };
+        OwnKey: {
+            id: components["schemas"]["KeyId"];
+            name?: string | null;
+            scopes: components["schemas"]["Scope"][];
+            project: components["schemas"]["OwnProject"];
+        };
+        OwnProject: {
+            id: components["schemas"]["ProjectId"];
+            name: string;
+        };
         PageMeta: {
             /** @description Null on the last page. */
             next_cursor: string | null;
@@ -1119,6 +1129,7 @@ export interface components {
              */
             limit?: number;
             cursor?: string;
+            title?: string;
             user?: string;
             external_id?: string;
             agent_id?: string;
@@ -1355,6 +1366,8 @@ export type Needs = components['schemas']['Needs'];
 export type Note = components['schemas']['Note'];
 export type NoteIn = components['schemas']['NoteIn'];
 export type OutputFile = components['schemas']['OutputFile'];
+export type OwnKey = components['schemas']['OwnKey'];
+export type OwnProject = components['schemas']['OwnProject'];
 export type PageMeta = components['schemas']['PageMeta'];
 export type PageAgent = components['schemas']['Page_Agent'];
 export type PageCredential = components['schemas']['Page_Credential'];

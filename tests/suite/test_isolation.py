@@ -70,6 +70,9 @@ def call(client, operation, ids=None):
     return client.request(method, path, json=body)
 
 
+UNSCOPED = {"GET /v1/key", "GET /v1/models"}
+
+
 def required_scope(operation):
     method, path = operation.split()
     resource = "notes" if "/notes" in path else path.split("/")[2].replace("usage", "sessions")
@@ -143,8 +146,17 @@ def test_a_token_reaches_nothing_of_its_own_user_or_agent(api, owned):
     assert everything(api, owned["sessions"]) == before
 
 
-def test_only_the_list_of_models_needs_no_scope():
-    assert [operation for operation in TENANT if required_scope(operation) not in SCOPES] == ["GET /v1/models"]
+def test_only_the_key_itself_and_the_list_of_models_need_no_scope():
+    assert {operation for operation in TENANT if required_scope(operation) not in SCOPES} == UNSCOPED
+
+
+def test_a_key_tells_of_itself_and_a_token_does_not(api, new_project):
+    client = new_project(name="客服 & sales")
+    own = ok(client.with_scopes("files:read").get("/v1/key"))
+    assert (own["scopes"], own["project"]["name"]) == (["files:read"], "客服 & sales")
+    assert own["id"] != ok(client.get("/v1/key"))["id"]
+    assert set(own) == {"id", "name", "scopes", "project"}
+    refused(api.using(chat_token(api, api.create_session())).get("/v1/key"), 401, "unauthorized")
 
 
 def test_another_projects_id_is_answered_like_one_that_never_was(api, new_project, owned):
@@ -182,7 +194,7 @@ def test_a_pending_message_is_not_reached_through_another_session(api, new_proje
 
 def test_no_list_shows_another_projects_data(api, new_project, owned):
     stranger = new_project()
-    lists = [op for op in TENANT if op.startswith("GET") and "{}" not in op and op != "GET /v1/models"]
+    lists = [op for op in TENANT if op.startswith("GET") and "{}" not in op and op not in UNSCOPED]
     assert len(lists) > len(RESOURCES)
     for operation in lists:
         assert ok(call(stranger, operation))["items"] == [], operation

@@ -1,6 +1,7 @@
-"""Finding sessions by their metadata."""
+"""Finding sessions by their metadata and their titles."""
 
 from harness.client import ok, refused
+from harness.replies import text
 
 
 def find(api, **pairs):
@@ -62,3 +63,23 @@ def test_a_misspelled_filter_is_refused_and_does_not_list_everybody(api):
     api.create_session(metadata={"user": "bob"})
     for name in ("metadata[user]", "metadata", "metadata."):
         refused(api.get("/v1/sessions", params={name: "ada"}), 422, "validation_error")
+
+
+def test_a_title_is_found_by_all_of_its_words_in_any_case_or_width(api, model):
+    titles = ["Refund for order 42", "ＲＥＦＵＮＤ policy", "退款申请 Straße", "Οδυσσέας"]
+    refund, policy, chinese, greek = [api.create_session(title=title) for title in titles]
+    untitled = api.create_session()
+    model.reply(text("Done."))
+    api.run_turn(untitled, "Where is my order?")
+
+    def titled(words):
+        return [session["id"] for session in api.items("/v1/sessions", title=words, limit=1)]
+
+    assert titled("refund") == [policy, refund]
+    assert titled(" 42\u3000refund ") == [refund]
+    assert titled("ORDER") == [untitled, refund]
+    assert titled("退款 STRASSE") == [chinese]
+    assert titled("ΟΔΥΣ") == [greek]
+    assert titled("refund .*") == []
+    assert len(titled("")) == 5
+    refused(api.get("/v1/sessions", params={"title": "x" * 1001}), 422, "validation_error")

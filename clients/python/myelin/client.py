@@ -153,6 +153,10 @@ class Myelin(Client):
         """Get this document."""
         return self._transport.send(Request("GET", "/v1/openapi.json", "always", [])).json()
 
+    def get_key(self, /) -> types.OwnKey:
+        """Get the key that makes this request."""
+        return self._transport.send(Request("GET", "/v1/key", "always", [])).json()
+
     def list_models(self, /, **fields: Unpack[types.ListModelsQuery]) -> types.PageModel:
         """List the models that this project may use."""
         return self._transport.send(Request("GET", "/v1/models", "always", [], query=fields)).json()

@@ -387,6 +387,7 @@ class WorkspacePart(TypedDict):
 class ListSessionsQuery(TypedDict):
     limit: NotRequired[int]
     cursor: NotRequired[str]
+    title: NotRequired[str]
     user: NotRequired[str]
     external_id: NotRequired[str]
     agent_id: NotRequired[str]
@@ -861,6 +862,11 @@ class Note(TypedDict):
     updated_at: Time
 
 
+class OwnProject(TypedDict):
+    id: ProjectId
+    name: str
+
+
 class PageAgent(TypedDict):
     """
     The shape of a list, for the document. `Paging` writes it.
@@ -1154,6 +1160,13 @@ Event: TypeAlias = (
     | TurnCancelledEvent
     | TurnFailedEvent
 )
+
+
+class OwnKey(TypedDict):
+    id: KeyId
+    name: NotRequired[str | None]
+    scopes: list[Scope]
+    project: OwnProject
 
 
 class PageEvent(TypedDict):

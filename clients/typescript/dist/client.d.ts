@@ -47,6 +47,8 @@ export declare class Myelin extends Client {
     getHealth(options?: Options): Promise<types.Health>;
     /** Get this document. */
     getOpenapi(options?: Options): Promise<unknown>;
+    /** Get the key that makes this request. */
+    getKey(options?: Options): Promise<types.OwnKey>;
     /** List the models that this project may use. */
     listModels(query?: types.ListModelsQuery, options?: Options): Promise<types.PageModel>;
     /** Get the project's usage. */

@@ -91,6 +91,10 @@ export class Myelin extends Client {
     getOpenapi(options) {
         return this.transport.json(request("GET", "/v1/openapi.json", "always", [], { ...options }));
     }
+    /** Get the key that makes this request. */
+    getKey(options) {
+        return this.transport.json(request("GET", "/v1/key", "always", [], { ...options }));
+    }
     /** List the models that this project may use. */
     listModels(query = {}, options) {
         return this.transport.json(request("GET", "/v1/models", "always", [], { ...options, query }));

@@ -116,6 +116,11 @@ export class Myelin extends Client {
     return this.transport.json(request("GET", "/v1/openapi.json", "always", [], { ...options }));
   }
 
+  /** Get the key that makes this request. */
+  getKey(options?: Options): Promise<types.OwnKey> {
+    return this.transport.json(request("GET", "/v1/key", "always", [], { ...options }));
+  }
+
   /** List the models that this project may use. */
   listModels(query: types.ListModelsQuery = {}, options?: Options): Promise<types.PageModel> {
     return this.transport.json(request("GET", "/v1/models", "always", [], { ...options, query }));

@@ -1,8 +1,12 @@
-//! What the deployment says of itself, and what a project has used.
+//! What the deployment says of itself and of the caller's key, and what a project has used.
 
 use std::time::Duration;
 
 use axum::{Json, http::header, response::IntoResponse};
+use myelin_domain::{
+    id::{KeyId, ProjectId},
+    tenant::Scope,
+};
 use myelin_http::{
     App, Caller, Page, PageParams, Paging, Params, Result, op,
     usage::{Days, DaysParams, UsageOut},
@@ -32,6 +36,37 @@ pub(crate) async fn get_openapi() -> impl IntoResponse {
         [(header::CONTENT_TYPE, "application/json")],
         include_str!("../../../docs/openapi.json"),
     )
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct OwnKey {
+    id: KeyId,
+    name: Option<String>,
+    scopes: Vec<Scope>,
+    project: OwnProject,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct OwnProject {
+    id: ProjectId,
+    name: String,
+}
+
+/// Get the key that makes this request
+#[utoipa::path(
+    get, path = "/v1/key", tag = "deployment",
+    responses((status = 200, body = OwnKey, description = "Its name, scopes and project")),
+)]
+pub(crate) async fn get_key(caller: Caller<op::AnyKey>) -> Json<OwnKey> {
+    Json(OwnKey {
+        id: caller.key.id,
+        name: caller.key.name.clone(),
+        scopes: caller.key.scopes().to_vec(),
+        project: OwnProject {
+            id: caller.project.id,
+            name: caller.project.name.clone(),
+        },
+    })
 }
 
 #[derive(Serialize, ToSchema)]

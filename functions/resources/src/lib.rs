@@ -28,6 +28,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(info::get_health))
         .routes(routes!(info::get_openapi))
+        .routes(routes!(info::get_key))
         .routes(routes!(info::list_models))
         .routes(routes!(info::get_usage))
         .routes(routes!(files::upload_file, files::list_files))

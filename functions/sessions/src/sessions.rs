@@ -11,7 +11,7 @@ use myelin_domain::{
     user::User,
 };
 use myelin_http::{App, Caller, Page, PageParams, Paging, Params, Path, Result, Valid, op};
-use myelin_service::{Error, SessionFilter};
+use myelin_service::{Error, SessionFilter, Words};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -41,7 +41,14 @@ fn filter_of(params: Params) -> Result<SessionFilter> {
         Some("updated") => true,
         Some(_) => return Err(Error::invalid("order", "must be created or updated").into()),
     };
+    let title = params.get("title").unwrap_or_default();
+    if title.chars().count() > TITLE_CHARS {
+        return Err(
+            Error::invalid("title", format!("has more than {TITLE_CHARS} characters")).into(),
+        );
+    }
     Ok(SessionFilter {
+        title: Words::of(title),
         metadata,
         user: params.user()?,
         external_id: params.get("external_id").map(str::to_owned),
@@ -62,6 +69,7 @@ fn filter_of(params: Params) -> Result<SessionFilter> {
         PageParams,
         ("metadata" = Option<HashMap<String, String>>, Query, style = Form, explode,
             description = "Pairs that it must have. Each name is `metadata.` and then the key, as in `{\"metadata.ticket\": \"T-1\"}`"),
+        ("title" = Option<String>, Query, max_length = 1000, description = "Words that must all be in its title, in any letter case"),
         ("user" = Option<String>, Query),
         ("external_id" = Option<String>, Query),
         ("agent_id" = Option<String>, Query),

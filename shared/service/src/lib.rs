@@ -73,7 +73,7 @@ pub use follow::{Batch, Closed, Follow, Follower};
 pub use fork::Fork;
 pub use history::{EventQuery, Order};
 pub use lease::{Lease, LeaseLost, Release, StateChange};
-pub use listing::SessionFilter;
+pub use listing::{SessionFilter, Words};
 pub use live::{Here, Run, Runner};
 pub use notes::require_version;
 pub use schedules::{NewSchedule, ScheduleEdit};

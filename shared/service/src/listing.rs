@@ -7,6 +7,7 @@ use myelin_domain::{
     user::User,
 };
 use myelin_store::{ListCursor, Listing, Session};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{Result, Service};
 
@@ -14,8 +15,32 @@ use crate::{Result, Service};
 const PAGES_SEARCHED: usize = 20;
 const FILTERED_PAGE: usize = 100;
 
+/// What a title must hold: all of these, anywhere, in any letter case or width.
+#[derive(Default)]
+pub struct Words(Vec<String>);
+
+impl Words {
+    pub fn of(text: &str) -> Self {
+        Self(folded(text).split_whitespace().map(str::to_owned).collect())
+    }
+
+    fn are_in(&self, title: Option<&str>) -> bool {
+        if self.0.is_empty() {
+            return true;
+        }
+        let title = folded(title.unwrap_or_default());
+        self.0.iter().all(|word| title.contains(word))
+    }
+}
+
+/// Upper case, since Greek and German have letters with two lower-case forms.
+fn folded(text: &str) -> String {
+    text.nfkc().flat_map(char::to_uppercase).collect()
+}
+
 #[derive(Default)]
 pub struct SessionFilter {
+    pub title: Words,
     pub metadata: Vec<(String, String)>,
     pub user: Option<User>,
     pub external_id: Option<String>,
@@ -38,6 +63,7 @@ impl SessionFilter {
             && self
                 .is_waiting
                 .is_none_or(|is_waiting| state.is_waiting() == is_waiting)
+            && self.title.are_in(session.title())
     }
 
     /// The narrowest listing, and whether all of it matches.
@@ -51,7 +77,9 @@ impl SessionFilter {
         };
         let is_by_state =
             self.agent.is_some() || self.status.is_some() || self.is_waiting.is_some();
-        (listing, !is_by_state && self.metadata.len() == pairs_served)
+        let all_match =
+            !is_by_state && self.title.0.is_empty() && self.metadata.len() == pairs_served;
+        (listing, all_match)
     }
 }
 
