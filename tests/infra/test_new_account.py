@@ -4,12 +4,13 @@ import time
 from contextlib import closing
 
 import pytest
+from playwright.sync_api import expect
 
 from harness.client import Turn
 from harness.config import SCRIPTED
+from harness.console import browser, page, replies, send, sign_in  # noqa: F401
 from harness.localstack import LocalStackEnvironment
 from harness.waiting import until
-from suite.test_console import browser, expect, page, replies, send, sign_in  # noqa: F401
 
 pytestmark = pytest.mark.lambda_only
 

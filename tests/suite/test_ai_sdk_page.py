@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
-from test_console import browser, button, link, message_box, page
 
 from harness.client import ok
+from harness.console import browser, button, link, message_box, page
 from harness.environment import ROOT
 from harness.replies import bash, text
 

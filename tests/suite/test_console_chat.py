@@ -3,9 +3,9 @@
 import random
 
 from playwright.sync_api import expect
-from test_console import browser, button, message_box, open_session_id, page, replies, send, session_titles, sign_in
 
 from harness.config import ROOMY
+from harness.console import browser, button, message_box, open_session_id, page, replies, send, session_titles, sign_in
 from harness.replies import Cut, Gate, Usage, bash, text, thinking, tool
 from harness.waiting import until
 

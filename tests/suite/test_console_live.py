@@ -2,10 +2,10 @@
 
 import pytest
 from playwright.sync_api import expect
-from test_console import browser, button, message_box, page, replies, send, sign_in
 from test_console_chat import outcomes
 
 from harness.agent import LOOKUP, Agent
+from harness.console import browser, button, message_box, page, replies, send, sign_in
 from harness.replies import Gate, bash, text, tool
 
 __all__ = ["browser", "page"]

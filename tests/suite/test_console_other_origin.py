@@ -5,9 +5,9 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from test_console import browser, page
 
 from harness.client import ok
+from harness.console import browser, page
 from harness.replies import Gate, bash, text
 
 __all__ = ["browser", "page"]

@@ -1,13 +1,13 @@
 """The console on a session that other clients steer, answer and edit, and whose calls run together."""
 
 from playwright.sync_api import expect
-from test_console import browser, button, page, replies, send, sign_in
 from test_console_chat import outcomes, timeline_steps
 from test_console_live import allow, prompts, traffic
 
 from harness.agent import LOOKUP, Agent
 from harness.client import ok
 from harness.config import SCRIPTED
+from harness.console import browser, button, page, replies, send, sign_in
 from harness.replies import Gate, bash, text, tool
 
 __all__ = ["browser", "page", "traffic"]

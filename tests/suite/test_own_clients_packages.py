@@ -9,9 +9,8 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-from test_console import browser, page
-
 from harness.agent import LOOKUP
+from harness.console import browser, page
 from harness.environment import ROOT
 from harness.own_clients import build_tarball, build_wheel, install_with_npm, manual_program, run, variables
 from harness.pending import chat_token

@@ -1,7 +1,7 @@
 // Requests to the public API, and its errors.
 
 /** @import { Page } from "./types.js" */
-import { storedKey } from "./key.js";
+import { currentKey, dropRefusedKey } from "./identity.js";
 
 // Relative, because a gateway's stage name may come before both /console and /v1.
 const BASE = new URL("../../v1/", import.meta.url);
@@ -9,11 +9,12 @@ const MAX_PAGE_SIZE = 100;
 
 /** A refusal by the API, or, with status 0, a failure to reach it. */
 export class ApiError extends Error {
-  /** @param {number} status @param {string} message @param {string} [type] */
-  constructor(status, message, type) {
+  /** @param {number} status @param {string} message @param {string} [type] @param {Record<string, any>} [details] */
+  constructor(status, message, type, details = {}) {
     super(message);
     this.status = status;
     this.type = type;
+    this.details = details;
   }
 
   /** Whether the project has all the streams open that it may. */
@@ -53,8 +54,8 @@ export async function checkedFetch(url, init) {
   const response = await fetch(url, init).catch(connectionLost);
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
-  const message = body?.error?.message ?? `The server answered with status ${response.status}.`;
-  throw new ApiError(response.status, message, body?.error?.type);
+  const message = body?.error?.message ?? `The server could not handle that (error ${response.status}).`;
+  throw new ApiError(response.status, message, body?.error?.type, body?.error?.details ?? {});
 }
 
 /** @param {string} method @param {string} path Below /v1/. @param {Options} [options] */
@@ -71,14 +72,14 @@ export async function request(method, path, { query = {}, body, headers, signal,
       // Also keeps one tab's open stream from holding the cache's lock on its URL.
       cache: "no-store",
       headers: {
-        authorization: `Bearer ${key ?? storedKey()}`,
+        authorization: `Bearer ${key ?? currentKey()}`,
         ...(isJson && { "content-type": "application/json" }),
         ...headers,
       },
       body: isJson ? JSON.stringify(body) : body,
     });
   } catch (error) {
-    if (error instanceof ApiError && error.status === 401 && !key) dispatchEvent(new Event("keyrefused"));
+    if (error instanceof ApiError && error.status === 401 && !key) dropRefusedKey();
     throw error;
   }
 }
@@ -100,6 +101,13 @@ export async function listAll(path, options = {}) {
     cursor = page.meta.next_cursor;
   } while (cursor);
   return items;
+}
+
+/** Deletes something. That it has gone already is no failure. @param {string} path */
+export async function remove(path) {
+  await request("DELETE", path).catch((error) => {
+    if (!(error instanceof ApiError && error.status === 404)) throw error;
+  });
 }
 
 /** For `catch`: a key without the scope for an optional list sees it as empty. @param {unknown} error */

@@ -1,7 +1,7 @@
 // What the agent says or thinks, shown while it is being written.
 
 import { fold, h } from "../lib/dom.js";
-import { copyButton } from "../lib/icons.js";
+import { copyButton } from "../lib/copy.js";
 import { Markdown } from "../lib/markdown.js";
 
 export class AgentText {

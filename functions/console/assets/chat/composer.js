@@ -4,8 +4,10 @@
 /** @import { IconName } from "../lib/icons.js" */
 import { listAll } from "../api/client.js";
 import { uploadFile } from "../api/files.js";
+import { drafts } from "../api/identity.js";
 import { h } from "../lib/dom.js";
-import { checkboxes, openDialog } from "../lib/forms.js";
+import { openDialog } from "../lib/dialog.js";
+import { checkboxes } from "../lib/forms.js";
 import { icon, iconButton } from "../lib/icons.js";
 
 /** What Safari reports for the Enter that picks a candidate, having already ended the composition. */
@@ -33,9 +35,9 @@ export class Composer {
 
   /** @param {string} name Tells this box's saved draft from the others. @param {Actions} actions */
   constructor(name, actions) {
-    this.#item = `myelin.draft.${name}`;
+    this.#item = name;
     this.#actions = actions;
-    this.#draft = JSON.parse(sessionStorage.getItem(this.#item) ?? "null") ?? {
+    this.#draft = drafts.get(this.#item) ?? {
       text: "",
       files: [],
       skills: [],
@@ -97,7 +99,7 @@ export class Composer {
   #edit(change) {
     const idempotencyKey = crypto.getRandomValues(new Uint32Array(4)).join("-");
     this.#draft = { ...this.#draft, ...change, idempotencyKey };
-    sessionStorage.setItem(this.#item, JSON.stringify(this.#draft));
+    drafts.set(this.#item, this.#draft);
     this.#problem.textContent = "";
     this.#paint();
     this.#fit();

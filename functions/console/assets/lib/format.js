@@ -9,6 +9,13 @@ const full = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "sh
 export const count = exact.format;
 export const shortCount = short.format;
 
+/** Dollars, with enough digits to tell small amounts apart. @param {number} usd */
+export function cost(usd) {
+  if (usd > 0 && usd < 0.0001) return "< $0.0001";
+  const maximumFractionDigits = usd < 1 ? 4 : 2;
+  return usd.toLocaleString("en", { style: "currency", currency: "USD", maximumFractionDigits });
+}
+
 /** @param {number} bytes */
 export function size(bytes) {
   if (bytes < 1024) return `${bytes} B`;

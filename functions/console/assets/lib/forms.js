@@ -1,7 +1,8 @@
-// Forms that show their own errors, and dialogs made of them.
+// Forms that show their own errors.
 
 /** @import { Child } from "./dom.js" */
 import { h } from "./dom.js";
+import { explain, isAbort } from "./errors.js";
 
 /** @param {string} label @param {HTMLElement} control @param {string} [hint] */
 export function field(label, control, hint) {
@@ -57,35 +58,11 @@ export function form(fields, buttons, submit) {
     try {
       await submit(event.submitter);
     } catch (error) {
-      problem.textContent = /** @type {Error} */ (error).message;
+      if (!isAbort(error)) problem.textContent = explain(error);
+      problem.scrollIntoView({ block: "nearest" });
     } finally {
       element.ariaBusy = null;
     }
   });
   return element;
-}
-
-/**
- * Opens a modal form, which closes once `submit` succeeds.
- * @param {{title: string, fields: Child[], action: string, danger?: boolean, submit: () => unknown}} options
- */
-export function openDialog({ title, fields, action, danger, submit }) {
-  const close = () => dialog.close();
-  const buttons = [
-    h("button", { type: "button", class: "button", onclick: close }, "Cancel"),
-    h("button", { class: `button ${danger ? "danger" : "primary"}` }, action),
-  ];
-  const body = form(fields, buttons, async () => {
-    await submit();
-    close();
-  });
-  const dialog = h("dialog", { "aria-label": title }, h("h2", {}, title), body);
-  dialog.addEventListener("close", () => dialog.remove());
-  document.body.append(dialog);
-  dialog.showModal();
-}
-
-/** @param {string} title @param {string} consequence @param {() => unknown} submit */
-export function confirmDelete(title, consequence, submit) {
-  openDialog({ title, fields: [h("p", {}, consequence)], action: "Delete", danger: true, submit });
 }

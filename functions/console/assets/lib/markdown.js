@@ -3,7 +3,7 @@
 /** @import { MarkedToken, Token, Tokens } from "../vendor/marked.js" */
 /** @import { Child } from "./dom.js" */
 import { h } from "./dom.js";
-import { copyButton } from "./icons.js";
+import { copyButton } from "./copy.js";
 import { lex } from "./markdown-lexer.js";
 
 /** Longer text is shown as it is: lexing it again for each fragment would stall the page. */

@@ -4,7 +4,8 @@
 import { api, listAll } from "../api/client.js";
 import { h } from "../lib/dom.js";
 import { dateTime, titleOf } from "../lib/format.js";
-import { confirmDelete, field, openDialog, parsePairs } from "../lib/forms.js";
+import { confirmDelete, openDialog } from "../lib/dialog.js";
+import { field, parsePairs } from "../lib/forms.js";
 
 /** @typedef {(session: Session) => void} Done */
 

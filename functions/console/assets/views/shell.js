@@ -1,34 +1,31 @@
 // The frame around every view, and the choice of view by the address's fragment.
 
 /** @import { Context, View } from "./view.js" */
-import { ApiError } from "../api/client.js";
-import { forgetKey } from "../api/key.js";
+import { can, signOut } from "../api/identity.js";
+import { address, currentAddress } from "../lib/address.js";
 import { h } from "../lib/dom.js";
+import { isAbort, lacking } from "../lib/errors.js";
 import { icon, iconButton } from "../lib/icons.js";
+import { emptyState, failure, loading } from "../lib/load.js";
 import { toggleTheme } from "../lib/theme.js";
-import { mcpServersView } from "./mcp-servers.js";
+import { PAGES as AGENT_PAGES } from "./agents/index.js";
 import { newSessionView } from "./new-session.js";
+import { PAGES as PROJECT_PAGES } from "./project/index.js";
 import { SessionList } from "./session-list.js";
 import { sessionView } from "./session.js";
-import { skillsView } from "./skills.js";
-import { usageView } from "./usage.js";
 
-const PAGES = /** @type {const} */ ([
-  { hash: "#/skills", label: "Skills", icon: "skill", view: skillsView },
-  { hash: "#/mcp-servers", label: "MCP servers", icon: "plug", view: mcpServersView },
-  { hash: "#/usage", label: "Usage", icon: "chart", view: usageView },
-]);
+const PAGES = [...AGENT_PAGES, ...PROJECT_PAGES];
 
-/** @param {Context} context @returns {Promise<View>} */
+/** @param {Context} context @returns {View | Promise<View>} */
 function route(context) {
-  const sessionId = /^#\/sessions\/(\w+)$/.exec(location.hash)?.[1];
-  if (sessionId) return sessionView(context, sessionId);
-  return (PAGES.find((page) => page.hash === location.hash)?.view ?? newSessionView)(context);
-}
-
-function signOut() {
-  forgetKey();
-  location.replace(location.pathname);
+  const { page: path, id } = currentAddress();
+  if (!path) return newSessionView(context);
+  if (path === "sessions" && /^\w+$/.test(id)) return sessionView(context, id);
+  const page = PAGES.find((page) => page.path === path);
+  context.setHeader(page?.label ?? "Not found");
+  if (page?.scope && !can(page.scope)) return { element: emptyState("lock", lacking(page.scope)) };
+  const view = id ? page?.detail?.(context, id) : page?.view(context);
+  return view ?? { element: emptyState("search", "There is nothing at this address.") };
 }
 
 /** @param {SessionList} sessions */
@@ -41,7 +38,9 @@ function sidebar(sessions) {
     iconButton("theme", "Switch between light and dark", toggleTheme),
     iconButton("signOut", "Sign out", signOut),
   );
-  const pages = PAGES.map((page) => h("a", { href: page.hash }, icon(page.icon), page.label));
+  const pages = PAGES.filter(({ scope }) => !scope || can(scope)).map((page) =>
+    h("a", { href: address(page.path) }, icon(page.icon), page.label),
+  );
   return h(
     "aside",
     { class: "sidebar" },
@@ -102,22 +101,18 @@ export function showShell() {
     };
     for (const link of side.querySelectorAll("a")) link.ariaCurrent = link.hash === location.hash ? "page" : null;
     setHeader("");
-    body.replaceChildren(
-      h("div", { class: "empty" }, h("span", { class: "spinner", role: "img", "aria-label": "Loading" })),
-    );
+    body.replaceChildren(loading());
+    body.ariaBusy = "true";
     try {
-      const view = await route({ signal, sessions, setHeader });
+      const view = await route({ signal, query: currentAddress().query, reload: navigate, sessions, setHeader });
       signal.throwIfAborted();
       body.replaceChildren(view.element);
       title.focus();
       view.focus?.();
     } catch (error) {
-      if (!(error instanceof ApiError) || signal.aborted) throw error;
-      const retry = error.temporary && h("button", { type: "button", class: "button", onclick: navigate }, "Try again");
-      body.replaceChildren(
-        h("div", { class: "empty", role: "alert" }, icon("alert"), h("p", {}, error.message), retry),
-      );
+      if (!signal.aborted && !isAbort(error)) body.replaceChildren(failure(error, navigate));
     }
+    if (!signal.aborted) body.ariaBusy = null;
   }
 
   addEventListener("hashchange", navigate);

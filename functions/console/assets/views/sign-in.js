@@ -1,7 +1,7 @@
 // Asks for a project key and checks it.
 
 import { ApiError, api } from "../api/client.js";
-import { storeKey } from "../api/key.js";
+import { signIn } from "../api/identity.js";
 import { h } from "../lib/dom.js";
 import { choice, field, form } from "../lib/forms.js";
 
@@ -17,14 +17,14 @@ export function showSignIn(onSignedIn) {
     choice("Remember on this device", remember),
   ];
 
-  async function signIn() {
+  async function submit() {
     const key = input.value.trim();
     // A header cannot carry other characters, and fetch would report that as a network failure.
     if (!/^[!-~]+$/.test(key)) throw new Error(REFUSED);
-    await api("GET", "models", { key }).catch((error) => {
+    const identity = await api("GET", "key", { key }).catch((error) => {
       throw error instanceof ApiError && error.status === 401 ? new Error(REFUSED) : error;
     });
-    storeKey(key, remember.checked);
+    signIn(key, identity, remember.checked);
     history.replaceState(null, "", location.pathname + location.hash);
     onSignedIn();
   }
@@ -35,7 +35,7 @@ export function showSignIn(onSignedIn) {
       { class: "sign-in" },
       h("img", { src: "logo.svg", alt: "", width: 48, height: 48 }),
       h("h1", {}, "Sign in to Myelin"),
-      form(fields, [h("button", { class: "button primary" }, "Sign in")], signIn),
+      form(fields, [h("button", { class: "button primary" }, "Sign in")], submit),
       h(
         "small",
         {},

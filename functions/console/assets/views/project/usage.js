@@ -1,10 +1,10 @@
 // The project's turns and tokens over a period.
 
-/** @import { UsageRow } from "../api/types.js" */
-/** @import { Context, View } from "./view.js" */
-import { api } from "../api/client.js";
-import { h, table } from "../lib/dom.js";
-import { count } from "../lib/format.js";
+/** @import { UsageRow } from "../../api/types.js" */
+/** @import { Context, View } from "../view.js" */
+import { api } from "../../api/client.js";
+import { h, table } from "../../lib/dom.js";
+import { count } from "../../lib/format.js";
 import { usageChart } from "./usage-chart.js";
 
 const PERIODS = [7, 30, 90];

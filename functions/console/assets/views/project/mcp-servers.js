@@ -1,10 +1,10 @@
 // The project's MCP servers.
 
-/** @import { McpServer } from "../api/types.js" */
-/** @import { Context } from "./view.js" */
-import { api } from "../api/client.js";
-import { h } from "../lib/dom.js";
-import { field, parsePairs } from "../lib/forms.js";
+/** @import { McpServer } from "../../api/types.js" */
+/** @import { Context } from "../view.js" */
+import { api } from "../../api/client.js";
+import { h } from "../../lib/dom.js";
+import { field, parsePairs } from "../../lib/forms.js";
 import { resourcePage } from "./resource-page.js";
 
 const PATH = "mcp_servers";

@@ -1,10 +1,10 @@
 // The project's skills.
 
-/** @import { Skill } from "../api/types.js" */
-/** @import { Context } from "./view.js" */
-import { postFile } from "../api/files.js";
-import { h } from "../lib/dom.js";
-import { field } from "../lib/forms.js";
+/** @import { Skill } from "../../api/types.js" */
+/** @import { Context } from "../view.js" */
+import { postFile } from "../../api/files.js";
+import { h } from "../../lib/dom.js";
+import { field } from "../../lib/forms.js";
 import { resourcePage } from "./resource-page.js";
 
 /** @param {Context} context */

@@ -1,8 +1,8 @@
 // Tokens by day, as stacked columns.
 
-/** @import { Usage } from "../api/types.js" */
-import { h } from "../lib/dom.js";
-import { count, shortCount } from "../lib/format.js";
+/** @import { Usage } from "../../api/types.js" */
+import { h } from "../../lib/dom.js";
+import { count, shortCount } from "../../lib/format.js";
 
 /** @type {{name: string, label: string, of: (usage: Usage) => number}[]} */
 const SERIES = [

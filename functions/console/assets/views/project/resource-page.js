@@ -1,13 +1,13 @@
 // A page that lists a project's resources of one kind, and adds and deletes them.
 
-/** @import { Child } from "../lib/dom.js" */
-/** @import { IconName } from "../lib/icons.js" */
-/** @import { Context, View } from "./view.js" */
-import { api, listAll } from "../api/client.js";
-import { h } from "../lib/dom.js";
-import { dateTime } from "../lib/format.js";
-import { confirmDelete, openDialog } from "../lib/forms.js";
-import { icon, iconButton } from "../lib/icons.js";
+/** @import { Child } from "../../lib/dom.js" */
+/** @import { IconName } from "../../lib/icons.js" */
+/** @import { Context, View } from "../view.js" */
+import { api, listAll } from "../../api/client.js";
+import { h } from "../../lib/dom.js";
+import { dateTime } from "../../lib/format.js";
+import { confirmDelete, openDialog } from "../../lib/dialog.js";
+import { icon, iconButton } from "../../lib/icons.js";
 
 /**
  * @template T
