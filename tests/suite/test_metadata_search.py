@@ -67,7 +67,9 @@ def test_a_misspelled_filter_is_refused_and_does_not_list_everybody(api):
 
 def test_a_title_is_found_by_all_of_its_words_in_any_case_or_width(api, model):
     titles = ["Refund for order 42", "ＲＥＦＵＮＤ policy", "退款申请 Straße", "Οδυσσέας"]
-    refund, policy, chinese, greek = [api.create_session(title=title) for title in titles]
+    refund, policy, chinese, greek = made = [api.create_session() for _ in titles]
+    for session, title in zip(made, titles, strict=True):
+        ok(api.patch(f"/v1/sessions/{session}", json={"title": title}))
     untitled = api.create_session()
     model.reply(text("Done."))
     api.run_turn(untitled, "Where is my order?")
