@@ -36,18 +36,14 @@ def run_shell(script, folder, **variables):
     return done.stdout
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["README.md", "docs/api.md", *(f"docs/{page}.md" for page in ("jobs", "cli", "agents", "users", "schedules"))],
-)
-def test_a_pages_commands_print_what_it_shows(serve, tmp_path, name):
-    server = serve()
+def assert_prints_what_it_shows(text, server, folder):
     until(lambda: "server.json" in server.output(), "the banner")
     variables = dict(re.findall(r"export (MYELIN_\w+)=(\S+)", server.output()))
     assert set(variables) == {"MYELIN_API", "MYELIN_KEY"}
-    examples = EXAMPLE.findall(page(name))
+    examples = EXAMPLE.findall(text)
+    assert examples
     script = f"printf -- '{DIVIDER}'\n".join(commands for commands, _ in examples)
-    outputs = run_shell(script, tmp_path, MYELIN_ADMIN_KEY=server.admin_key, **variables).split(DIVIDER)
+    outputs = run_shell(script, folder, MYELIN_ADMIN_KEY=server.admin_key, **variables).split(DIVIDER)
     for (commands, shown), output in zip(examples, outputs, strict=True):
         assert shown, f"the page shows no output for:\n{commands}"
         rest = output
@@ -55,6 +51,19 @@ def test_a_pages_commands_print_what_it_shows(serve, tmp_path, name):
             found = re.search(".*".join(map(re.escape, line.split("…"))), rest)
             assert found, f"{line!r} is missing from the output of:\n{commands}\n{output}"
             rest = rest[found.end() :]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["README.md", "docs/api.md", *(f"docs/{page}.md" for page in ("jobs", "cli", "agents", "users", "schedules"))],
+)
+def test_a_pages_commands_print_what_it_shows(serve, tmp_path, name):
+    assert_prints_what_it_shows(page(name), serve(), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["README.md", "api.md", "cli.md", "jobs.md"])
+def test_the_first_releases_commands_still_print_what_its_manual_showed(serve, tmp_path, name):
+    assert_prints_what_it_shows(page(f"tests/fixtures/manual-0.1.0/{name}"), serve(), tmp_path)
 
 
 def test_the_configuration_examples_are_valid(tmp_path):
