@@ -2,42 +2,73 @@
 
 /** @import { McpServer } from "../../api/types.js" */
 /** @import { Context } from "../view.js" */
+/** @import { List } from "./resource-page.js" */
 import { api } from "../../api/client.js";
+import { openDialog } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
-import { field, parsePairs } from "../../lib/forms.js";
-import { resourcePage } from "./resource-page.js";
+import { dateTime } from "../../lib/format.js";
+import { field } from "../../lib/forms.js";
+import { created, resourcePage } from "./resource-page.js";
+import { headersEditor, VERBATIM } from "./secrets.js";
+import { maskedUrl, revealableUrl } from "./urls.js";
 
 const PATH = "mcp_servers";
+const SCOPE = "mcp_servers:write";
+
+/** @param {List<McpServer>} list */
+function addServer(list) {
+  const name = h("input", { ...VERBATIM, required: true });
+  const url = h("input", { ...VERBATIM, type: "url", required: true, placeholder: "https://example.com/mcp" });
+  const headers = headersEditor([], "Their values are encrypted and never shown again, so put any token here.");
+  openDialog({
+    title: "Add server",
+    fields: [
+      field("Name", name, "The agent sees it in the names of the server's tools. It cannot be changed later."),
+      field("URL", url, "The server's Streamable HTTP endpoint."),
+      headers.element,
+    ],
+    action: "Add",
+    submit: () =>
+      created(list, api("POST", PATH, { body: { name: name.value.trim(), url: url.value, headers: headers.value() } })),
+    done: list.put,
+  });
+}
+
+/** @param {McpServer} server @param {List<McpServer>} list */
+function editServer(server, list) {
+  const url = h("input", { ...VERBATIM, type: "url", placeholder: maskedUrl(server.url) });
+  const headers = headersEditor(
+    server.header_names,
+    "These replace all of its headers. Stored values cannot be read back, so give each one again.",
+  );
+  openDialog({
+    title: `Edit ${server.name}`,
+    fields: [field("New URL", url, "Leave it empty to keep the one that it has."), headers.element],
+    action: "Save",
+    submit: () => api("PATCH", `${PATH}/${server.id}`, { body: { url: url.value || null, headers: headers.value() } }),
+    done: list.put,
+  });
+}
 
 /** @param {Context} context */
 export function mcpServersView(context) {
   return resourcePage(context, {
     title: "MCP servers",
+    about: "An MCP server gives the agent more tools. Choose servers for an agent, or when you start a session.",
+    add: { label: "Add server", scope: SCOPE, open: addServer },
     path: PATH,
     icon: "plug",
-    about: "An MCP server gives the agent more tools. Choose servers when you start a session, under More settings.",
     empty: "No MCP servers yet.",
-    describe: (/** @type {McpServer} */ server) => [
-      h("p", {}, server.url),
-      server.header_names.length > 0 && h("p", {}, `Headers: ${server.header_names.join(", ")}`),
-    ],
-    addLabel: "Add server",
-    addForm() {
-      const name = h("input", { required: true, autocapitalize: "none" });
-      const url = h("input", { type: "url", required: true, placeholder: "https://example.com/mcp" });
-      const headers = h("textarea", { rows: 3, placeholder: "Authorization: Bearer …", spellcheck: "false" });
-      return {
-        fields: [
-          field("Name", name),
-          field("URL", url, "The server's Streamable HTTP endpoint."),
-          field("Headers", headers, "One a line. Their values are encrypted and never shown again."),
-        ],
-        action: "Add",
-        submit: () =>
-          api("POST", PATH, {
-            body: { name: name.value.trim(), url: url.value, headers: parsePairs(headers.value.split("\n"), ":") },
-          }),
-      };
-    },
+    row: (/** @type {McpServer} */ server, list) => ({
+      name: server.name,
+      details: [revealableUrl(server.url)],
+      meta: [
+        server.header_names.length > 0 && `Headers: ${server.header_names.join(", ")}`,
+        `Added ${dateTime(server.created_at)}`,
+      ],
+      id: server.id,
+      actions: [{ icon: "rename", label: "Edit", scope: SCOPE, run: () => editServer(server, list) }],
+      remove: { scope: SCOPE, consequence: "Later turns will go on without its tools. This cannot be undone." },
+    }),
   });
 }

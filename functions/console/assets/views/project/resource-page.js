@@ -1,79 +1,164 @@
-// A page that lists a project's resources of one kind, and adds and deletes them.
+// A paged list of the project's things of one kind, and the page that is made of one.
 
+/** @import { Query } from "../../api/client.js" */
+/** @import { Scope } from "../../api/types.js" */
 /** @import { Child } from "../../lib/dom.js" */
 /** @import { IconName } from "../../lib/icons.js" */
-/** @import { Context, View } from "../view.js" */
-import { api, listAll } from "../../api/client.js";
+/** @import { Context } from "../view.js" */
+import { ApiError, remove } from "../../api/client.js";
+import { can, identity } from "../../api/identity.js";
+import { copyButton } from "../../lib/copy.js";
+import { confirmDelete } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
-import { dateTime } from "../../lib/format.js";
-import { confirmDelete, openDialog } from "../../lib/dialog.js";
 import { icon, iconButton } from "../../lib/icons.js";
+import { emptyState, pagedList, pagesOf } from "../../lib/load.js";
+import { page, textButton } from "./parts.js";
+
+export { badge, page, section, textButton } from "./parts.js";
+
+/**
+ * @typedef {object} Row
+ * @property {string} name It also ends the label of each of the row's buttons.
+ * @property {string} [href]
+ * @property {Child[]} [badges]
+ * @property {Child[]} [details]
+ * @property {Child[]} [meta] Small facts, on one line.
+ * @property {string} [id] Offered for copying, and not shown.
+ * @property {{icon: IconName, label: string, scope?: Scope, run: () => unknown}[]} [actions]
+ * @property {{scope: Scope, consequence: string}} [remove]
+ */
+
+/**
+ * @template T
+ * @typedef {object} List
+ * @property {HTMLElement} element
+ * @property {(item: T) => void} put Replaces the item's row, or adds one on top.
+ * @property {(item: T) => void} remove
+ * @property {() => Promise<void>} reload Empties it first.
+ * @property {() => Promise<void>} refresh Leaves it on screen meanwhile.
+ */
 
 /**
  * @template T
  * @typedef {object} Kind
- * @property {string} title
+ * @property {string} label
  * @property {string} path
+ * @property {Query} [query] Read at each load.
  * @property {IconName} icon
- * @property {string} about
  * @property {string} empty
- * @property {(item: T) => Child[]} describe
- * @property {string} addLabel
- * @property {() => {fields: Child[], action: string, submit: () => Promise<T>}} addForm
+ * @property {(item: T) => string | number} [key] What follows `path` in an item's own, if not its `id`.
+ * @property {(item: T, list: List<T>) => Row} row
  */
+
+/** Tells the lists that are open, in this tab and in others, what has been deleted. */
+function deletions() {
+  return new BroadcastChannel(`myelin.deleted.${identity().project.id}`);
+}
+
+/** Deletes an item, and takes it from every open list. @param {string} path @param {string | number} key */
+export async function deleteResource(path, key) {
+  await remove(`${path}/${encodeURIComponent(key)}`);
+  const channel = deletions();
+  channel.postMessage({ path, key });
+  channel.close();
+}
 
 /**
- * @template {{id: string, name: string, created_at: string}} T
- * @param {Context} context @param {Kind<T>} kind @returns {Promise<View>}
+ * Waits for a request that makes something. Without a reply it may still have, and sending it again would make two.
+ * @template T @param {List<any>} list @param {Promise<T>} request @param {string} [advice]
  */
-export async function resourcePage({ signal, setHeader }, kind) {
-  setHeader(kind.title);
-  /** @type {T[]} */
-  let items = await listAll(kind.path, { signal });
-  const list = h("div", { class: "card" });
-
-  /** @param {T[]} latest */
-  function show(latest) {
-    items = latest;
-    list.replaceChildren(
-      items.length
-        ? h("ul", { class: "resources" }, items.map(row))
-        : h("div", { class: "empty" }, icon(kind.icon), h("p", {}, kind.empty)),
-    );
+export async function created(list, request, advice = "Look for it in the list before you try again.") {
+  try {
+    return await request;
+  } catch (error) {
+    if (!(error instanceof ApiError && error.outage)) throw error;
+    list.refresh();
+    throw new Error(`The server did not confirm this, but it may have been saved. ${advice}`, { cause: error });
   }
+}
 
-  /** @param {T} item */
-  function row(item) {
-    const remove = () =>
-      confirmDelete(`Delete ${item.name}?`, "Later turns will go on without it. This cannot be undone.", async () => {
-        await api("DELETE", `${kind.path}/${item.id}`);
-        show(items.filter((other) => other !== item));
-      });
-    const text = h(
-      "div",
-      {},
-      h("strong", {}, item.name),
-      kind.describe(item),
-      h("small", {}, h("code", {}, item.id), ` · ${dateTime(item.created_at)}`),
-    );
-    return h("li", {}, icon(kind.icon), text, iconButton("trash", `Delete ${item.name}`, remove));
-  }
-
-  function add() {
-    const { fields, action, submit } = kind.addForm();
-    openDialog({ title: kind.addLabel, fields, action, submit: async () => show([await submit(), ...items]) });
-  }
-
-  show(items);
-  setHeader(
-    kind.title,
-    h("button", { type: "button", class: "button primary", onclick: add }, icon("plus"), kind.addLabel),
+/** @param {IconName} symbol @param {Row} row */
+function rowElement(symbol, { name, href, badges, details, meta = [], id, actions = [] }) {
+  const title = h("bdi", {}, name);
+  const facts = meta.filter(Boolean).flatMap((fact, index) => (index ? [" · ", fact] : [fact]));
+  const buttons = actions
+    .filter(({ scope }) => !scope || can(scope))
+    .map((action) => iconButton(action.icon, `${action.label} ${name}`, action.run));
+  return h(
+    "li",
+    {},
+    icon(symbol),
+    h("div", { class: "row-name" }, href ? h("a", { href }, title) : h("strong", {}, title), badges),
+    h("div", { class: "row-actions" }, id && copyButton(`Copy the id of ${name}`, id), buttons),
+    h("div", { class: "row-details" }, details, facts.length > 0 && h("small", {}, facts)),
   );
-  return {
-    element: h(
-      "div",
-      { class: "page" },
-      h("div", { class: "column stack" }, h("p", { class: "about" }, kind.about), list),
-    ),
+}
+
+/** @template T @param {AbortSignal} signal @param {Kind<T>} kind @returns {List<T>} */
+export function resourceList(signal, kind) {
+  const { path, key = (/** @type {any} */ item) => item.id } = kind;
+  const nextPage = pagesOf(path, () => kind.query ?? {});
+  let extended = false;
+  const paged = pagedList(signal, {
+    key,
+    page(cursor, own) {
+      extended = cursor !== null;
+      return nextPage(cursor, own);
+    },
+    render: (items) => h("ul", { class: "card resources", "aria-label": kind.label }, items.map(draw)),
+    empty: () => h("div", { class: "card" }, emptyState(kind.icon, kind.empty)),
+  });
+  /** @param {unknown} wanted */
+  const find = (wanted) => paged.items()?.find((item) => key(item) === wanted);
+  /** @type {List<T>} */
+  const list = {
+    element: paged.element,
+    put: (item) => (find(key(item)) ? paged.replace(item) : paged.add(item)),
+    remove: paged.remove,
+    reload: paged.reload,
+    refresh: paged.refresh,
   };
+
+  /** @param {T} item @returns {HTMLElement} */
+  function draw(item) {
+    const { remove: removal, actions = [], ...row } = kind.row(item, list);
+    if (!removal) return rowElement(kind.icon, { ...row, actions });
+    const run = () =>
+      confirmDelete(
+        `Delete ${row.name}?`,
+        removal.consequence,
+        () => deleteResource(path, key(item)),
+        () => list.remove(item),
+      );
+    const deletion = { icon: /** @type {const} */ ("trash"), label: "Delete", scope: removal.scope, run };
+    return rowElement(kind.icon, { ...row, actions: [...actions, deletion] });
+  }
+
+  const channel = deletions();
+  signal.addEventListener("abort", () => channel.close());
+  channel.addEventListener("message", ({ data }) => {
+    if (data.path !== path) return;
+    const item = find(data.key);
+    if (item) list.remove(item);
+    else if (!paged.items()) list.refresh();
+  });
+  // Other clients change things too. A list that was paged is left alone, so as not to lose the user's place.
+  document.addEventListener("visibilitychange", () => document.hidden || extended || list.refresh(), { signal });
+  return list;
+}
+
+/**
+ * @template T
+ * @typedef {object} PageOptions
+ * @property {string} title
+ * @property {string} about
+ * @property {{label: string, scope: Scope, open: (list: List<T>) => unknown}} [add]
+ * @property {Child} [filter] Goes above the list.
+ */
+
+/** @template T @param {Context} context @param {PageOptions<T> & Omit<Kind<T>, "label"> & {label?: string}} options */
+export function resourcePage({ signal, setHeader }, { title, about, add, filter, ...kind }) {
+  const list = resourceList(signal, { label: title, ...kind });
+  setHeader(title, ...(add && can(add.scope) ? [textButton("plus", add.label, () => add.open(list), "primary")] : []));
+  return { ...page(h("p", { class: "about" }, about), filter, list.element), list };
 }
