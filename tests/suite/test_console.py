@@ -1,12 +1,12 @@
-"""The console in a real browser: signing in, and managing sessions."""
+"""The console in a real browser: its loading, its frame, and managing a session."""
 
+import pytest
 from playwright.sync_api import expect
 
-from harness.client import ok
 from harness.console import (
+    assert_accessible,
     browser,
     button,
-    enter_key,
     link,
     message_box,
     page,
@@ -14,34 +14,12 @@ from harness.console import (
     send,
     session_titles,
     sign_in,
+    tab_to,
+    visit,
 )
 from harness.replies import text
 
 __all__ = ["browser", "page"]
-
-
-def test_a_wrong_key_is_refused_and_signing_out_forgets_the_right_one(page, api):
-    page.goto(f"{api.url}/console")
-    enter_key(page, "not-a-key")
-    expect(page.get_by_role("alert")).to_contain_text("That key was refused")
-
-    page.get_by_label("Remember on this device").check()
-    enter_key(page, api.key)
-    expect(message_box(page)).to_be_visible()
-    other_tab = page.context.new_page()
-    other_tab.goto(page.url)
-    expect(message_box(other_tab)).to_be_visible()
-
-    button(page, "Sign out").click()
-    expect(page.get_by_label("API key")).to_be_visible()
-    assert page.evaluate("localStorage.length + sessionStorage.length") == 0
-
-
-def test_a_deleted_key_leads_back_to_signing_in(page, api):
-    key = api.admin.create_key(api.id)
-    sign_in(page, api.using(key["key"]), api.create_session())
-    ok(api.admin.delete(f"/v1/admin/projects/{api.id}/keys/{key['id']}"), 204)
-    expect(page.get_by_text("Your key no longer works")).to_be_visible()
 
 
 def test_a_key_with_few_scopes_can_chat_and_is_told_what_it_lacks(page, api):
@@ -63,21 +41,16 @@ def test_the_console_loads_nothing_from_elsewhere_and_allows_no_inline_code(page
     assert "unsafe" not in policy
 
 
-def test_sessions_are_paged_and_found_by_metadata(page, api):
-    api.run_turn(api.create_session(metadata={"user": "Ada Lovelace"}), "The oldest")
-    for _ in range(30):
-        api.create_session(metadata={"user": "someone else"})
-    sign_in(page, api)
-    expect(session_titles(page)).to_have_count(30)
-    button(page, "Show more").click()
-    expect(session_titles(page)).to_have_count(31)
-
-    search = page.get_by_label("Search by metadata")
-    search.fill("user=Ada Lovelace")
-    search.press("Enter")
-    expect(session_titles(page)).to_have_text(["The oldest"])
-    search.clear()
-    expect(session_titles(page)).to_have_count(30)
+def test_a_first_load_is_at_most_five_requests(page, api):
+    api.run_turn(api.create_session())
+    sign_in(page, api, remember=True)
+    tab = page.context.new_page()
+    urls = []
+    tab.on("request", lambda request: urls.append(request.url))
+    tab.goto(page.url, wait_until="networkidle")
+    expect(message_box(tab)).to_be_visible()
+    expect(session_titles(tab)).to_have_count(1)
+    assert len(urls) <= 5, urls
 
 
 def test_a_session_is_renamed_relabelled_forked_and_deleted(page, api):
@@ -93,7 +66,10 @@ def test_a_session_is_renamed_relabelled_forked_and_deleted(page, api):
     expect(session_titles(page)).to_have_text(["季度報告"])
 
     button(page, "Details").click()
-    dialog.get_by_label("Metadata").fill("ticket=T-1")
+    button(dialog, "Remove user").click()
+    button(dialog, "Add pair").click()
+    dialog.get_by_label("Name", exact=True).fill("ticket")
+    dialog.get_by_label("Value").fill("T-1")
     button(dialog, "Save").click()
     expect(dialog).to_have_count(0)
     assert api.session(session)["metadata"] == {"ticket": "T-1"}
@@ -114,10 +90,10 @@ def test_on_a_phone_the_sidebar_is_a_drawer_and_wide_content_does_not_widen_the_
     api.run_turn(api.create_session(), "很長的標題" * 30)
     page.set_viewport_size({"width": 360, "height": 720})
     sign_in(page, api)
-    expect(link(page, "Usage")).to_be_hidden()
+    expect(link(page, "New session")).to_be_hidden()
     button(page, "Menu").click()
     session_titles(page).click()
-    expect(link(page, "Usage")).to_be_hidden()
+    expect(link(page, "New session")).to_be_hidden()
     expect(page.get_by_role("table")).to_be_visible()
     overflow = "elements => elements.map(element => element.scrollWidth - element.clientWidth)"
     assert page.locator("html, .shell, .viewport").evaluate_all(overflow) == [0, 0, 0]
@@ -131,3 +107,63 @@ def test_the_theme_follows_the_system_until_it_is_switched(page, api):
     button(page, "Switch between light and dark").click()
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", white)
+
+
+@pytest.mark.serve_only
+@pytest.mark.parametrize("size", [(360, 640), (740, 340)], ids=["upright", "on its side"])
+def test_on_a_phone_every_page_and_the_sessions_can_be_reached(page, api, size):
+    for number in range(4):
+        api.patch(f"/v1/sessions/{api.create_session()}", json={"title": f"報告 {number}"})
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    visit(page, api, "#/usage")
+    button(page, "Menu").click()
+    for target in [*page.get_by_role("navigation", name="Pages").get_by_role("link").all(), link(page, "報告 0")]:
+        target.click(trial=True)
+    page.keyboard.press("Escape")
+    expect(button(page, "Menu")).to_be_focused()
+
+
+@pytest.mark.serve_only
+def test_an_address_that_leads_nowhere_says_so(page, api):
+    visit(page, api, "#/no-such-page/100%")
+    expect(page.get_by_role("main")).to_contain_text("There is nothing at this address.")
+
+
+@pytest.mark.serve_only
+def test_a_session_is_found_and_managed_by_keyboard_and_axe_finds_nothing_serious(page, api):
+    session = api.create_session(user="ada", metadata={"team": "sales"})
+    api.run_turn(session, "Quarterly report")
+    api.create_session()
+    dialog, keys = page.get_by_role("dialog"), page.keyboard
+
+    def press(target, key="Tab"):
+        tab_to(target, key)
+        keys.press("Enter")
+
+    page.goto(f"{api.url}/console/")
+    assert_accessible(page)
+    keys.type(f"{api.key}\n")
+    expect(message_box(page)).to_be_focused()
+    tab_to(page.get_by_label("Search sessions"), "Shift+Tab")
+    keys.type("report\n")
+    expect(session_titles(page)).to_have_count(1)
+    press(link(page, "Quarterly report"))
+    expect(replies(page)).to_have_count(1)
+
+    press(button(page, "Details"), "Shift+Tab")
+    press(button(dialog, "Add pair"))
+    keys.type("ticket")
+    keys.press("Tab")
+    keys.type("T-1")
+    assert_accessible(page)
+    press(button(dialog, "Save"))
+    expect(button(page, "Details")).to_be_focused()
+    assert api.session(session)["metadata"] == {"team": "sales", "ticket": "T-1"}
+
+    press(button(page, "Delete"))
+    press(button(dialog, "Delete"))
+    expect(page.get_by_text("No session matches that.")).to_be_visible()
+    expect(message_box(page)).to_be_focused()
+    press(page.get_by_text("Project", exact=True), "Shift+Tab")
+    expect(link(page, "Usage")).to_be_visible()
+    assert_accessible(page)

@@ -4,7 +4,7 @@
 import { currentKey, dropRefusedKey } from "./identity.js";
 
 // Relative, because a gateway's stage name may come before both /console and /v1.
-const BASE = new URL("../../v1/", import.meta.url);
+export const BASE = new URL("../../v1/", import.meta.url);
 const MAX_PAGE_SIZE = 100;
 
 /** A refusal by the API, or, with status 0, a failure to reach it. */

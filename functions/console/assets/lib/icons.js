@@ -71,3 +71,9 @@ export function icon(name) {
 export function iconButton(name, label, onclick) {
   return h("button", { type: "button", class: "icon-button", "aria-label": label, title: label, onclick }, icon(name));
 }
+
+/** The page's own icon, which is written into it so as to cost no request. @param {number} size */
+export function logo(size) {
+  const src = document.querySelector("link[rel=icon]")?.getAttribute("href");
+  return h("img", { src, alt: "", width: size, height: size });
+}

@@ -1,18 +1,19 @@
 // The frame around every view, and the choice of view by the address's fragment.
 
 /** @import { Context, View } from "./view.js" */
-import { can, signOut } from "../api/identity.js";
-import { address, currentAddress } from "../lib/address.js";
+import { ApiError } from "../api/client.js";
+import { can, identity } from "../api/identity.js";
+import { currentAddress } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { isAbort, lacking } from "../lib/errors.js";
-import { icon, iconButton } from "../lib/icons.js";
+import { iconButton } from "../lib/icons.js";
 import { emptyState, failure, loading } from "../lib/load.js";
-import { toggleTheme } from "../lib/theme.js";
 import { PAGES as AGENT_PAGES } from "./agents/index.js";
 import { newSessionView } from "./new-session.js";
 import { PAGES as PROJECT_PAGES } from "./project/index.js";
 import { SessionList } from "./session-list.js";
 import { sessionView } from "./session.js";
+import { sidebar } from "./sidebar.js";
 
 const PAGES = [...AGENT_PAGES, ...PROJECT_PAGES];
 
@@ -26,29 +27,6 @@ function route(context) {
   if (page?.scope && !can(page.scope)) return { element: emptyState("lock", lacking(page.scope)) };
   const view = id ? page?.detail?.(context, id) : page?.view(context);
   return view ?? { element: emptyState("search", "There is nothing at this address.") };
-}
-
-/** @param {SessionList} sessions */
-function sidebar(sessions) {
-  const brand = h(
-    "header",
-    {},
-    h("img", { src: "logo.svg", alt: "", width: 26, height: 26 }),
-    h("strong", {}, "Myelin"),
-    iconButton("theme", "Switch between light and dark", toggleTheme),
-    iconButton("signOut", "Sign out", signOut),
-  );
-  const pages = PAGES.filter(({ scope }) => !scope || can(scope)).map((page) =>
-    h("a", { href: address(page.path) }, icon(page.icon), page.label),
-  );
-  return h(
-    "aside",
-    { class: "sidebar" },
-    brand,
-    h("a", { class: "button", href: "#/" }, icon("plus"), "New session"),
-    h("nav", { class: "pages", "aria-label": "Project" }, pages),
-    sessions.element,
-  );
 }
 
 /** On a narrow screen the sidebar slides over the page. @param {HTMLElement} side @param {HTMLElement} main */
@@ -76,7 +54,7 @@ function drawer(side, main) {
 
 export function showShell() {
   const sessions = new SessionList();
-  const side = sidebar(sessions);
+  const { element: side, markCurrent } = sidebar(PAGES, sessions.element);
   const main = h("main", { class: "main" });
   const { button: menu, scrim } = drawer(side, main);
   const title = h("h1", { class: "clip", tabindex: -1 });
@@ -95,24 +73,33 @@ export function showShell() {
     const setHeader = (text, ...buttons) => {
       if (signal.aborted) return;
       title.textContent = text;
-      document.title = text ? `${text} · Myelin` : "Myelin";
+      document.title = [text, identity().project.name, "Myelin"].filter(Boolean).join(" · ");
       // Replacing buttons with themselves would take the focus from them.
-      if (buttons[0] !== actions.firstChild) actions.replaceChildren(...buttons);
+      if (buttons.length !== actions.childNodes.length || buttons.some((it, at) => it !== actions.childNodes[at]))
+        actions.replaceChildren(...buttons);
     };
-    for (const link of side.querySelectorAll("a")) link.ariaCurrent = link.hash === location.hash ? "page" : null;
+    markCurrent();
     setHeader("");
     body.replaceChildren(loading());
     body.ariaBusy = "true";
+    const focused = document.activeElement;
     try {
       const view = await route({ signal, query: currentAddress().query, reload: navigate, sessions, setHeader });
       signal.throwIfAborted();
       body.replaceChildren(view.element);
-      title.focus();
-      view.focus?.();
+      // On a slow network the user may have gone on to the search box by now.
+      if ([focused, document.body].includes(document.activeElement)) {
+        title.focus();
+        view.focus?.();
+      }
     } catch (error) {
-      if (!signal.aborted && !isAbort(error)) body.replaceChildren(failure(error, navigate));
+      if (signal.aborted || isAbort(error)) return;
+      if (error instanceof ApiError && error.type === "session_not_found") sessions.remove(currentAddress().id);
+      if (!title.textContent) setHeader("Not available");
+      body.replaceChildren(failure(error, navigate));
+      title.focus();
     }
-    if (!signal.aborted) body.ariaBusy = null;
+    body.ariaBusy = null;
   }
 
   addEventListener("hashchange", navigate);
