@@ -42,6 +42,8 @@ function leave(address) {
   adopt(null);
   document.body.replaceChildren();
   document.title = "Myelin";
+  // Back may bring this emptied page out of the browser's cache.
+  addEventListener("pageshow", () => location.reload());
   location.replace(location.pathname + address);
 }
 

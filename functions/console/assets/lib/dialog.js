@@ -38,7 +38,7 @@ export function openDialog({ title, fields, action, danger, wide, insist, submit
     if (life.signal.aborted) return;
     life.abort();
     dialog.close();
-    dialog.remove();
+    dialog.replaceWith(...dialog.querySelectorAll(".toast"));
     rescueFocus();
   }
 

@@ -9,6 +9,7 @@ import { address } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { lacking } from "../lib/errors.js";
 import { dateTime, recent, titleOf } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
 import { emptyState, pagedList } from "../lib/load.js";
 
 const POLL_MS = 15_000;
@@ -80,7 +81,7 @@ export class SessionList {
       render: (sessions) => h("ul", {}, sessions.toSorted(latestFirst).map(row)),
       empty: () => h("small", { role: "status" }, this.#whyEmpty()),
     });
-    const form = h("form", { role: "search" }, this.#input);
+    const form = h("form", { role: "search" }, icon("search"), this.#input);
     this.element.append(form, h("header", {}, h("h2", {}, "Sessions"), this.#waiting), this.#list.element);
 
     /** @param {boolean} waiting */
