@@ -95,7 +95,7 @@ def test_a_refusal_is_shown_and_not_tried_on_the_plain_route(page, new_project, 
     api.send_message(busy)
     sign_in(page, api, session)
     send(page, "Go")
-    expect(page.get_by_role("alert")).to_have_text(api.try_send(session).json()["error"]["message"])
+    expect(page.get_by_role("alert")).to_contain_text("as many sessions at work as it may")
     gate.release()
     api.finish(busy)
     button(page, "Send").click()

@@ -2,15 +2,18 @@
 
 /** @import { Delta, SessionEvent, TerminalEvent } from "./types.js" */
 import { connectionLost } from "./client.js";
+import { unlessSilent } from "./silence.js";
 
 /** A fragment of what the agent says or thinks. @param {SessionEvent} event @returns {event is Delta} */
 export function isDelta(event) {
   return event.type === "agent.message.delta" || event.type === "agent.thinking.delta";
 }
 
-/** Any other fragment, as of a call's arguments or output. @param {SessionEvent} event */
-export function isOtherFragment(event) {
-  return event.type.endsWith(".delta") && !isDelta(event);
+/** @typedef {Extract<SessionEvent, {delta: string}>} Fragment */
+
+/** A fragment of any kind: of text, or of a call's arguments or output. @param {SessionEvent} event @returns {event is Fragment} */
+export function isFragment(event) {
+  return event.type.endsWith(".delta");
 }
 
 /** @param {SessionEvent} event @returns {event is TerminalEvent} */
@@ -34,7 +37,7 @@ async function* parse(reader, signal) {
   let rest = "";
   try {
     for (;;) {
-      const chunk = await reader.read().catch(connectionLost);
+      const chunk = await unlessSilent(reader.read().catch(connectionLost));
       signal.throwIfAborted();
       if (chunk.done) return;
       const blocks = (rest + chunk.value).split("\n\n");

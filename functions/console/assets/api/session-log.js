@@ -2,17 +2,24 @@
 // That stream is the reply to what this tab sent, if there is one, and otherwise the session's own.
 
 /** @import { Options } from "./client.js" */
-/** @import { Frames } from "./events.js" */
-/** @import { Delta, Page, SessionEvent } from "./types.js" */
+/** @import { Fragment, Frames } from "./events.js" */
+/** @import { Reply } from "./send.js" */
+/** @import { Page, SessionEvent } from "./types.js" */
 import { ApiError, api, request } from "./client.js";
-import { frames, isDelta, isOtherFragment, isTerminal } from "./events.js";
+import { frames, isFragment, isTerminal } from "./events.js";
+import { Fragments, stillOpen } from "./fragments.js";
 import { send } from "./send.js";
+import { attempt } from "./silence.js";
 
 const PAGE_SIZE = 100;
 /** A check for news mostly finds none, so it asks for little. */
 const NEWS_PAGE_SIZE = 4;
-/** How soon a message or an answer from another client is noticed. */
+/** How soon a message from another client is noticed. */
 const POLL_MS = 5000;
+/** How soon another client's answer is, in a tab that shows the question. */
+const WAITING_POLL_MS = 1500;
+/** A page can hold 2 MiB, which takes a while on a slow line. */
+const PAGE_PATIENCE_MS = 60_000;
 const RECONNECT_MS = 1000;
 
 export class SessionLog {
@@ -23,8 +30,9 @@ export class SessionLog {
   #newest;
   /** Where the open turn's stream resumes. @type {string | undefined} */
   #streamCursor;
-  /** Set until a stream opened at the turn's start reaches `#newest`: deltas with no whole event yet. @type {Delta[] | null} */
+  /** Set until a stream opened at the turn's start reaches `#newest`: fragments with no whole event yet. @type {Fragment[] | null} */
   #replayed = null;
+  #fragments = new Fragments();
   /** @type {string | null} */
   #olderCursor = null;
   /** Aborted to cut a pause short. */
@@ -56,26 +64,25 @@ export class SessionLog {
   }
 
   /** Sends a message or an answer, and goes on from its reply. @param {string} route @param {Options} options */
-  async send(route, options) {
+  send(route, options) {
     const reply = send(this.#sessionId, route, options);
     this.adopt(reply);
     const { signal } = this.#reading;
-    await reply;
     // Of two answers under way at once only the later reply is read, but either may have resumed the turn.
-    if (signal.aborted) this.wake();
+    return reply.finally(() => signal.aborted && this.wake());
   }
 
   /**
    * Hands over nothing more until this reply has come or failed, and then reads it.
-   * @param {Promise<Response | null>} reply
+   * @param {Promise<Reply>} reply
    */
   adopt(reply) {
     this.#interrupt();
     const { signal } = this.#reading;
-    this.#reply = reply.then((response) => response && frames(response, signal)).catch(() => null);
+    this.#reply = reply.then(({ stream }) => (stream ? frames(stream, signal) : null)).catch(() => null);
   }
 
-  /** Looks for news now. To be called after cancelling. */
+  /** Looks for news now. */
   wake() {
     this.#alarm.abort();
   }
@@ -128,11 +135,13 @@ export class SessionLog {
     }
     if (!this.#openTurn) (await this.#news(signal)).forEach((event) => this.#accept(event, onEvent));
     if (!this.#openTurn) return POLL_MS;
-    if (!this.#streamCursor) this.#replayed = [];
+    if (!this.#streamCursor) this.#startReplay();
     const query = this.#streamCursor ? { after: this.#streamCursor } : { turn_id: this.#openTurn };
-    const response = await request("GET", `${this.#path}/stream`, { query, signal }).catch((error) => {
-      if (!(error instanceof ApiError && error.outOfStreams)) throw error;
-    });
+    const response = await attempt(signal, (signal) => request("GET", `${this.#path}/stream`, { query, signal })).catch(
+      (error) => {
+        if (!(error instanceof ApiError && error.outOfStreams)) throw error;
+      },
+    );
     if (!response) return this.#poll(onEvent, signal);
     onOpen();
     return this.#read(frames(response, signal), onEvent);
@@ -153,7 +162,8 @@ export class SessionLog {
 
   /** @param {string | null} cursor @param {number} limit @param {AbortSignal} signal @returns {Promise<Page<SessionEvent>>} */
   #page(cursor, limit, signal) {
-    return api("GET", this.#path, { query: { order: "desc", limit, cursor }, signal });
+    const query = { order: "desc", limit, cursor };
+    return attempt(signal, (signal) => api("GET", this.#path, { query, signal }), PAGE_PATIENCE_MS);
   }
 
   /** The whole events after `#newest`, oldest first. @param {AbortSignal} signal */
@@ -178,7 +188,7 @@ export class SessionLog {
    */
   async #join(first, onEvent, signal) {
     if (first.type === "user.message" && first.turn_id === this.#openTurn && !this.#streamCursor) {
-      this.#replayed = [];
+      this.#startReplay();
     } else {
       // Other clients may have had turns, or given answers, since the last look.
       const news = await this.#news(signal);
@@ -205,30 +215,40 @@ export class SessionLog {
       if (join && !(await join(event))) return 0;
       join = undefined;
       this.#streamCursor = frame.id;
-      if (isOtherFragment(event)) continue;
       if (this.#replayed) this.#replay(event, this.#replayed, onEvent);
       else this.#accept(event, onEvent);
     }
-    return Math.min(retry, POLL_MS);
+    return Math.min(retry, this.#openTurn && !document.hidden ? WAITING_POLL_MS : POLL_MS);
+  }
+
+  #startReplay() {
+    this.#replayed = [];
+    this.#fragments.rewind();
   }
 
   /**
-   * The list has already given a replay's whole events, so only the text still being written is of use.
-   * @param {SessionEvent} event @param {Delta[]} deltas @param {(event: SessionEvent) => void} onEvent
+   * The list has already given a replay's whole events, so only what is still being written is of use.
+   * @param {SessionEvent} event @param {Fragment[]} fragments @param {(event: SessionEvent) => void} onEvent
    */
-  #replay(event, deltas, onEvent) {
-    if (isDelta(event)) {
-      deltas.push(event);
+  #replay(event, fragments, onEvent) {
+    if (isFragment(event)) {
+      fragments.push(event);
       return;
     }
-    const open = event.type === "turn.retrying" ? [] : deltas.filter((delta) => delta.event_id !== event.id);
+    const open = stillOpen(fragments, event);
     this.#replayed = event.id === this.#newest?.id ? null : open;
-    if (!this.#replayed) open.forEach(onEvent);
+    if (!this.#replayed) open.forEach((fragment) => this.#accept(fragment, onEvent));
   }
 
   /** @param {SessionEvent} event @param {(event: SessionEvent) => void} onEvent */
   #accept(event, onEvent) {
-    if (!isDelta(event)) this.#newest = event;
+    if (isFragment(event)) {
+      const delta = this.#fragments.unseenPartOf(event);
+      if (delta) onEvent({ ...event, delta });
+      return;
+    }
+    this.#newest = event;
+    this.#fragments.close(event);
     if (isTerminal(event)) this.#streamCursor = undefined;
     onEvent(event);
   }

@@ -1,90 +1,126 @@
-// The box in which a message is written, with its attachments and skills. An unsent message survives a reload.
+// The box in which a message is written. It shows a draft, and holds nothing of its own.
 
-/** @import { MessageIn, Skill, StoredFile } from "../api/types.js" */
-/** @import { IconName } from "../lib/icons.js" */
-import { listAll } from "../api/client.js";
-import { uploadFile } from "../api/files.js";
-import { drafts } from "../api/identity.js";
+/** @import { IfRunning } from "../api/types.js" */
+/** @import { Deliver, Draft } from "./draft.js" */
+import { can } from "../api/identity.js";
 import { h } from "../lib/dom.js";
-import { openDialog } from "../lib/dialog.js";
-import { checkboxes } from "../lib/forms.js";
 import { icon, iconButton } from "../lib/icons.js";
+import { chips, chooseSchema, chooseSkills, spinner } from "./message-parts.js";
 
 /** What Safari reports for the Enter that picks a candidate, having already ended the composition. */
 const IME_KEY_CODE = 229;
 
+/** @type {Record<string, {label: string, placeholder: string}>} */
+const TIMINGS = {
+  steer: { label: "Steer", placeholder: "Steer the agent while it works" },
+  queue: { label: "Queue", placeholder: "Queue a message for when this turn ends" },
+  interrupt: { label: "Interrupt", placeholder: "Stop this turn and start another" },
+};
+
 /**
- * @typedef {{id: string, name: string}} Named
- * @typedef {{text: string, files: Named[], skills: Named[], idempotencyKey: string}} Draft
- * @typedef {{send: (message: MessageIn, headers: Record<string, string>) => Promise<void>, stop?: () => unknown}} Actions
+ * @typedef {object} Options
+ * @property {AbortSignal} signal
+ * @property {Deliver} deliver
+ * @property {() => unknown} [stop]
+ * @property {string | null} [user] Whose the attached files are.
  */
 
 export class Composer {
-  #item;
-  #actions;
-  /** @type {Draft} */
   #draft;
-  /** @type {Set<{name: string, cancel: AbortController, done: Promise<StoredFile>}>} */
-  #uploads = new Set();
+  #options;
   #running = false;
-  #input = h("textarea", { rows: 1, "aria-label": "Message", placeholder: "Message the agent", dir: "auto" });
-  #chips = h("div", { class: "chips" });
+  /** What the chips and the outgoing message were last drawn from. Typing must not rebuild them. */
+  #drawn = "";
+  #input = h("textarea", { rows: 1, "aria-label": "Message", dir: "auto" });
+  #outgoing = h("div", { class: "outgoing" });
+  #chips = h("div", { class: "chips", "aria-live": "polite" });
   #problem = h("p", { class: "problem", role: "alert" });
+  #editing = h(
+    "p",
+    { class: "editing" },
+    icon("rename"),
+    h("span", {}, "Editing. The agent will forget that turn and all after it; its files stay as they are."),
+    iconButton("close", "Cancel the edit", () => this.#draft.clear()),
+  );
+  #timing = h(
+    "select",
+    { "aria-label": "When to send" },
+    Object.entries(TIMINGS).map(([value, { label }]) => h("option", { value }, label)),
+  );
+  // Each has a place of its own, so that the second click of a pair cannot land on the other.
+  #stopButton = iconButton("stop", "Stop", () => this.#options.stop?.());
   #sendButton = iconButton("send", "Send", () => this.#send());
-  #stopButton = iconButton("stop", "Stop", () => this.#actions.stop?.());
 
-  /** @param {string} name Tells this box's saved draft from the others. @param {Actions} actions */
-  constructor(name, actions) {
-    this.#item = name;
-    this.#actions = actions;
-    this.#draft = drafts.get(this.#item) ?? {
-      text: "",
-      files: [],
-      skills: [],
-      idempotencyKey: "",
-    };
-    this.#input.value = this.#draft.text;
+  /** @param {Draft} draft @param {Options} options */
+  constructor(draft, options) {
+    this.#draft = draft;
+    this.#options = options;
     this.#sendButton.classList.add("primary");
     this.#stopButton.classList.add("stop");
-
-    const picker = h("input", { type: "file", multiple: true, hidden: true });
     const bar = h(
       "div",
       { class: "composer-bar" },
-      iconButton("attach", "Attach files", () => picker.click()),
-      iconButton("skill", "Choose skills", () => this.#chooseSkills()),
+      can("files:write") && can("files:read") && this.#filePicker(),
+      can("skills:read") && iconButton("skill", "Choose skills", () => chooseSkills(draft)),
+      iconButton("code", "Ask for a typed answer", () => chooseSchema(draft)),
       h("small", {}, "Shift + Enter for a new line"),
-      this.#sendButton,
+      this.#timing,
       this.#stopButton,
+      this.#sendButton,
     );
-    this.element = h("div", { class: "composer" }, this.#problem, this.#chips, this.#input, bar, picker);
+    const box = h("div", { class: "composer" }, this.#editing, this.#problem, this.#chips, this.#input, bar);
+    this.element = h("div", { class: "compose" }, this.#outgoing, box);
 
-    picker.addEventListener("change", () => {
-      this.#attach(picker.files);
-      picker.value = "";
-    });
-    this.element.addEventListener("drop", (event) => this.#attach(event.dataTransfer?.files));
-    this.#input.addEventListener("paste", (event) => {
-      // Office programs copy a picture of the selection along with its text.
-      if (!event.clipboardData?.getData("text/plain")) this.#attach(event.clipboardData?.files);
-    });
-    this.#input.addEventListener("input", () => this.#edit({ text: this.#input.value }));
+    this.#input.addEventListener("input", () => draft.write({ text: this.#input.value }));
     this.#input.addEventListener("keydown", (event) => this.#onKey(event));
+    this.#timing.addEventListener("change", () =>
+      draft.update({ timing: /** @type {IfRunning} */ (this.#timing.value) }),
+    );
+    draft.addEventListener("change", () => this.#paint(), { signal: options.signal });
+    addEventListener("resize", () => this.#fit(), { signal: options.signal });
     this.#paint();
     requestAnimationFrame(() => this.#fit());
   }
 
-  /** While a turn is open the box offers Stop in place of Send. @param {boolean} running */
+  get running() {
+    return this.#running;
+  }
+
+  /** While a turn is open the box also offers Stop, and a choice of what a message does to the turn. */
   set running(running) {
     if (running === this.#running) return;
     this.#running = running;
-    if (document.activeElement === this.#stopButton) this.focus();
     this.#paint();
   }
 
   /** On a phone, focus would cover half the screen with a keyboard. */
   focus() {
     if (!isTouch()) this.#input.focus();
+  }
+
+  /** The paper clip. Dropping and pasting files go with it. */
+  #filePicker() {
+    const picker = h("input", { type: "file", multiple: true, hidden: true });
+    const attach = (/** @type {FileList | null | undefined} */ files) => {
+      for (const file of [...(files ?? [])]) this.#draft.attach(file, this.#options.user);
+    };
+    picker.addEventListener("change", () => {
+      attach(picker.files);
+      picker.value = "";
+    });
+    addEventListener(
+      "drop",
+      (event) =>
+        event.target instanceof Element && !event.target.closest("dialog") && attach(event.dataTransfer?.files),
+      {
+        signal: this.#options.signal,
+      },
+    );
+    this.#input.addEventListener("paste", (event) => {
+      // Office programs copy a picture of the selection along with its text.
+      if (!event.clipboardData?.getData("text/plain")) attach(event.clipboardData?.files);
+    });
+    return [iconButton("attach", "Attach files", () => picker.click()), picker];
   }
 
   /** @param {KeyboardEvent} event */
@@ -95,89 +131,46 @@ export class Composer {
     this.#send();
   }
 
-  /** Sending an unchanged draft again, after a lost reply, reuses its key and so cannot start a second turn. @param {Partial<Draft>} change */
-  #edit(change) {
-    const idempotencyKey = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    this.#draft = { ...this.#draft, ...change, idempotencyKey };
-    drafts.set(this.#item, this.#draft);
-    this.#problem.textContent = "";
-    this.#paint();
-    this.#fit();
-  }
-
-  async #send() {
-    if (this.#running || this.element.ariaBusy || !this.#draft.text.trim()) return;
-    this.element.ariaBusy = "true";
-    try {
-      await Promise.all([...this.#uploads].map((upload) => upload.done));
-      const { text, files, skills, idempotencyKey } = this.#draft;
-      const message = { content: text, files: files.map(({ id }) => id), skills: skills.map(({ id }) => id) };
-      await this.#actions.send(message, { "idempotency-key": idempotencyKey });
-      // What was typed while the request was under way is the start of the next message.
-      this.#input.value = this.#input.value.replace(text, "");
-      this.#edit({ text: this.#input.value, files: [], skills: [] });
-      this.focus();
-    } catch (error) {
-      this.#report(error);
-    } finally {
-      this.element.ariaBusy = null;
-    }
-  }
-
-  /** @param {FileList | null | undefined} files */
-  #attach(files) {
-    [...(files ?? [])].forEach(async (file) => {
-      const cancel = new AbortController();
-      const upload = { name: file.name, cancel, done: uploadFile(file, cancel.signal) };
-      this.#uploads.add(upload);
-      this.#paint();
-      try {
-        const { id, filename } = await upload.done;
-        this.#edit({ files: [...this.#draft.files, { id, name: filename }] });
-      } catch (error) {
-        this.#report(error);
-      }
-      this.#uploads.delete(upload);
-      this.#paint();
-    });
-  }
-
-  async #chooseSkills() {
-    /** @type {Skill[]} */
-    const skills = await listAll("skills");
-    const boxes = checkboxes(
-      skills,
-      this.#draft.skills.map(({ id }) => id),
-    );
-    openDialog({
-      title: "Skills for this message",
-      fields: skills.length
-        ? boxes.elements
-        : [h("p", {}, "This project has no skills yet. Upload one on the Skills page.")],
-      action: "Done",
-      submit: () => this.#edit({ skills: boxes.chosen() }),
-    });
-  }
-
-  /** @param {any} error */
-  #report(error) {
-    if (error.name !== "AbortError") this.#problem.textContent = error.message;
+  #send() {
+    this.focus();
+    this.#draft.send(this.#options.deliver, this.#running);
   }
 
   #paint() {
-    const { text, files, skills } = this.#draft;
-    this.#chips.replaceChildren(
-      ...files.map((file) =>
-        chip("file", file.name, () => this.#edit({ files: files.filter((other) => other !== file) })),
-      ),
-      ...[...this.#uploads].map((upload) => chip(null, upload.name, () => upload.cancel.abort())),
-      ...skills.map((skill) =>
-        chip("skill", skill.name, () => this.#edit({ skills: skills.filter((other) => other !== skill) })),
-      ),
-    );
-    this.#sendButton.disabled = !text.trim();
-    this.#sendButton.hidden = this.#running;
+    const focused = this.element.contains(document.activeElement) && document.activeElement;
+    const { message, outgoing, timing } = this.#draft.state;
+    const choosing = this.#running && !message.replaces;
+    // Setting the same value would end an input method's composition.
+    if (this.#input.value !== message.text) this.#input.value = message.text;
+    if (this.#problem.textContent !== this.#draft.problem) this.#problem.textContent = this.#draft.problem;
+    this.#input.placeholder = choosing ? TIMINGS[timing].placeholder : "Message the agent";
+    this.#editing.hidden = !message.replaces;
+    this.#timing.value = timing;
+    this.#timing.hidden = !choosing;
     this.#stopButton.hidden = !this.#running;
+    this.#sendButton.disabled = !this.#draft.canSend;
+
+    const drawn = JSON.stringify([{ ...message, text: null }, outgoing, Boolean(this.#draft.holdBack)]);
+    if (drawn !== this.#drawn) {
+      this.#drawn = drawn;
+      this.#chips.replaceChildren(...chips(this.#draft));
+      this.#outgoing.replaceChildren(outgoing ? this.#outgoingRow(outgoing.text) : "");
+    }
+    if (focused && !focused.checkVisibility()) this.focus();
+    this.#fit();
+  }
+
+  /** @param {string} text */
+  #outgoingRow(text) {
+    const { holdBack } = this.#draft;
+    return h(
+      "div",
+      { class: "unsent", role: "status" },
+      spinner("Sending"),
+      h("bdi", { class: "clip" }, text),
+      h("small", {}, holdBack ? "Waiting for its files" : "Sending…"),
+      holdBack && iconButton("close", "Do not send yet", holdBack),
+    );
   }
 
   #fit() {
@@ -188,16 +181,4 @@ export class Composer {
 
 function isTouch() {
   return matchMedia("(pointer: coarse)").matches;
-}
-
-/** @param {IconName | null} kind Null while uploading. @param {string} name @param {() => void} remove */
-function chip(kind, name, remove) {
-  const mark = kind ? icon(kind) : h("span", { class: "spinner", role: "img", "aria-label": "Uploading" });
-  return h(
-    "span",
-    { class: "chip" },
-    mark,
-    h("bdi", { class: "clip" }, name),
-    iconButton("close", `Remove ${name}`, remove),
-  );
 }

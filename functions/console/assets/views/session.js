@@ -1,61 +1,38 @@
 // One session: its conversation, followed live, and the box to go on with it.
 
+/** @import { Reply } from "../api/send.js" */
 /** @import { Session, SessionEvent } from "../api/types.js" */
+/** @import { Deliver } from "../chat/draft.js" */
 /** @import { Context, View } from "./view.js" */
-import { api } from "../api/client.js";
-import { isTerminal } from "../api/events.js";
+import { ApiError, api } from "../api/client.js";
+import { isFragment, isTerminal } from "../api/events.js";
+import { can } from "../api/identity.js";
+import { otherTabs } from "../api/other-tabs.js";
+import { post, sendPlainly } from "../api/send.js";
 import { SessionLog } from "../api/session-log.js";
 import { Composer } from "../chat/composer.js";
+import { draftOf } from "../chat/draft.js";
+import { PendingMessages } from "../chat/pending.js";
+import { redoActions } from "../chat/redo.js";
 import { scroller } from "../chat/scroller.js";
 import { Transcript } from "../chat/transcript.js";
 import { TurnStatus } from "../chat/turn-status.js";
 import { h } from "../lib/dom.js";
-import { titleOf } from "../lib/format.js";
-import { iconButton } from "../lib/icons.js";
-import { deleteSession, forkSession, renameSession, showDetails } from "./session-dialogs.js";
+import { isAbort } from "../lib/errors.js";
+import { icon } from "../lib/icons.js";
+import { failure } from "../lib/load.js";
+import { sessionHeader } from "./session-header.js";
 
-/** By session, the reply to a first message, until that session's view takes it. @type {Map<string, Response>} */
+/** After these, the session is listed differently. */
+const MILESTONES = ["user.message", "user.steer", "user.answer", "turn.waiting"];
+
+/** By session, the reply to a first message, until that session's view takes it. @type {Map<string, Reply>} */
 const firstReplies = new Map();
 
-/** Goes to a session whose first message was just sent. @param {string} id @param {Response | null} reply */
+/** Goes to a session whose first message was just sent. @param {string} id @param {Reply} reply */
 export function openNewSession(id, reply) {
-  if (reply) firstReplies.set(id, reply);
+  if (reply.stream) firstReplies.set(id, reply);
   location.hash = `#/sessions/${id}`;
-}
-
-/** Keeps the top bar and the sidebar in step with the session. @param {Context} context @param {Session} session */
-function sessionHeader({ signal, sessions, setHeader }, session) {
-  const actions = [
-    h("span", { class: "badge clip" }, session.model_id),
-    iconButton("info", "Details", () => showDetails(session, show)),
-    iconButton("rename", "Rename", () => renameSession(session, show)),
-    iconButton("fork", "Fork", () => fork(undefined)),
-    iconButton("trash", "Delete", () =>
-      deleteSession(session, () => {
-        sessions.remove(session.id);
-        location.hash = "#/";
-      }),
-    ),
-  ];
-
-  /** @param {Session} latest */
-  function show(latest) {
-    if (latest.updated_at < session.updated_at) return;
-    session = latest;
-    setHeader(titleOf(session), ...actions);
-    sessions.update(session);
-  }
-
-  /** @param {string | undefined} upToEventId */
-  function fork(upToEventId) {
-    forkSession(session, upToEventId, (copy) => {
-      location.hash = `#/sessions/${copy.id}`;
-      sessions.showNewest();
-    });
-  }
-
-  show(session);
-  return { fork, refresh: async () => show(await api("GET", `sessions/${session.id}`, { signal })) };
 }
 
 /** @param {Context} context @param {string} id @returns {Promise<View>} */
@@ -65,50 +42,139 @@ export async function sessionView(context, id) {
   const firstReply = firstReplies.get(id);
   if (firstReply) log.adopt(Promise.resolve(firstReply));
   firstReplies.delete(id);
-  const [session, history] = await Promise.all([api("GET", `sessions/${id}`, { signal }), log.older()]);
-  const header = sessionHeader(context, session);
-  const status = new TurnStatus();
-  const transcript = new Transcript(id, {
-    fork: header.fork,
-    answer: (route, body) => log.send(route, { body }),
-    answered() {
-      status.update({ asking: transcript.isAsking });
-      composer.focus();
+  const [session, history] = await Promise.all([api("GET", `sessions/${id}`, { signal }), log.older()]).catch(
+    (error) => {
+      unlistIfDeleted(context, id, error);
+      throw error;
     },
-  });
-  const conversation = scroller(log, transcript, status.element, signal);
-  const composer = new Composer(id, {
-    async send(message, headers) {
-      await log.send("messages", { body: message, headers });
-      conversation.toEnd();
-    },
-    async stop() {
-      status.update({ stopping: true });
-      await api("POST", `sessions/${id}/cancel`).catch((error) => {
-        status.update({ stopping: false });
-        throw error;
-      });
-      log.wake();
-    },
-  });
+  );
+  return new SessionView(context, session, log, history);
+}
 
-  /** @param {SessionEvent} event */
-  function show(event) {
-    transcript.append(event);
-    status.update({ event, asking: transcript.isAsking });
-    composer.running = !isTerminal(event) || Boolean(event.next_turn_id);
+/** @param {Context} context @param {string} id @param {unknown} error */
+function unlistIfDeleted({ sessions }, id, error) {
+  if (error instanceof ApiError && error.type === "session_not_found") sessions.remove(id);
+}
+
+class SessionView {
+  #id;
+  #log;
+  #draft;
+  #header;
+  #status = new TurnStatus();
+  #transcript;
+  #conversation;
+  #pending;
+  #composer;
+  #tellOtherTabs;
+  /** The newest whole event. @type {SessionEvent | undefined} */
+  #newest;
+
+  /** @param {Context} context @param {Session} session @param {SessionLog} log @param {SessionEvent[]} history */
+  constructor(context, session, log, history) {
+    const { signal } = context;
+    const id = (this.#id = session.id);
+    const draft = (this.#draft = draftOf(id));
+    const focus = () => this.focus();
+    /** @type {Deliver} */
+    const deliver = (message, key) => this.#deliver(message, key);
+    const isLatest = (/** @type {string} */ turnId) => turnId === this.#newest?.turn_id && !this.#running;
+
+    this.#log = log;
+    this.#header = sessionHeader(context, session);
+    this.#transcript = new Transcript(id, {
+      ...redoActions(id, draft, { deliver, isLatest, focus, signal }),
+      fork: this.#header.fork,
+      answer: (route, body) => this.#answer(route, body),
+      answered: () => {
+        this.#status.update({ asking: this.#transcript.isAsking });
+        if (!this.#transcript.isAsking) this.#conversation.toEnd();
+        focus();
+      },
+    });
+    this.#conversation = scroller(log, this.#transcript, this.#status.element, signal);
+    this.#tellOtherTabs = otherTabs(id, signal, () => {
+      log.wake();
+      if (this.#running) this.#pending.load();
+    });
+    this.#pending = new PendingMessages(id, draft, signal, { changed: this.#tellOtherTabs, focus });
+    this.#composer = can("sessions:write")
+      ? new Composer(draft, { signal, deliver, stop: () => this.#stop(), user: session.user })
+      : null;
+    const readOnly = h("p", { class: "read-only" }, icon("eye"), "This key can read sessions, but not write to them.");
+    const foot = h("div", { class: "column" }, this.#pending.element, this.#composer?.element ?? readOnly);
+    this.element = h("div", { class: "chat" }, this.#conversation.element, foot);
+
+    history.forEach((event) => this.#show(event));
+    if (this.#running) this.#pending.load();
+    this.#follow().catch((error) => {
+      if (signal.aborted || isAbort(error)) return;
+      unlistIfDeleted(context, id, error);
+      this.#pending.running = false;
+      this.#status.element.remove();
+      foot.prepend(failure(error, context.reload));
+    });
   }
 
-  history.forEach(show);
-  log.follow(
-    (event) => {
-      show(event);
-      if (event.type === "user.message" || isTerminal(event)) header.refresh();
-    },
-    (connected) => status.update({ connected }),
-  );
-  return {
-    element: h("div", { class: "chat" }, conversation.element, h("div", { class: "column" }, composer.element)),
-    focus: () => composer.focus(),
-  };
+  focus() {
+    this.#composer?.focus();
+  }
+
+  get #running() {
+    return this.#newest !== undefined && (!isTerminal(this.#newest) || Boolean(this.#newest.next_turn_id));
+  }
+
+  #follow() {
+    return this.#log.follow(
+      (event) => {
+        this.#show(event);
+        if (MILESTONES.includes(event.type) || isTerminal(event)) this.#header.refresh();
+      },
+      (connected) => this.#status.update({ connected }),
+    );
+  }
+
+  /** @param {SessionEvent} event */
+  #show(event) {
+    this.#transcript.append(event);
+    this.#status.update({ event, asking: this.#transcript.isAsking });
+    if (isFragment(event)) return;
+    this.#newest = event;
+    this.#pending.note(event);
+    this.#pending.running = this.#running;
+    if (this.#composer) this.#composer.running = this.#running;
+  }
+
+  /** @type {Deliver} */
+  async #deliver(body, key) {
+    const options = { body, headers: { "idempotency-key": key } };
+    this.#conversation.toEnd();
+    // The open turn's stream goes on to whatever follows it.
+    const reply = await (this.#running
+      ? sendPlainly(this.#id, "messages", options)
+      : this.#log.send("messages", options));
+    this.#tellOtherTabs();
+    if (!reply.stream) this.#log.wake();
+    if (reply.pendingId) this.#pending.load();
+    return reply;
+  }
+
+  /** @param {string} route @param {object} body */
+  async #answer(route, body) {
+    await this.#log.send(route, { body });
+    this.#tellOtherTabs();
+  }
+
+  async #stop() {
+    this.#status.update({ stopping: true });
+    this.#draft.claim(this.#pending.messages);
+    try {
+      await post(`sessions/${this.#id}/cancel`);
+      this.#log.wake();
+      this.#tellOtherTabs();
+    } catch (error) {
+      this.#status.update({ stopping: false });
+      this.#draft.report(error);
+    }
+  }
 }
