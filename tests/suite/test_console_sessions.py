@@ -200,6 +200,22 @@ def test_details_give_the_agent_the_user_the_cost_and_code(page, api, model):
     assert page.url.endswith("#/users/ada")
 
 
+def test_the_usage_of_a_long_history_is_counted_further_only_when_asked(page, api):
+    session = api.create_session()
+    for _ in range(3):
+        api.run_turn(session)
+    sign_in(page, api, session)
+    # With one event to a page, three turns are a long history.
+    page.route(
+        re.compile("/events.*limit=100"),
+        lambda route: route.fallback(url=route.request.url.replace("limit=100", "limit=1")),
+    )
+    button(page, "Details").click()
+    expect(dialog(page)).to_contain_text("The latest 2 finished turns")
+    button(dialog(page), "Count earlier turns").click()
+    expect(dialog(page).get_by_text(re.compile("^3 finished turns"))).to_be_visible()
+
+
 def test_a_dialog_that_is_submitting_cannot_be_cancelled_and_shows_its_failure(page, api):
     sign_in(page, api, titled(api, "Kept"))
     deleting = Held(page, ONE, "DELETE")

@@ -6,12 +6,13 @@ import { can } from "../api/identity.js";
 import { announce } from "../api/session-changes.js";
 import { address } from "../lib/address.js";
 import { confirmDelete, openDialog } from "../lib/dialog.js";
-import { h } from "../lib/dom.js";
+import { fold, h } from "../lib/dom.js";
 import { titleOf } from "../lib/format.js";
 import { field } from "../lib/forms.js";
 import { region } from "../lib/load.js";
 import { metadataEditor } from "./metadata-editor.js";
 import { factList, sessionFacts } from "./session-facts.js";
+import { snippets } from "./snippets.js";
 
 const MAX_TITLE_CHARACTERS = 1000;
 const FORK_SUFFIX = " (fork)";
@@ -60,7 +61,12 @@ export function showDetails(session, done) {
       Object.keys(session.metadata).length > 0 &&
       h("fieldset", {}, h("legend", {}, "Metadata"), factList(session.metadata));
     const schedule = h("a", { href: address("schedules", null, { session: session.id }) }, "Schedule a message");
-    return [facts, editable ? editor.element : readOnly, can("schedules:write") && can("schedules:read") && schedule];
+    return [
+      facts,
+      editable ? editor.element : readOnly,
+      fold("", ["Use it from code"], () => snippets({ session })),
+      can("schedules:write") && can("schedules:read") && schedule,
+    ];
   }
 
   openDialog({
