@@ -1,0 +1,132 @@
+// One agent, or one of its versions: its settings, its sessions, its history, and how to call it.
+
+/** @import { Agent, Session } from "../../api/types.js" */
+/** @import { Context, View } from "../view.js" */
+import { can } from "../../api/identity.js";
+import { address } from "../../lib/address.js";
+import { copyButton } from "../../lib/copy.js";
+import { confirmDelete } from "../../lib/dialog.js";
+import { h } from "../../lib/dom.js";
+import { dateTime, titleOf } from "../../lib/format.js";
+import { iconButton } from "../../lib/icons.js";
+import { region } from "../../lib/load.js";
+import { backLink, badge, page, section, textButton } from "../project/parts.js";
+import { deleteResource, resourceList } from "../project/resource-page.js";
+import { snippets } from "../snippets.js";
+import { DELETING_AN_AGENT } from "./agents.js";
+import { loadCatalog } from "./catalog.js";
+import { draftOf } from "./draft.js";
+import { callout, facts, linkButton, longText } from "./parts.js";
+import { canSchedule } from "./schedule-parts.js";
+import { SETTINGS, same, valueOf } from "./settings.js";
+import { comparison, loadAgent, rollBack, versionList } from "./versions.js";
+
+/** Other settings are shown only if they were chosen. */
+const ALWAYS_SHOWN = ["thinking_enabled", "builtin_tools"];
+
+/** @param {Agent} agent @param {AbortSignal} signal */
+async function summary(agent, signal) {
+  const catalog = await loadCatalog(signal, [agent]);
+  const chosen = SETTINGS.filter(
+    (setting) => ALWAYS_SHOWN.includes(setting.path) || !same(valueOf(agent, setting), setting.unset),
+  );
+  return facts([
+    ["Version", `${agent.version}, of ${dateTime(agent.updated_at)}`],
+    ...chosen.map((setting) => {
+      const text = longText(setting.label, setting.text(valueOf(agent, setting), catalog), setting.code);
+      return /** @type {[string, Node]} */ ([setting.label, text]);
+    }),
+  ]);
+}
+
+/** @param {string} id @param {AbortSignal} signal */
+function recentSessions(id, signal) {
+  return resourceList(signal, {
+    label: "Recent sessions",
+    path: "sessions",
+    query: { agent_id: id, order: "updated", limit: 5 },
+    icon: "chat",
+    empty: "No session has used this agent yet.",
+    row: (/** @type {Session} */ session) => ({
+      name: titleOf(session),
+      href: address("sessions", session.id),
+      badges: [
+        session.status === "FAILED" && badge("Failed", "bad"),
+        session.status === "RUNNING" &&
+          (session.pending_calls.length ? badge("Waiting", "warn") : badge("Working", "good")),
+      ],
+      meta: [
+        dateTime(session.updated_at),
+        session.user && h("bdi", {}, session.user),
+        session.agent_version !== null && `Keeps to version ${session.agent_version}`,
+      ],
+    }),
+  });
+}
+
+/** @param {Agent} agent */
+function deleteAgent({ id, name }) {
+  async function submit() {
+    await deleteResource("agents", id);
+    draftOf(id).set({});
+  }
+  confirmDelete(`Delete ${name}?`, DELETING_AN_AGENT, submit, () => location.replace(address("agents")));
+}
+
+/** What stands above an older version. @param {Context} context @param {Agent} older @param {Agent} newest */
+function aboutOlder(context, older, newest) {
+  return callout(
+    h("p", {}, `This is version ${older.version}. The current one is version ${newest.version}.`),
+    linkButton("compare", "Compare", comparison(older.id, older.version, newest.version)),
+    can("agents:write") && textButton("retry", "Roll back", () => rollBack(context, older)),
+  );
+}
+
+/** @param {Context} context @param {string} id @returns {Promise<View>} */
+export async function agentView(context, id) {
+  const { signal, query, setHeader } = context;
+  const asked = query.get("version");
+  const [newest, pinned] = await Promise.all([
+    loadAgent(id, null, signal),
+    asked ? loadAgent(id, asked, signal) : null,
+  ]);
+  const [agent, version] = [pinned ?? newest, pinned?.version];
+  const isNewest = agent.version >= newest.version;
+  const editable = isNewest && can("agents:write");
+  const editor = address("agents", id, { view: "edit" });
+
+  const actions = [
+    copyButton("Copy the agent's id", id),
+    editable && iconButton("trash", "Delete agent", () => deleteAgent(newest)),
+    can("sessions:write") && linkButton("play", "Try", address("", null, { agent: id, version }), "primary spaced"),
+  ];
+  setHeader(pinned ? `${agent.name}, version ${version}` : agent.name, ...actions.flatMap((action) => action || []));
+
+  const schedule = can("schedules:read") && canSchedule();
+  const compare =
+    newest.version > 1 && linkButton("compare", "Compare versions", comparison(id, newest.version - 1, newest.version));
+  return page(
+    pinned ? backLink(address("agents", id), newest.name) : backLink(address("agents"), "Agents"),
+    !isNewest && aboutOlder(context, agent, newest),
+    editable &&
+      draftOf(id).get() &&
+      callout(
+        h("p", {}, "You have changes to this agent that are not saved."),
+        linkButton("rename", "Continue editing", editor),
+      ),
+    section(
+      "Settings",
+      [editable && linkButton("rename", "Edit", editor)],
+      region(signal, (own) => summary(agent, own)).element,
+    ),
+    !pinned &&
+      can("sessions:read") &&
+      section(
+        "Recent sessions",
+        [schedule && linkButton("calendar", "Schedule", address("schedules", null, { agent: id }))],
+        recentSessions(id, signal).element,
+      ),
+    section("Versions", [compare], versionList(context, newest).element),
+    section(pinned ? `Call version ${version} from code` : "Call it from code", [], snippets({ agent, version })),
+  );
+}
