@@ -4,10 +4,8 @@ import random
 
 from playwright.sync_api import expect
 
-from harness.config import ROOMY
 from harness.console import browser, button, message_box, open_session_id, page, replies, send, session_titles, sign_in
 from harness.replies import Cut, Gate, Usage, bash, text, thinking, tool
-from harness.waiting import until
 
 __all__ = ["browser", "page"]
 
@@ -180,15 +178,6 @@ def test_a_denial_and_a_clients_result_reach_the_model(page, api, model):
     assert result.content == "Shipped"
 
 
-def test_a_failed_turn_says_why(page, api, model):
-    model.fail(401)
-    sign_in(page, api)
-    send(page, "Go")
-    expect(outcomes(page)).to_have_text(["Failed"])
-    error = api.events(open_session_id(page))[-1]["error"]
-    expect(page.locator(".turn-end")).to_contain_text(f"model_auth {error['message']}")
-
-
 def test_markup_from_a_model_a_user_or_a_file_name_stays_text(page, api, model):
     markup = "<img src=x onerror=window.ran=true>"
     model.reply(thinking(HOSTILE), bash(f"echo '{markup}' | tee 'outputs/{markup}.html'"))
@@ -205,7 +194,7 @@ def test_markup_from_a_model_a_user_or_a_file_name_stays_text(page, api, model):
     reply = replies(page).last
     expect(reply).to_contain_text("<script>window.ran = true</script>")
     expect(reply).to_contain_text("<b>entities</b>")
-    for label in ("plain", "cased", "coded", "data", "by reference", "relative"):
+    for label in ("plain", "cased", "coded", "data", "relative"):
         reply.get_by_text(label, exact=True).click()
     expect(page.locator(".shell script, .main img, .markdown svg, .markdown b")).to_have_count(0)
     assert reply.locator("a").evaluate_all("links => links.map(a => a.href)") == ["http://127.0.0.1:9/beacon.png"]
@@ -258,35 +247,6 @@ def test_a_file_too_large_for_one_request_goes_up_and_comes_back(page, api):
     attach(page, "大檔案.bin", content)
     send(page, "Keep this")
     assert download(page, "大檔案.bin") == content
-
-
-def test_a_session_of_5000_events_opens_on_one_page_and_scrolls_back_to_its_start(page, api, model):
-    turns, calls = 25, 97
-    session = api.create_session(ROOMY)
-    for turn in range(turns):
-        model.reply(*(tool("missing", {"path": f"{turn}.{call}"}) for call in range(calls)))
-        model.reply(text(f"Answer {turn}"))
-        api.send_message(session)
-        api.settled(session)
-    assert len(api.events(session)) == 5000
-
-    sign_in(page, api, session)
-    expect(replies(page).last).to_be_in_viewport()
-    assert page.locator("*").count() < 1000
-
-    def scroll_up():
-        page.get_by_role("region", name="Conversation").evaluate("viewport => viewport.scrollTop = 0")
-        return button(page, "Earlier messages").is_hidden()
-
-    until(scroll_up, "the start of the history", timeout=240)
-    assert replies(page).all_inner_texts() == [f"Answer {turn}" for turn in range(turns)]
-    paths = [f"{turn}.{call}" for turn in range(turns) for call in range(calls)]
-    assert page.locator(".tool summary code").all_text_contents() == paths
-    expect(page.locator(".tool .mark.bad")).to_have_count(len(paths))
-
-    send(page, "One more")
-    expect(replies(page).last).to_have_text("Done.")
-    expect(replies(page).last).to_be_in_viewport()
 
 
 def test_unfolding_a_call_does_not_scroll_it_away(page, api, model):

@@ -1,14 +1,18 @@
 // What the agent says or thinks, shown while it is being written.
 
-import { fold, h } from "../lib/dom.js";
 import { copyButton } from "../lib/copy.js";
+import { fold, h } from "../lib/dom.js";
 import { Markdown } from "../lib/markdown.js";
+import { typedAnswer } from "./typed-answer.js";
 
 export class AgentText {
   /** @type {HTMLElement} */
   element;
-  #text = "";
   #markdown = new Markdown();
+  /** Fragments that are not on the page yet. */
+  #unpainted = "";
+  /** @type {string | undefined} */
+  #whole;
   #isThinking;
   #visible;
   #frame = 0;
@@ -25,17 +29,23 @@ export class AgentText {
 
   /** Paints at most once a frame, however fast fragments come. @param {string} delta */
   extend(delta) {
-    this.#text += delta;
-    this.#frame ||= requestAnimationFrame(() => this.#paint());
+    this.#unpainted += delta;
+    if (this.#visible) this.#frame ||= requestAnimationFrame(() => this.#paint());
   }
 
   /** @param {{content: string, partial?: boolean}} event */
   finish({ content, partial }) {
-    this.#text = content;
+    this.#whole = content;
     this.#paint();
     this.element.ariaBusy = null;
     if (partial) this.element.append(h("small", {}, "Cut short"));
-    if (!this.#isThinking) this.element.append(copyButton("Copy reply", content));
+    if (!this.#isThinking)
+      this.element.append(h("div", { class: "message-actions" }, copyButton("Copy reply", content)));
+  }
+
+  /** It turned out to be the turn's typed answer. @param {unknown} output */
+  showAsTyped(output) {
+    this.#markdown.element.replaceWith(typedAnswer(this.#whole ?? "", output));
   }
 
   #reveal() {
@@ -47,6 +57,9 @@ export class AgentText {
   #paint() {
     cancelAnimationFrame(this.#frame);
     this.#frame = 0;
-    if (this.#visible) this.#markdown.show(this.#text);
+    if (!this.#visible) return;
+    if (this.#whole === undefined) this.#markdown.extend(this.#unpainted);
+    else this.#markdown.show(this.#whole);
+    this.#unpainted = "";
   }
 }

@@ -1,14 +1,15 @@
 // A card that asks for what a waiting call needs: an approval, or the result of a tool that the client runs.
 
-/** @import { Call, PendingCall } from "../api/types.js" */
+/** @import { Call, EventOf } from "../api/types.js" */
+import { can } from "../api/identity.js";
 import { h } from "../lib/dom.js";
 import { choice, field, form } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
 import { toolInput } from "./tool-call.js";
 
 /**
- * @typedef {{approve?: boolean}} Given
- * @typedef {(route: string, body: Given & Record<string, unknown>) => Promise<void>} Answer
+ * @typedef {EventOf<"turn.waiting">["calls"][number]} Pending
+ * @typedef {(route: string, body: {approve?: boolean} & Record<string, unknown>) => Promise<void>} Answer
  * @typedef {{answer: (route: string, body: object) => Promise<void>, answered: () => void}} QuestionActions
  */
 
@@ -39,30 +40,27 @@ export class Question {
   isOpen = true;
   #name;
 
-  /** @param {PendingCall} pending @param {Call} call @param {QuestionActions} actions */
-  constructor({ call_id, needs }, { name, input }, actions) {
-    /** @type {Answer} */
-    const answer = async (route, body) => {
-      await actions.answer(route, { call_id, ...body });
-      this.close(body);
-      actions.answered();
-    };
+  /** @param {Pending} pending @param {Call} call @param {Answer} answer */
+  constructor({ needs }, { name, input }, answer) {
     const title = needs === "approval" ? `Allow ${name}?` : `${name} is waiting for your result`;
     this.#name = name;
     this.element = h(
       "section",
-      { class: "question", "aria-label": title },
+      { class: "question", "aria-label": title, tabindex: -1 },
       h("h2", {}, icon("shield"), title),
       toolInput(input),
-      (needs === "approval" ? approvalForm : resultForm)(answer),
+      can("sessions:write")
+        ? (needs === "approval" ? approvalForm : resultForm)(answer)
+        : h("p", { class: "about" }, "This key can only read, so someone else has to answer."),
     );
   }
 
-  /** It has been answered, here or elsewhere. @param {Given} given */
-  close({ approve }) {
-    const verdict = approve ? "Approved" : "Denied";
+  /** @param {boolean | null} [approve] Missing if the answer was a result. */
+  close(approve) {
+    const verdict = typeof approve !== "boolean" ? "Result sent" : approve ? "Approved" : "Denied";
     this.isOpen = false;
     this.element.classList.add("answered");
-    this.element.replaceChildren(icon("check"), `${approve === undefined ? "Result sent" : verdict}: ${this.#name}`);
+    this.element.ariaLabel = null;
+    this.element.replaceChildren(icon(approve === false ? "ban" : "check"), `${verdict}: ${this.#name}`);
   }
 }

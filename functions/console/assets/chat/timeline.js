@@ -1,106 +1,65 @@
-// Where a turn's time went, worked out from the times of its events.
+// A turn's steps on a common axis of time, with what each cost.
 
-/** @import { SessionEvent } from "../api/types.js" */
+/** @import { SessionEvent, Usage } from "../api/types.js" */
+/** @import { Span } from "./timeline-spans.js" */
 import { h } from "../lib/dom.js";
-import { duration } from "../lib/format.js";
+import { cost, count, duration } from "../lib/format.js";
+import { covered, spansOf, timeOf } from "./timeline-spans.js";
 
-const KINDS = { queue: "Queue", model: "Model", tools: "Tools", waiting: "Waiting", other: "Saving" };
-const MAX_ROWS = 200;
+const KINDS = { queue: "Queue", model: "Model", tools: "Tools", waiting: "Waiting", retry: "Retries" };
+const MAX_ROWS = 500;
 
-/**
- * Spans overlap where calls ran together. `share` counts each moment once, for the span that ended next.
- * @typedef {{kind: keyof typeof KINDS, label: string, start: number, end: number, share: number}} Span
- */
-
-/**
- * What went on between two neighbouring events, if the turn was not waiting.
- * @param {SessionEvent} before @param {SessionEvent} after @param {number} openCalls Calls with no result at `before`.
- * @returns {Span["kind"]}
- */
-function kindOf(before, after, openCalls) {
-  if (before.type === "user.message") return "queue";
-  switch (after.type) {
-    case "turn.started":
-      return "queue";
-    case "agent.tool_result":
-      return "tools";
-    case "agent.file":
-    case "turn.completed":
-    case "turn.warning":
-      return "other";
-    case "turn.cancelled":
-    case "turn.failed":
-      return openCalls ? "tools" : "model";
-    default:
-      return "model";
-  }
-}
-
-/** @param {SessionEvent[]} events */
-function spansOf(events) {
-  /** @type {Span[]} */
-  const spans = [];
-  /** The names of the calls that have no result yet. @type {Map<string, string>} */
-  const open = new Map();
-  let unanswered = 0;
-  for (const [index, after] of events.slice(1).entries()) {
-    const before = events[index];
-    if (before.type === "turn.waiting") unanswered = before.calls.length;
-    else unanswered = before.type === "user.answer" ? unanswered - 1 : 0;
-    const kind = unanswered > 0 ? "waiting" : kindOf(before, after, open.size);
-    const end = Date.parse(after.created_at);
-    const share = Math.max(0, end - Date.parse(before.created_at));
-    const last = spans.at(-1);
-    if (kind === "tools" && after.type === "agent.tool_result") {
-      const start = end - Math.max(share, after.duration_ms ?? 0);
-      spans.push({ kind, label: open.get(after.call_id) ?? KINDS.tools, start, end, share });
-    } else if (last?.kind === kind && kind !== "tools") {
-      last.end += share;
-      last.share += share;
-    } else {
-      spans.push({ kind, label: KINDS[kind], start: end - share, end, share });
-    }
-    if (after.type === "agent.tool_call") open.set(after.call_id, after.name);
-    if (after.type === "agent.tool_result") open.delete(after.call_id);
-  }
-  return spans.sort((one, other) => one.start - other.start);
+/** @param {Usage} usage */
+export function tokens({ input_tokens, cached_input_tokens, output_tokens }) {
+  const cached = cached_input_tokens ? ` (${count(cached_input_tokens)} cached)` : "";
+  return `${count(input_tokens)} tokens in${cached}, ${count(output_tokens)} out`;
 }
 
 /** @param {Span[]} spans */
 function legend(spans) {
+  const parents = new Set(spans.map((span) => span.parent));
+  // A sub-agent's time is that of its own steps and calls.
+  const leaves = spans.filter((span) => !span.callId || !parents.has(span.callId));
+  const entries = Object.entries(KINDS).map(([kind, label]) => {
+    const own = leaves.filter((span) => span.kind === kind);
+    return own.length > 0 && h("li", { class: kind }, `${label} ${duration(covered(own))}`);
+  });
+  return h("ul", { class: "legend" }, entries);
+}
+
+/** @param {Span} span @param {number} origin @param {number} total @param {boolean} isPriced */
+function row({ kind, label, start, end, depth = 0, step }, origin, total, isPriced) {
+  const share = (/** @type {number} */ milliseconds) => `${(100 * Math.max(0, milliseconds)) / (total || 1)}%`;
+  const bar = h("span", { class: `bar ${kind}` });
+  bar.style.left = share(start - origin);
+  bar.style.width = share(end - Math.max(start, origin));
+  const name = h("span", { class: "clip", title: label }, label);
+  name.style.paddingLeft = `${depth}em`;
+  const firstToken = typeof step?.first_token_ms === "number" && `first token after ${duration(step.first_token_ms)}`;
   return h(
-    "ul",
-    { class: "legend" },
-    Object.entries(KINDS).map(([kind, label]) => {
-      const own = spans.filter((span) => span.kind === kind);
-      const total = own.reduce((sum, span) => sum + span.share, 0);
-      return own.length > 0 && h("li", { class: kind }, `${label} ${duration(total)}`);
-    }),
+    "li",
+    {},
+    name,
+    h("span", { class: "track" }, bar),
+    h("span", { class: "figure" }, duration(end - start)),
+    isPriced && h("span", { class: "figure" }, step?.usage.cost_usd ? cost(step.usage.cost_usd) : ""),
+    step && h("small", {}, [tokens(step.usage), firstToken].filter(Boolean).join(" · ")),
   );
 }
 
 /** @param {SessionEvent[]} events One whole turn, oldest first. */
 export function timeline(events) {
   const spans = spansOf(events);
-  const origin = spans[0]?.start ?? 0;
-  const total = spans.reduce((latest, span) => Math.max(latest, span.end), origin) - origin;
-  const rows = spans.slice(0, MAX_ROWS).map((span) => {
-    const bar = h("span", { class: `bar ${span.kind}` });
-    bar.style.left = `${(100 * (span.start - origin)) / (total || 1)}%`;
-    bar.style.width = `${(100 * (span.end - span.start)) / (total || 1)}%`;
-    return h(
-      "li",
-      {},
-      h("span", { class: "clip" }, span.label),
-      h("span", { class: "track" }, bar),
-      h("span", {}, duration(span.end - span.start)),
-    );
-  });
+  const [first, last] = [events[0], events[events.length - 1]];
+  const total = timeOf(last) - timeOf(first);
+  const spent = "usage" in last && last.usage?.cost_usd;
+  const rows = spans.slice(0, MAX_ROWS).map((span) => row(span, timeOf(first), total, Boolean(spent)));
+  const totals = spent ? `${duration(total)} and ${cost(spent)}` : duration(total);
   return h(
     "section",
     { class: "timeline", "aria-label": "Timeline" },
-    h("header", {}, h("strong", {}, `${duration(total)} in all`), legend(spans)),
-    h("ol", {}, rows),
-    spans.length > MAX_ROWS && h("small", {}, `The first ${MAX_ROWS} of ${spans.length} steps.`),
+    h("header", {}, h("strong", {}, `${totals} in all`), legend(spans)),
+    h("ol", { tabindex: 0 }, rows),
+    spans.length > MAX_ROWS && h("small", {}, `The first ${MAX_ROWS} of ${count(spans.length)} steps.`),
   );
 }

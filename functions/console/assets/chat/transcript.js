@@ -2,34 +2,33 @@
 
 /** @import { EventOf, SessionEvent } from "../api/types.js" */
 /** @import { QuestionActions } from "./question.js" */
-import { isDelta, isTerminal } from "../api/events.js";
+/** @import { TurnActions } from "./turn-end.js" */
+import { isTerminal } from "../api/events.js";
 import { h } from "../lib/dom.js";
-import { dateTime } from "../lib/format.js";
-import { icon } from "../lib/icons.js";
 import { AgentText } from "./agent-text.js";
+import { Unfinished } from "./unfinished.js";
 import { fileChip } from "./file-chip.js";
+import { Flow } from "./flow.js";
+import { noticeOf } from "./notices.js";
 import { ReplacedTurns } from "./replaced-turns.js";
-import { ToolCall } from "./tool-call.js";
+import { Turn } from "./turn.js";
 import { turnEnd } from "./turn-end.js";
+import { userMessage } from "./user-message.js";
 import { Wait } from "./wait.js";
 
-const RETRY_REASONS = { model_error: "The model failed", worker_lost: "The worker was lost" };
-
 export class Transcript {
-  element = h("div", { class: "transcript" });
+  #flow = new Flow();
+  element = this.#flow.element;
   #sessionId;
   #actions;
-  /** Text being written, by the id of the whole event to come. @type {Map<string, AgentText>} */
-  #drafts = new Map();
-  /** By turn, then by call. @type {Map<string, Map<string, ToolCall>>} */
-  #calls = new Map();
-  /** @type {Set<string>} */
-  #endedTurns = new Set();
+  #unfinished = new Unfinished(this.#flow);
+  /** @type {Map<string, Turn>} */
+  #turns = new Map();
   #replaced = new ReplacedTurns();
   /** @type {Wait | null} */
   #wait = null;
 
-  /** @param {string} sessionId @param {QuestionActions & {fork: (eventId: string) => void}} actions */
+  /** @param {string} sessionId @param {QuestionActions & TurnActions} actions */
   constructor(sessionId, actions) {
     this.#sessionId = sessionId;
     this.#actions = actions;
@@ -40,132 +39,103 @@ export class Transcript {
     return this.#wait?.isOpen ?? false;
   }
 
+  /** Whether a node is in the last thing that the conversation shows. @param {Node} node */
+  isLast(node) {
+    return this.#flow.isLast(node);
+  }
+
   /** Adds the newest event. @param {SessionEvent} event */
   append(event) {
-    if (event.type === "user.answer") {
-      this.#wait?.note(event);
-      return;
+    switch (event.type) {
+      case "agent.message.delta":
+      case "agent.thinking.delta":
+        return this.#unfinished.extendText(event);
+      case "agent.tool_call.delta":
+        return this.#unfinished.extendCall(event);
+      case "agent.tool_output.delta":
+        return this.#turn(event).call(event.call_id).print(event.delta);
+      case "user.answer":
+        if (event.approve === false) this.#turn(event).call(event.call_id).deny();
+        return this.#wait?.note(event);
     }
     // Anything else after `turn.waiting` means that the wait is over.
-    this.#wait?.element.remove();
-    this.#wait = null;
+    this.#setWait(event.type === "turn.waiting" ? event : null);
     this.#replaced.append(event);
-    if (event.type === "turn.retrying" || isTerminal(event)) this.#voidDrafts();
-    if (event.type === "turn.waiting") this.#ask(event);
-    const draft = this.#drafts.get(isDelta(event) ? event.event_id : event.id);
-    if (isDelta(event)) {
-      (draft ?? this.#startDraft(event.event_id, event.type)).extend(event.delta);
-    } else if (draft && "content" in event) {
-      draft.finish(event);
-      this.#drafts.delete(event.id);
-    } else {
-      const node = this.#render(event);
-      if (node) this.element.append(node);
-    }
+    if (event.type === "turn.retrying" || isTerminal(event)) this.#unfinished.discard();
+    if (event.type === "agent.tool_call") this.#unfinished.discardCalls();
+    this.#place(event, this.#flow, "append");
   }
 
   /** Adds a page of history above the rest. @param {SessionEvent[]} events Oldest first. */
   prepend(events) {
     this.#replaced.prepend(events);
-    // Each page is a box of its own, so that laying out the live end passes over it in one step.
-    this.element.prepend(
-      h(
-        "div",
-        { class: "history" },
-        events.map((event) => this.#render(event)),
-      ),
-    );
+    const page = h("div");
+    for (const event of events.toReversed()) this.#place(event, page, "prepend");
+    this.#flow.prepend(page);
   }
 
-  /** @param {string} id @param {string} type */
-  #startDraft(id, type) {
-    const draft = new AgentText(type);
-    this.#drafts.set(id, draft);
-    this.element.append(draft.element);
-    return draft;
+  /** @param {EventOf<"turn.waiting"> | null} event */
+  #setWait(event) {
+    const ended = this.#wait;
+    if (!ended && !event) return;
+    this.#wait =
+      event && new Wait(this.#sessionId, event.calls, (id) => this.#turn(event).call(id).call, this.#actions);
+    ended?.remove();
+    if (this.#wait) this.#flow.append(this.#wait.element);
+    this.element.classList.toggle("waiting", Boolean(event));
   }
 
-  #voidDrafts() {
-    for (const draft of this.#drafts.values()) draft.element.remove();
-    this.#drafts.clear();
+  /** @param {SessionEvent} event */
+  #turn({ turn_id }) {
+    const turn = this.#turns.get(turn_id) ?? new Turn(this.#sessionId);
+    this.#turns.set(turn_id, turn);
+    return turn;
   }
 
-  /** @param {EventOf<"turn.waiting">} event */
-  #ask(event) {
-    const find = (/** @type {string} */ callId) => this.#call(event.turn_id, callId).call;
-    this.#wait = new Wait(this.#sessionId, event.calls, find, this.#actions);
-    this.element.append(this.#wait.element);
+  /**
+   * Sub-agents run side by side, so what each does goes under its own call. That call holds it even before the page of
+   * history with the call itself is loaded.
+   * @template {"append" | "prepend"} Side
+   * @param {SessionEvent} event @param {Record<Side, (node: Node) => void>} target @param {Side} side
+   */
+  #place(event, target, side) {
+    const node = this.#render(event, side === "append");
+    if (!node) return;
+    if (!event.parent_call_id) return target[side](node);
+    const parent = this.#turn(event).call(event.parent_call_id);
+    parent.branch()[side](node);
+    if (!parent.element.parentNode) target[side](parent.element);
   }
 
-  /** @param {string} turnId @param {string} callId */
-  #call(turnId, callId) {
-    const calls = this.#calls.get(turnId) ?? new Map();
-    /** @type {ToolCall} */
-    const call = calls.get(callId) ?? new ToolCall();
-    this.#calls.set(turnId, calls.set(callId, call));
-    return call;
-  }
-
-  /** @param {SessionEvent} event @returns {Node | null} */
-  #render(event) {
+  /** @param {SessionEvent} event @param {boolean} isNewest @returns {Node | null} What is not on the page yet. */
+  #render(event, isNewest) {
+    const turn = this.#turn(event);
     switch (event.type) {
       case "user.message":
       case "user.steer":
-        return userMessage(event);
+        return userMessage(event, this.#actions);
       case "agent.thinking":
       case "agent.message": {
-        const text = new AgentText(event.type);
+        const draft = this.#unfinished.take(event.id);
+        const text = draft ?? new AgentText(event.type);
         text.finish(event);
-        return text.element;
+        if (event.type === "agent.message") turn.noteReply(text, isNewest);
+        return draft ? null : text.element;
       }
-      case "agent.tool_call": {
-        const call = this.#call(event.turn_id, event.call_id);
-        if (this.#endedTurns.has(event.turn_id)) call.abandon();
-        const node = call.render(event);
-        // Sub-agents run side by side, so each one's calls are kept under its `task`, if that is loaded.
-        const siblings = event.parent_call_id && this.#call(event.turn_id, event.parent_call_id).delegated;
-        if (!siblings) return node;
-        siblings.append(node);
-        return null;
-      }
+      case "agent.tool_call":
+        return turn.call(event.call_id).show(event);
       case "agent.tool_result":
-        this.#call(event.turn_id, event.call_id).finish(event);
+        turn.call(event.call_id).finish(event);
         return null;
       case "agent.file":
         return fileChip(event.file);
-      case "context.compacted":
-        return notice("info", "Earlier messages were summarised to fit the model's context.");
-      case "turn.warning":
-        return notice("alert", event.message);
-      case "turn.retrying":
-        return notice("alert", `${RETRY_REASONS[event.reason]}. Trying again (attempt ${event.attempt}).`);
       case "turn.completed":
       case "turn.cancelled":
       case "turn.failed":
-        this.#endedTurns.add(event.turn_id);
-        this.#calls.get(event.turn_id)?.forEach((call) => call.abandon());
-        return turnEnd(this.#sessionId, event, this.#replaced.badge(event.turn_id), this.#actions.fork);
+        turn.end(event);
+        return turnEnd(this.#sessionId, event, this.#replaced.badge(event.turn_id), this.#actions);
       default:
-        return null;
+        return noticeOf(event);
     }
   }
-}
-
-/** @param {EventOf<"user.message" | "user.steer">} event */
-function userMessage(event) {
-  const skills = event.skills.map((skill) =>
-    h("span", { class: "chip" }, icon("skill"), typeof skill === "string" ? skill : skill.name),
-  );
-  const extras = [...event.files.map(fileChip), ...skills];
-  return h(
-    "article",
-    { class: "prompt", "aria-label": "You" },
-    h("p", { dir: "auto", title: dateTime(event.created_at) }, event.content),
-    extras.length > 0 && h("div", { class: "chips" }, extras),
-  );
-}
-
-/** @param {"info" | "alert"} kind @param {string} text */
-function notice(kind, text) {
-  return h("p", { class: `notice ${kind}` }, icon(kind), text);
 }

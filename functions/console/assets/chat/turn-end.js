@@ -1,11 +1,23 @@
-// The line that closes a turn: how it ended, its tokens, and its timeline on request.
+// What closes a turn: how it ended, its tokens and cost, what can be done about it, and its timeline on request.
 
-/** @import { TerminalEvent, Usage } from "../api/types.js" */
+/** @import { EventOf, TerminalEvent } from "../api/types.js" */
 import { listAll } from "../api/client.js";
+import { can } from "../api/identity.js";
+import { copyButton } from "../lib/copy.js";
 import { fold, h } from "../lib/dom.js";
-import { count } from "../lib/format.js";
-import { iconButton } from "../lib/icons.js";
-import { timeline } from "./timeline.js";
+import { cost } from "../lib/format.js";
+import { guard } from "../lib/guard.js";
+import { icon, iconButton } from "../lib/icons.js";
+import { region } from "../lib/load.js";
+import { describeFailure } from "./failure-words.js";
+import { timeline, tokens } from "./timeline.js";
+
+/**
+ * @typedef {object} TurnActions
+ * @property {(turnId: string) => unknown} retry
+ * @property {(turnId: string) => unknown} edit
+ * @property {(eventId: string) => unknown} fork
+ */
 
 /** @type {Record<string, string>} */
 const STOP_REASONS = {
@@ -21,36 +33,51 @@ export function outcome(event) {
   return event.type === "turn.cancelled" ? "Stopped" : "Failed";
 }
 
-/** @param {Usage} usage */
-function tokens({ input_tokens, cached_input_tokens, output_tokens }) {
-  const cached = cached_input_tokens ? ` (${count(cached_input_tokens)} cached)` : "";
-  return `${count(input_tokens)} tokens in${cached}, ${count(output_tokens)} out`;
+/** @param {string} sessionId @param {EventOf<"turn.failed">} event @param {TurnActions} actions */
+function failureCard(sessionId, { error, turn_id, created_at }, actions) {
+  const { title, detail, advice } = describeFailure(error);
+  // What the card leaves out is what whoever looks into the failure needs.
+  const report = `${error.type}: ${error.message}\nSession ${sessionId}, turn ${turn_id}, at ${created_at}`;
+  const remedies = can("sessions:write") && [
+    h("button", { type: "button", class: "button", onclick: () => actions.retry(turn_id) }, icon("retry"), "Retry"),
+    h("button", { type: "button", class: "button", onclick: () => actions.edit(turn_id) }, icon("rename"), "Edit"),
+  ];
+  return h(
+    "div",
+    { class: "failure" },
+    h("h2", {}, icon("alert"), title),
+    detail && h("p", {}, detail),
+    advice && h("p", { class: "about" }, advice),
+    guard(h("div", { class: "buttons" }, remedies, copyButton("Copy error details", report))),
+  );
 }
 
-/**
- * @param {string} sessionId @param {TerminalEvent} event
- * @param {HTMLElement} badge @param {(eventId: string) => void} fork
- */
-export function turnEnd(sessionId, event, badge, fork) {
+/** @param {string} sessionId @param {TerminalEvent} event @param {HTMLElement} badge @param {TurnActions} actions */
+export function turnEnd(sessionId, event, badge, actions) {
+  const { usage, turn_id } = event;
   const summary = [
     h("strong", {}, outcome(event)),
     badge,
-    event.usage && h("span", {}, tokens(event.usage)),
+    usage?.input_tokens ? h("span", {}, tokens(usage)) : null,
+    usage?.cost_usd ? h("span", {}, cost(usage.cost_usd)) : null,
     h("u", {}, "Timeline"),
   ];
   // Fetched afresh: the turn's start may be on a page of history that is not loaded.
-  const body = async () =>
-    timeline(await listAll(`sessions/${sessionId}/events`, { query: { turn_id: event.turn_id } }));
+  const load = async () => timeline(await listAll(`sessions/${sessionId}/events`, { query: { turn_id } }));
+  const hasFailed = event.type === "turn.failed";
+  const buttons = can("sessions:write") && [
+    !hasFailed && iconButton("retry", "Retry", () => actions.retry(turn_id)),
+    iconButton("fork", "Fork from here", () => actions.fork(event.id)),
+  ];
   return h(
     "footer",
     { class: "turn-end" },
-    event.type === "turn.failed" &&
-      h("p", { class: "problem" }, h("code", {}, event.error.type), " ", event.error.message),
+    hasFailed && failureCard(sessionId, event, actions),
     h(
       "div",
-      {},
-      fold("", summary, body),
-      iconButton("fork", "Fork from here", () => fork(event.id)),
+      { class: "closing" },
+      fold("", summary, () => region(new AbortController().signal, load).element),
+      h("div", { class: "turn-actions" }, buttons),
     ),
   );
 }

@@ -14,6 +14,7 @@ function describe({ event, asking, stopping, connected }) {
   if (isTerminal(event)) return ["visually-hidden", outcome(event)];
   if (stopping) return ["busy", "Stopping…"];
   if (asking) return ["visually-hidden", "Waiting for your answer"];
+  if (event.type === "turn.retrying") return ["busy", "Trying again…"];
   return ["busy", event.type === "user.message" ? "Queued…" : "Working…"];
 }
 
