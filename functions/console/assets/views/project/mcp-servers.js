@@ -8,8 +8,9 @@ import { openDialog } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
 import { dateTime } from "../../lib/format.js";
 import { field } from "../../lib/forms.js";
+import { VERBATIM } from "./parts.js";
 import { created, resourcePage } from "./resource-page.js";
-import { headersEditor, VERBATIM } from "./secrets.js";
+import { headersEditor } from "./secrets.js";
 import { maskedUrl, revealableUrl } from "./urls.js";
 
 const PATH = "mcp_servers";

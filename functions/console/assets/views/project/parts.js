@@ -6,6 +6,9 @@
 import { h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
 
+/** For names and addresses, which a browser should neither correct nor remember. */
+export const VERBATIM = { autocapitalize: "none", autocomplete: "off", autocorrect: "off", spellcheck: "false" };
+
 /** @param {...(Child | Child[])} children @returns {View} */
 export function page(...children) {
   return { element: h("div", { class: "page" }, h("div", { class: "column stack" }, ...children)) };

@@ -5,15 +5,17 @@
 /** @import { Child } from "../../lib/dom.js" */
 /** @import { IconName } from "../../lib/icons.js" */
 /** @import { Context } from "../view.js" */
-import { ApiError, remove } from "../../api/client.js";
-import { can, identity } from "../../api/identity.js";
+import { ApiError } from "../../api/client.js";
+import { can } from "../../api/identity.js";
 import { copyButton } from "../../lib/copy.js";
 import { confirmDelete } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
 import { icon, iconButton } from "../../lib/icons.js";
 import { emptyState, pagedList, pagesOf } from "../../lib/load.js";
+import { deleteResource, onDeleted } from "./deletions.js";
 import { page, textButton } from "./parts.js";
 
+export { deleteResource };
 export { badge, page, section, textButton } from "./parts.js";
 
 /**
@@ -49,19 +51,6 @@ export { badge, page, section, textButton } from "./parts.js";
  * @property {(item: T) => string | number} [key] What follows `path` in an item's own, if not its `id`.
  * @property {(item: T, list: List<T>) => Row} row
  */
-
-/** Tells the lists that are open, in this tab and in others, what has been deleted. */
-function deletions() {
-  return new BroadcastChannel(`myelin.deleted.${identity().project.id}`);
-}
-
-/** Deletes an item, and takes it from every open list. @param {string} path @param {string | number} key */
-export async function deleteResource(path, key) {
-  await remove(`${path}/${encodeURIComponent(key)}`);
-  const channel = deletions();
-  channel.postMessage({ path, key });
-  channel.close();
-}
 
 /**
  * Waits for a request that makes something. Without a reply it may still have, and sending it again would make two.
@@ -134,11 +123,8 @@ export function resourceList(signal, kind) {
     return rowElement(kind.icon, { ...row, actions: [...actions, deletion] });
   }
 
-  const channel = deletions();
-  signal.addEventListener("abort", () => channel.close());
-  channel.addEventListener("message", ({ data }) => {
-    if (data.path !== path) return;
-    const item = find(data.key);
+  onDeleted(signal, path, (deleted) => {
+    const item = find(deleted);
     if (item) list.remove(item);
     else if (!paged.items()) list.refresh();
   });

@@ -2,10 +2,7 @@
 
 import { h } from "../../lib/dom.js";
 import { iconButton } from "../../lib/icons.js";
-import { textButton } from "./parts.js";
-
-/** For names and addresses, which a browser should neither correct nor remember. */
-export const VERBATIM = { autocapitalize: "none", autocomplete: "off", autocorrect: "off", spellcheck: "false" };
+import { textButton, VERBATIM } from "./parts.js";
 
 /**
  * Masked by the style sheet. A password field would have the browser offer to save it, or fill in the console's own key.
