@@ -122,6 +122,20 @@ def test_an_upload_that_a_reload_cut_short_is_not_forgotten(page, api):
 
 
 @pytest.mark.serve_only
+def test_a_send_that_fails_after_the_user_has_left_is_told_and_kept(page, api):
+    sign_in(page, api, api.create_session())
+    slow = Held(page, "/messages/stream")
+    send(page, "Important")
+    link(page, "New session").click()
+    expect(page.get_by_label("Ask before commands")).to_be_visible()
+    slow.fail(429, "rate_limited")
+    expect(page.get_by_text("A message was not sent.")).to_be_visible()
+    page.go_back()
+    expect(message_box(page)).to_have_value("Important")
+    expect(problem(page)).to_contain_text("too many requests")
+
+
+@pytest.mark.serve_only
 def test_a_double_click_on_send_does_not_stop_and_one_on_stop_does_not_send(page, api, model):
     session = api.create_session()
     model.hold(text("Working. "))

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 from test_console_draft import attach, problem, sent
-from test_console_live import allow, prompts
+from test_console_live import BREAKABLE_REPLIES, allow, prompts
 
 from harness.agent import Agent
 from harness.client import ok
@@ -150,13 +150,13 @@ def test_an_earlier_message_is_edited_and_the_draft_that_it_displaced_comes_back
     send(page, "Frist")
     expect(page.locator(".turn-end")).to_have_count(1)
     message_box(page).fill("For later")
-    button(page, "Edit").press("Enter")
+    button(page, "Edit message").press("Enter")
     expect(message_box(page)).to_have_value("Frist")
     expect(message_box(page)).to_be_focused()
     button(page, "Cancel the edit").press("Enter")
     expect(message_box(page)).to_have_value("For later")
 
-    button(page, "Edit").click()
+    button(page, "Edit message").click()
     expect(message_box(page)).to_have_value("Frist")
     refused = Held(page, "/messages/stream")
     send(page, "First")
@@ -195,14 +195,29 @@ def test_a_stream_that_goes_silent_is_given_up_and_resumed(page, api, model):
     expect(button(page, "Stop")).to_be_hidden()
 
 
-def test_a_commands_output_so_far_is_shown_in_a_tab_that_opens_during_it(page, api, model):
-    session = api.create_session()
-    model.reply(bash("echo be''gun; sleep 600"))
-    api.send_message(session)
-    with api.follow(session) as stream:
-        stream.until("agent.tool_output.delta")
-    sign_in(page, api, session)
-    expect(page.get_by_text("begun")).to_have_text("begun")
+def test_a_commands_output_is_shown_once_though_its_turn_is_read_again_from_the_start(page, api, model):
+    model.reply(*(tool("task", {"prompt": prompt}) for prompt in "abc"))
+    model.reply(bash("echo begun; sleep 600"))
+    first, second = model.hold(), model.hold()
+    output, finished = page.get_by_role("group", name="Output so far"), page.locator(".mark.good")
+    page.add_init_script(BREAKABLE_REPLIES)
+    sign_in(page, api, api.create_session())
+    send(page, "Go")
+    expect(output).to_have_text("begun")
+
+    # With no stream to be had, an event comes from the list, and the stream's cursor is then of no use.
+    refusal = {"error": {"type": "too_many_streams", "message": "Too many streams are open."}}
+    page.route("**/events/stream?*", lambda route: route.fulfill(status=429, json=refusal))
+    page.evaluate("breakReply()")
+    first.release()
+    expect(finished).to_have_count(1)
+    with page.expect_response(lambda response: "/events/stream?turn_id" in response.url and response.ok):
+        page.unroute("**/events/stream?*")
+    second.release()
+    expect(finished).to_have_count(2)
+    expect(output).to_have_text("begun")
+    page.reload()
+    expect(output).to_have_text("begun")
 
 
 def test_an_approval_reaches_the_other_tab_without_its_asking_and_both_go_on_following(page, api, model):

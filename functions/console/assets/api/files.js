@@ -36,7 +36,7 @@ export async function uploadFile(file, signal, user) {
  * has the console's origin: opened in a tab, an HTML or SVG file must not become a page there.
  * @param {{id: string}} file
  */
-export async function fileUrl(file) {
+async function fileUrl(file) {
   const response = await request("GET", `files/${file.id}/content`);
   const bytes = await response.blob().catch(connectionLost);
   return URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));

@@ -5,6 +5,7 @@
 import { can } from "../api/identity.js";
 import { h } from "../lib/dom.js";
 import { icon, iconButton } from "../lib/icons.js";
+import { toast } from "../lib/toast.js";
 import { chips, chooseSchema, chooseSkills, spinner } from "./message-parts.js";
 
 /** What Safari reports for the Enter that picks a candidate, having already ended the composition. */
@@ -82,11 +83,7 @@ export class Composer {
     requestAnimationFrame(() => this.#fit());
   }
 
-  get running() {
-    return this.#running;
-  }
-
-  /** While a turn is open the box also offers Stop, and a choice of what a message does to the turn. */
+  /** While a turn is open the box also offers Stop, and a choice of what a message does to it. @param {boolean} running */
   set running(running) {
     if (running === this.#running) return;
     this.#running = running;
@@ -131,9 +128,11 @@ export class Composer {
     this.#send();
   }
 
-  #send() {
+  async #send() {
     this.focus();
-    this.#draft.send(this.#options.deliver, this.#running);
+    await this.#draft.send(this.#options.deliver, this.#running);
+    if (this.#options.signal.aborted && this.#draft.problem)
+      toast("A message was not sent. It is back where you wrote it.");
   }
 
   #paint() {
@@ -167,8 +166,7 @@ export class Composer {
       "div",
       { class: "unsent", role: "status" },
       spinner("Sending"),
-      h("bdi", { class: "clip" }, text),
-      h("small", {}, holdBack ? "Waiting for its files" : "Sending…"),
+      h("div", {}, h("bdi", { class: "clip" }, text), h("small", {}, holdBack ? "Waiting for its files" : "Sending…")),
       holdBack && iconButton("close", "Do not send yet", holdBack),
     );
   }

@@ -3,19 +3,15 @@
 
 /** @import { IfRunning, MessageIn, PendingMessage } from "../api/types.js" */
 /** @import { Message, Part } from "./message.js" */
+/** @import { Attempt } from "./send-attempt.js" */
 import { ApiError } from "../api/client.js";
 import { uploadFile } from "../api/files.js";
 import { drafts } from "../api/identity.js";
-import { newKey } from "../api/send.js";
 import { explain } from "../lib/errors.js";
 import { bodyOf, emptyMessage, joined, messageFrom } from "./message.js";
+import { attemptAt, metOpenTurn } from "./send-attempt.js";
 
 /**
- * @typedef {object} Attempt A request that may have arrived, and counts once if it is repeated exactly.
- * @property {string} of What was asked for.
- * @property {string} key
- * @property {IfRunning} ifRunning
- *
  * @typedef {object} State
  * @property {Message} message What is in the box.
  * @property {Message} [aside] What was there before an edit took its place.
@@ -40,7 +36,7 @@ export function draftOf(name) {
   return draft;
 }
 
-/** Fires `change` after each. */
+/** Fires `change` whenever there is something new to show. */
 export class Draft extends EventTarget {
   /** Why the last send failed. */
   problem = "";
@@ -92,6 +88,8 @@ export class Draft extends EventTarget {
   /** @param {Partial<Message>} change */
   write(change) {
     this.problem = "";
+    // The same words, typed afresh, are another message.
+    if (change.text === "" && !this.state.outgoing) this.state.attempt = undefined;
     this.update({ message: { ...this.message, ...change } });
   }
 
@@ -150,16 +148,10 @@ export class Draft extends EventTarget {
     try {
       const uploaded = this.#uploaded(outgoing);
       this.clear();
-      if (await uploaded) {
-        const body = bodyOf(outgoing);
-        const { key, ifRunning } = this.#attemptAt(body, running);
-        const { pendingId } = await deliver({ ...body, if_running: ifRunning }, key);
-        if (pendingId) this.state.claims[pendingId] = { schema: outgoing.schema };
-        this.state.outgoing = this.state.attempt = undefined;
-        this.restore(this.#lastWithdrawn);
-      }
+      if (await uploaded) await this.#deliver(outgoing, deliver, running);
     } catch (error) {
-      this.problem = markDeleted(outgoing, error) ?? explain(error);
+      if (metOpenTurn(error)) this.state.attempt = undefined;
+      this.problem = markDeleted(outgoing, error) ?? whyNotSent(error);
     }
     this.#takeBackOutgoing();
     this.update();
@@ -213,15 +205,18 @@ export class Draft extends EventTarget {
     return finished;
   }
 
-  /** @param {MessageIn} body @param {boolean} running */
-  #attemptAt(body, running) {
-    const { attempt: earlier, timing } = this.state;
-    const of = JSON.stringify([body, timing]);
-    // A turn that this tab has not noticed is not one that the user meant to steer or stop.
-    const ifRunning = body.replaces ? "interrupt" : running ? timing : "queue";
-    const attempt = earlier?.of === of ? earlier : { of, key: newKey(), ifRunning };
+  /** @param {Message} message @param {Deliver} deliver @param {boolean} running */
+  async #deliver(message, deliver, running) {
+    const { state } = this;
+    const body = bodyOf(message);
+    const attempt = attemptAt(state.attempt, body, state.timing, running);
     this.update({ attempt });
-    return attempt;
+    const { pendingId } = await deliver({ ...body, if_running: attempt.ifRunning }, attempt.key);
+    if (pendingId) state.claims[pendingId] = { schema: message.schema };
+    state.outgoing = state.attempt = undefined;
+    // Stopping a turn should be chosen each time.
+    if (state.timing === "interrupt") state.timing = "steer";
+    this.restore(this.#lastWithdrawn);
   }
 
   #takeBackOutgoing() {
@@ -241,6 +236,12 @@ export class Draft extends EventTarget {
 /** @param {Part} part */
 export function isUploading(part) {
   return !part.id && !part.problem;
+}
+
+/** @param {unknown} error */
+function whyNotSent(error) {
+  const mayHaveArrived = error instanceof ApiError && error.outage;
+  return explain(error) + (mayHaveArrived ? " If the message did arrive, sending it again will not repeat it." : "");
 }
 
 /** Marks the parts that the server no longer has. @param {Message} message @param {unknown} error @returns What to tell the user. */

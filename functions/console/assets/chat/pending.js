@@ -111,13 +111,12 @@ export class PendingMessages {
   #row(message) {
     const { content, files, skills, if_running } = message;
     const parts = [...files.map((file) => file.filename), ...skills.map((skill) => skill.name)];
+    const note = parts.length > 0 ? `${parts.length} attached · ${WHEN[if_running]}` : WHEN[if_running];
     return h(
       "li",
       { class: "unsent" },
       icon(if_running === "queue" ? "queue" : "steer"),
-      h("bdi", { class: "clip", title: content }, content),
-      parts.length > 0 && h("span", { class: "badge", title: parts.join("\n") }, `${parts.length} attached`),
-      h("small", {}, WHEN[if_running]),
+      h("div", {}, h("bdi", { class: "clip", title: content }, content), h("small", { title: parts.join("\n") }, note)),
       can("sessions:write") && [
         iconButton("rename", "Take back and edit", () => this.#takeBack(message, true)),
         iconButton("close", "Remove", () => this.#takeBack(message, false)),

@@ -2,27 +2,39 @@
 
 /** @import { EventOf, Page } from "../api/types.js" */
 /** @import { Deliver, Draft } from "./draft.js" */
+/** @import { Attempt } from "./send-attempt.js" */
 import { api } from "../api/client.js";
-import { newKey } from "../api/send.js";
 import { openDialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { messageFrom } from "./message.js";
+import { attemptAt, metOpenTurn } from "./send-attempt.js";
 
 /**
- * @param {string} sessionId @param {Draft} draft
- * @param {{deliver: Deliver, isLatest: (turnId: string) => boolean, focus: () => void, signal: AbortSignal}} view
+ * @typedef {object} View
+ * @property {Deliver} deliver
+ * @property {() => boolean} isRunning
+ * @property {() => string | undefined} latestTurn
+ * @property {() => void} focus
+ * @property {AbortSignal} signal
  */
-export function redoActions(sessionId, draft, { deliver, isLatest, focus, signal }) {
-  /** A retry that is under way, or whose reply was lost. Its key lets it count once. @type {Map<string, string>} */
-  const keys = new Map();
+
+/** @param {string} sessionId @param {Draft} draft @param {View} view */
+export function redoActions(sessionId, draft, { deliver, isRunning, latestTurn, focus, signal }) {
+  /** @type {Attempt | undefined} */
+  let attempt;
   let busy = false;
 
-  /** @param {string} turnId */
-  async function sendAgain(turnId) {
-    const key = keys.get(turnId) ?? newKey();
-    keys.set(turnId, key);
-    await deliver({ replaces: turnId, if_running: "interrupt" }, key);
-    keys.delete(turnId);
+  /** @param {string} replaces */
+  async function sendAgain(replaces) {
+    attempt = attemptAt(attempt, { replaces }, "interrupt", isRunning());
+    try {
+      await deliver({ replaces, if_running: attempt.ifRunning }, attempt.key);
+    } catch (error) {
+      if (metOpenTurn(error)) attempt = undefined;
+      throw error;
+    }
+    attempt = undefined;
+    draft.write({});
   }
 
   /** One at a time, with any failure shown at the box. @param {(turnId: string) => Promise<void>} action */
@@ -35,9 +47,8 @@ export function redoActions(sessionId, draft, { deliver, isLatest, focus, signal
 
   return {
     retry: guarded(async (turnId) => {
-      if (isLatest(turnId)) {
+      if (turnId === latestTurn() && !isRunning()) {
         await sendAgain(turnId);
-        draft.write({});
         focus();
         return;
       }
@@ -48,6 +59,7 @@ export function redoActions(sessionId, draft, { deliver, isLatest, focus, signal
         fields: [h("p", {}, consequence)],
         action: "Retry",
         submit: () => sendAgain(turnId),
+        done: focus,
       });
     }),
     edit: guarded(async (turnId) => {

@@ -85,7 +85,7 @@ export function scroller(log, transcript, status, signal) {
   viewport.addEventListener("click", (event) => {
     // Following the end would push what was just unfolded off the top, unless it is the end itself.
     const summary = /** @type {Element} */ (event.target).closest("summary");
-    if (summary && !summary.closest(".transcript > :last-child")) following = false;
+    if (summary && !transcript.isLast(summary)) following = false;
   });
 
   return { element: h("div", { class: "scroller" }, viewport, jump), toEnd };

@@ -78,12 +78,13 @@ class SessionView {
     const focus = () => this.focus();
     /** @type {Deliver} */
     const deliver = (message, key) => this.#deliver(message, key);
-    const isLatest = (/** @type {string} */ turnId) => turnId === this.#newest?.turn_id && !this.#running;
+    const isRunning = () => this.#running;
+    const latestTurn = () => this.#newest?.turn_id;
 
     this.#log = log;
     this.#header = sessionHeader(context, session);
     this.#transcript = new Transcript(id, {
-      ...redoActions(id, draft, { deliver, isLatest, focus, signal }),
+      ...redoActions(id, draft, { deliver, isRunning, latestTurn, focus, signal }),
       fork: this.#header.fork,
       answer: (route, body) => this.#answer(route, body),
       answered: () => {
@@ -110,7 +111,7 @@ class SessionView {
     this.#follow().catch((error) => {
       if (signal.aborted || isAbort(error)) return;
       unlistIfDeleted(context, id, error);
-      this.#pending.running = false;
+      this.#setRunning(false);
       this.#status.element.remove();
       foot.prepend(failure(error, context.reload));
     });
@@ -141,8 +142,13 @@ class SessionView {
     if (isFragment(event)) return;
     this.#newest = event;
     this.#pending.note(event);
-    this.#pending.running = this.#running;
-    if (this.#composer) this.#composer.running = this.#running;
+    this.#setRunning(this.#running);
+  }
+
+  /** @param {boolean} running */
+  #setRunning(running) {
+    this.#pending.running = running;
+    if (this.#composer) this.#composer.running = running;
   }
 
   /** @type {Deliver} */
