@@ -63,7 +63,7 @@ def add_variable(page, name, value):
 
 
 def expect_saved(page, version):
-    expect(page.locator(".summary dd").first).to_contain_text(f"{version}, of")
+    expect(page.locator(".summary dd").first).to_contain_text(f"{version}, saved")
 
 
 def patches(page):
@@ -201,6 +201,16 @@ def test_what_is_typed_during_a_save_is_kept_and_a_lost_reply_makes_one_version(
     button(page, "Save").click()
     expect_saved(page, 3)
     assert stored(api, agent)["instruction"] == "First. Second."
+
+
+def test_a_new_agent_whose_reply_was_lost_is_not_called_a_failure(page, api):
+    visit(page, api, "#/agents/new")
+    lost = Held(page, "/v1/agents$", "POST")
+    page.keyboard.type("helper\n")
+    lost.lose_reply()
+    expect(page.get_by_role("alert")).to_contain_text("it may have been saved")
+    expect(box(page, "Name")).to_have_value("helper")
+    assert len(api.items("/v1/agents")) == 1
 
 
 def test_a_bad_setting_is_named_and_focused_and_a_deleted_skill_can_be_taken_off(page, api):

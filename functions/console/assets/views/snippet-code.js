@@ -126,7 +126,10 @@ function vendorClient(vendor, url, start) {
 
 ${imports.filter(Boolean).sort().join("\n")}
 
-client = ${vendor}(base_url=${literal(url)}, api_key=os.environ["MYELIN_KEY"])${start ? `\n${start}` : ""}`;
+client = ${vendor}(
+    base_url=${literal(url)},
+    api_key=os.environ["MYELIN_KEY"],
+)${start ? `\n${start}` : ""}`;
 }
 
 /** @type {Writer} */
@@ -191,7 +194,8 @@ with client.beta.sessions.events.stream(session_id) as stream:
   const agent = target.version ? `{"type": "agent", "id": ${id}, "version": ${target.version}}` : id;
   return {
     code: program(`environment = client.beta.environments.create(name="plain", config={"type": "cloud"})
-session_id = client.beta.sessions.create(agent=${agent}, environment_id=environment.id).id`),
+agent = ${agent}
+session_id = client.beta.sessions.create(agent=agent, environment_id=environment.id).id`),
     notes: [
       "Create the environment once, and keep its id.",
       !target.version && "In this protocol a session stays on the version that it began with.",

@@ -30,13 +30,11 @@ async function summary(agent, signal) {
   const chosen = SETTINGS.filter(
     (setting) => ALWAYS_SHOWN.includes(setting.path) || !same(valueOf(agent, setting), setting.unset),
   );
-  return facts([
-    ["Version", `${agent.version}, of ${dateTime(agent.updated_at)}`],
-    ...chosen.map((setting) => {
-      const text = longText(setting.label, setting.text(valueOf(agent, setting), catalog), setting.code);
-      return /** @type {[string, Node]} */ ([setting.label, text]);
-    }),
+  const values = chosen.map((setting) => [
+    setting.label,
+    longText(setting.label, setting.text(valueOf(agent, setting), catalog), setting.code),
   ]);
+  return facts({ Version: `${agent.version}, saved ${dateTime(agent.updated_at)}`, ...Object.fromEntries(values) });
 }
 
 /** @param {string} id @param {AbortSignal} signal */

@@ -28,9 +28,9 @@ export async function compareView({ signal, query, setHeader }, id) {
     signal,
     async (own) => {
       const [before, after] = await Promise.all([from, to].map(({ value }) => loadAgent(id, value, own)));
-      const dates = [before, after].map((agent) => `version ${agent.version}, of ${dateTime(agent.updated_at)}`);
+      const dates = [before, after].map((agent) => `Version ${agent.version} was saved ${dateTime(agent.updated_at)}.`);
       return [
-        h("small", {}, `From ${dates[0]} (−), to ${dates[1]} (+).`),
+        h("small", {}, [...new Set(dates)].join(" ")),
         changesBetween(before, after, await loadCatalog(own, [before, after])),
       ];
     },

@@ -96,7 +96,7 @@ export function someOf(caption, value, options) {
   const inputs = options.map(({ id }) => h("input", { type: "checkbox", value: id, checked: value.includes(id) }));
   const boxes = options.map(({ name, description }, index) => choice(name, inputs[index], description));
   return {
-    element: group(caption, h("div", { class: "choices" }, boxes)),
+    element: group(caption, h("div", { class: "ticks" }, boxes)),
     read: () => inputs.filter((input) => input.checked).map((input) => input.value),
     write: (held) => inputs.forEach((input) => (input.checked = held.includes(input.value))),
     // Those that were there keep their order.

@@ -13,13 +13,16 @@ import { lacking, plainly } from "../../lib/errors.js";
 import { form } from "../../lib/forms.js";
 import { emptyState } from "../../lib/load.js";
 import { toast } from "../../lib/toast.js";
-import { page } from "../project/resource-page.js";
+import { page } from "../project/parts.js";
 import { loadCatalog } from "./catalog.js";
 import { draftOf } from "./draft.js";
 import { Fields } from "./fields.js";
 import { callout, pathOf } from "./parts.js";
 import { Clash, saveChanges, settleClash } from "./save.js";
 import { fieldsFor, same, valueOf } from "./settings.js";
+
+const UNCONFIRMED =
+  "The server did not confirm this, but it may have been saved. Look under Agents before you try again: this form is kept.";
 
 /** @param {Context} context @param {string | null} id Null for a new agent. @returns {Promise<View>} */
 export async function editorView({ signal, setHeader, reload }, id) {
@@ -83,6 +86,8 @@ export async function editorView({ signal, setHeader, reload }, id) {
     } catch (error) {
       if (signal.aborted) return toast("The agent was not saved. Your changes are still in its form.");
       if (error instanceof Clash) return settleClash(error, changes, catalog, save, leave);
+      // Creating takes no key against repeats, so trying again could make two.
+      if (!id && error instanceof ApiError && error.outage) throw new Error(UNCONFIRMED, { cause: error });
       const [first] = (error instanceof ApiError && error.details.fields) || [];
       throw (first && fields.fault(first.path, `${plainly(first.message)}.`)) ?? error;
     }

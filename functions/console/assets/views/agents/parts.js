@@ -4,6 +4,7 @@
 /** @import { IconName } from "../../lib/icons.js" */
 import { h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
+import { factList } from "../session-facts.js";
 
 /** An id comes from the address, so it may hold anything. @param {"agents" | "schedules" | "sessions"} kind @param {string} id */
 export function pathOf(kind, id) {
@@ -15,10 +16,9 @@ export function linkButton(name, label, href, className = "") {
   return h("a", { class: `button ${className}`, href }, icon(name), label);
 }
 
-/** Those with no value are left out. @param {[string, Child | Child[]][]} pairs */
+/** @param {Record<string, Child>} pairs */
 export function facts(pairs) {
-  const rows = pairs.flatMap(([name, value]) => (value ? [h("dt", {}, name), h("dd", {}, value)] : []));
-  return h("dl", { class: "card summary" }, rows);
+  return h("div", { class: "card summary" }, factList(pairs));
 }
 
 /** @param {string | number} selected @param {[string | number, string][]} options Values and their labels. */
@@ -43,7 +43,10 @@ export function longText(label, text, code) {
   const scrolls = text.length > 200 || text.split("\n").length > 8;
   return h(
     "div",
-    { class: code ? "long mono" : "long", ...(scrolls && { tabindex: 0, role: "group", "aria-label": label }) },
+    {
+      class: code ? "long-text mono" : "long-text",
+      ...(scrolls && { tabindex: 0, role: "group", "aria-label": label }),
+    },
     text,
   );
 }

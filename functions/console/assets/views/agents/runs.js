@@ -4,6 +4,8 @@
 /** @import { Child } from "../../lib/dom.js" */
 import { ApiError, api } from "../../api/client.js";
 import { can } from "../../api/identity.js";
+import { describeFailure } from "../../chat/failure-words.js";
+import { outcome as ending } from "../../chat/turn-end.js";
 import { address } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
 import { explain, isAbort, plainly } from "../../lib/errors.js";
@@ -25,14 +27,6 @@ const REFUSALS = {
   too_many_pending_messages: "Too many messages were already waiting in its session.",
 };
 
-/** @type {Record<string, string | undefined>} */
-const EARLY_STOPS = {
-  max_output_tokens: "The reply reached its longest allowed length.",
-  max_steps: "It reached its limit of steps.",
-  max_tokens: "It reached its limit of tokens.",
-  refusal: "The model declined to answer.",
-};
-
 /** The newest event of the turn that began a session. @param {string} session @param {AbortSignal} signal */
 async function latestOfFirstTurn(session, signal) {
   /** @param {Record<string, string>} query @returns {Promise<SessionEvent | undefined>} */
@@ -44,12 +38,14 @@ async function latestOfFirstTurn(session, signal) {
 
 /** Null while the turn is at work. @param {SessionEvent | undefined} event @returns {Child[] | null} */
 function outcomeOf(event) {
-  if (event?.type === "turn.failed") return [badge("Failed", "bad"), plainly(event.error.message)];
+  if (event?.type === "turn.failed") {
+    const { title, detail } = describeFailure(event.error);
+    return [badge("Failed", "bad"), `${title}. ${detail}`];
+  }
   if (event?.type === "turn.cancelled") return [badge("Stopped")];
   if (event?.type === "turn.waiting") return [badge("Waiting", "warn"), "It needs an approval or a tool's result."];
   if (event?.type !== "turn.completed") return null;
-  const reason = EARLY_STOPS[event.stop_reason];
-  return reason ? [badge("Ended early", "warn"), reason] : [badge("Done", "good")];
+  return event.stop_reason === "end_turn" ? [badge("Done", "good")] : [badge("Ended early", "warn"), ending(event)];
 }
 
 /** Gives a function that shows how a session's first turn went, and follows it to its end. @param {AbortSignal} signal */

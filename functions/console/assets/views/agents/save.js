@@ -57,12 +57,12 @@ export function settleClash({ newest, contested }, changes, catalog, save, done)
       { class: "contested" },
       h("legend", {}, setting.label),
       settingDiff(setting, valueOf(newest, setting), value, catalog),
-      h("div", { class: "choices" }, choice("Keep theirs (−)", theirs), choice("Use mine (+)", mine)),
+      h("div", { class: "ticks" }, choice("Keep theirs (−)", theirs), choice("Use mine (+)", mine)),
     );
     return { element, chosen: () => (mine.checked ? [{ setting, value, was: valueOf(newest, setting) }] : []) };
   });
   const uncontested = changes.filter((change) => !contested.includes(change));
-  const intro = `Someone else saved version ${newest.version} while you were editing. Choose where you both changed the same setting. All other changes, theirs and yours, are kept.`;
+  const intro = `Someone else saved version ${newest.version} while you were editing. You both changed what is below, so choose which to keep. All other changes, theirs and yours, are kept.`;
   openDialog({
     title: "This agent has changed",
     wide: true,

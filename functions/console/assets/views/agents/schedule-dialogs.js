@@ -123,7 +123,11 @@ export function editSchedule(schedule, update) {
       contested.includes("content") && longText("Their message", newest.content),
       contested.some((name) => name !== "content") && h("p", {}, describeTimes(newest)),
     ];
-    clash.replaceChildren(h("strong", {}, "It is now"), h("div", {}, theirs), choice("Replace their change", replace));
+    clash.replaceChildren(
+      h("strong", {}, "Their version"),
+      h("div", {}, theirs),
+      choice("Replace their change", replace),
+    );
     clash.hidden = false;
     replace.focus();
     seen = newest;

@@ -4,12 +4,13 @@
 /** @import { Context, View } from "../view.js" */
 import { api } from "../../api/client.js";
 import { can } from "../../api/identity.js";
+import { newKey } from "../../api/send.js";
 import { address } from "../../lib/address.js";
 import { copyButton } from "../../lib/copy.js";
 import { confirmDelete } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
-import { guard } from "../../lib/guard.js";
 import { keepFocus } from "../../lib/focus.js";
+import { guard } from "../../lib/guard.js";
 import { icon, iconButton } from "../../lib/icons.js";
 import { backLink, badge, page, section, textButton } from "../project/parts.js";
 import { deleteResource } from "../project/resource-page.js";
@@ -19,7 +20,7 @@ import { editSchedule } from "./schedule-dialogs.js";
 import { DELETING_A_SCHEDULE, canSchedule, nameOf, setPaused, targets } from "./schedule-parts.js";
 import { describeNext, describeTimes } from "./times.js";
 
-/** A button that does nothing while its last press is at work. @param {HTMLElement} button @param {() => Promise<unknown>} work */
+/** Does nothing while the button's last press is at work. @param {HTMLElement} button @param {() => Promise<unknown>} work */
 async function oneAtATime(button, work) {
   if (button.ariaBusy) return;
   button.ariaBusy = "true";
@@ -51,7 +52,7 @@ export async function scheduleView({ signal, setHeader, sessions }, id) {
   ];
 
   async function runNow() {
-    runKey ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
+    runKey ??= newKey();
     runs.put(await api("POST", `${path}/runs`, { headers: { "Idempotency-Key": runKey } }));
     runKey = null;
     sessions.showNewest();
@@ -74,13 +75,13 @@ export async function scheduleView({ signal, setHeader, sessions }, id) {
     const { paused, next_run_at, timezone, user } = schedule;
     setHeader(nameOf(schedule), ...actions);
     pause.replaceChildren(icon(paused ? "play" : "pause"), paused ? "Resume" : "Pause");
-    const drawn = facts([
-      ["Repeats", describeTimes(schedule)],
-      ["Next run", next_run_at ? describeNext({ next_run_at, timezone }) : badge("Paused", "warn")],
-      ["Sends to", target(schedule)],
-      ["User", user && h("a", { href: address("users", user) }, h("bdi", {}, user))],
-      ["Message", longText("Message", schedule.content)],
-    ]);
+    const drawn = facts({
+      Repeats: describeTimes(schedule),
+      "Next run": next_run_at ? describeNext({ next_run_at, timezone }) : badge("Paused", "warn"),
+      "Sends to": target(schedule),
+      User: user && h("a", { href: address("users", user) }, h("bdi", {}, user)),
+      Message: longText("Message", schedule.content),
+    });
     keepFocus(summary, () => summary.replaceChildren(drawn));
   }
 
