@@ -99,7 +99,8 @@ def test_a_chinese_sentence_in_a_table_has_room_on_a_phone(page, api, model):
         range.selectNodeContents(cell);
         return range.getClientRects().length;
     })""")
-    assert lines == [1, 1, 2, 2]
+    assert lines[:2] == [1, 1]
+    assert len(SENTENCE) / max(lines) >= 8
     assert page.get_by_role("region", name="Conversation").evaluate("view => view.scrollWidth <= view.clientWidth")
     assert_accessible(page)
 

@@ -89,7 +89,7 @@ export function describeFailure({ type, message, provider_status }) {
   if (!PROVIDERS_ANSWER.test(message)) return { title, advice, detail: words };
   // The words of a denial are Myelin's own, since the provider's can quote a key.
   if (type === "model_auth") return { title, advice, detail: words.charAt(0).toUpperCase() + words.slice(1) };
-  const cause = type === "model_error" ? `${providerTrouble(provider_status)}. ` : "";
+  const [cause, who] = type === "model_error" ? [`${providerTrouble(provider_status)}. `, "It"] : ["", "The provider"];
   const isProse = words && !/^[{[<]/.test(words);
-  return { title, advice, detail: (cause + (isProse ? `It said: “${words}”` : "")).trim() };
+  return { title, advice, detail: (cause + (isProse ? `${who} said: “${words}”` : "")).trim() };
 }

@@ -22,6 +22,7 @@ const ENDINGS = {
   succeeded: { label: "Succeeded", icon: "check", tone: "good" },
   failed: { label: "Failed", icon: "alert", tone: "bad" },
   denied: { label: "Denied", icon: "ban", tone: "never" },
+  stopped: { label: "Stopped", icon: "close", tone: "never" },
   notRun: { label: "Not run", icon: "close", tone: "never" },
   interrupted: { label: "Interrupted", icon: "close", tone: "never" },
   unknown: { label: "No result", icon: "close", tone: "never" },
@@ -31,7 +32,8 @@ const ENDINGS = {
 function endingOf({ is_error, denied, content }) {
   if (denied) return ENDINGS.denied;
   if (!is_error) return ENDINGS.succeeded;
-  // The event tells these two from a failure only by what the model was told.
+  // The event tells these from a failure only by what the model was told.
+  if (content.endsWith("[stopped by the user]")) return ENDINGS.stopped;
   if (content.startsWith("This call was not run")) return ENDINGS.notRun;
   return content.startsWith("This call was interrupted") ? ENDINGS.interrupted : ENDINGS.failed;
 }

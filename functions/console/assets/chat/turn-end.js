@@ -48,7 +48,7 @@ function failureCard(sessionId, { error, turn_id, created_at }, actions) {
     h("h2", {}, icon("alert"), title),
     detail && h("p", {}, detail),
     advice && h("p", { class: "about" }, advice),
-    guard(h("div", { class: "buttons" }, remedies, copyButton("Copy error details", report))),
+    guard(h("div", { class: "buttons" }, remedies, copyButton("Copy details", report))),
   );
 }
 
