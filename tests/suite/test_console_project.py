@@ -16,8 +16,11 @@ from harness.console import (
     button,
     double_click,
     link,
+    open_session_id,
     page,
+    replies,
     second_tab,
+    send,
     tab_to,
     visit,
 )
@@ -147,7 +150,7 @@ def test_a_read_only_key_sees_everything_in_plain_words_and_is_offered_no_change
         "skills": "Tidies tables.",
         "mcp-servers": "docs",
         "credentials": "as Authorization",
-        "webhooks": "Turn failed",
+        "webhooks": "All events",
         f"webhooks/{webhook['id']}": "Open the session",
         "files": "120.6 KiB",
         "users/ada": "Hello",
@@ -162,7 +165,7 @@ def test_a_read_only_key_sees_everything_in_plain_words_and_is_offered_no_change
         assert not re.search(r"_[0-9a-f]{32}|turn\.\w|123,?456", main.inner_text())
 
 
-def test_a_skill_is_uploaded_and_deleted(page, api, dialog):
+def test_a_skill_is_uploaded_used_and_deleted(page, api, model, dialog):
     visit(page, api, "#/skills")
     button(page, "Upload skill").click()
     dialog.get_by_label("File").set_input_files(chosen_file("SKILL.md", b"No."))
@@ -175,6 +178,17 @@ def test_a_skill_is_uploaded_and_deleted(page, api, dialog):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     button(page, "Copy the id of tidy-tables").click()
     assert [page.evaluate("navigator.clipboard.readText()")] == [skill["id"] for skill in api.items("/v1/skills")]
+
+    link(page, "New session").click()
+    button(page, "Choose skills").click()
+    dialog.get_by_label("tidy-tables").check()
+    button(dialog, "Done").click()
+    send(page, "Tidy up")
+    expect(replies(page)).to_have_text(["Done."])
+    expect(page.get_by_role("article", name="You")).to_contain_text("tidy-tables")
+    assert "Tidies tables." in model.requests[0].texts("user")[-1]
+
+    go(page, "#/skills")
     button(page, "Delete tidy-tables").click()
     button(dialog, "Delete").click()
     expect(page.get_by_text("No skills yet.")).to_be_visible()
@@ -211,17 +225,23 @@ def test_an_mcp_servers_headers_are_rotated_and_its_url_kept_or_changed(page, ap
     dialog.get_by_label("Header value").fill("newest")
     button(dialog, "Save").click()
     expect(rows(page).locator(".url")).to_have_text(server.url)
-    api.run_turn(api.create_session(mcp_servers=[stored["id"]]))
+
+    link(page, "New session").click()
+    page.get_by_text("More settings").click()
+    page.get_by_label("tickets").check()
+    send(page, "Hello")
+    expect(replies(page)).to_have_text(["Done."])
+    assert api.session(open_session_id(page))["mcp_servers"] == [stored["id"]]
     assert {request.headers["x-token"] for request in server.requests} == {"newest"}
 
 
 def test_secrets_in_the_urls_of_mcp_servers_and_webhooks_are_hidden_until_asked_for(page, api, dialog, receiver):
     shown_as = {
-        f"v1/mcp?api_key={TOKEN}": "v1/mcp?•••",
-        f"mcp?{TOKEN}": "mcp?•••",
-        f"hooks/{TOKEN}/my-app": "hooks/•••/my-app",
-        f"mcp;key={TOKEN}": "•••",
-        "token/opensesame/mcp": "token/•••/mcp",
+        f"v1/mcp?api_key={TOKEN}": "v1/mcp?***",
+        f"mcp?{TOKEN}": "mcp?***",
+        f"hooks/{TOKEN}/my-app": "hooks/***/my-app",
+        f"mcp;key={TOKEN}": "***",
+        "token/opensesame/mcp": "token/***/mcp",
         f"mcp#{TOKEN}": "mcp",
     }
     for path in reversed(shown_as):
@@ -230,6 +250,11 @@ def test_secrets_in_the_urls_of_mcp_servers_and_webhooks_are_hidden_until_asked_
     masked = [receiver.url + path for path in shown_as.values()]
     visit(page, api, "#/mcp-servers")
     expect(page.locator(".url")).to_have_text(masked)
+    assert TOKEN not in all_that_is_kept(page)
+
+    go(page, "#/")
+    page.get_by_text("More settings").click()
+    expect(page.get_by_text(masked[0])).to_be_visible()
     assert TOKEN not in all_that_is_kept(page)
 
     go(page, "#/webhooks")
@@ -315,15 +340,27 @@ def test_a_signing_secret_stays_until_it_is_said_to_be_saved_and_is_then_gone(pa
     assert Webhook(secret).verify(request.body, request.headers)["type"] == "turn.completed"
 
 
-def test_a_webhook_whose_reply_was_lost_is_listed_and_its_secret_said_to_be_lost(page, api, dialog, receiver):
+def test_a_webhook_that_is_refused_or_whose_reply_is_lost_says_so_and_can_be_added_again(page, api, dialog, receiver):
     visit(page, api, "#/webhooks")
     button(page, "Add webhook").click()
+    dialog.get_by_label("URL").fill(receiver.url.replace("//", f"//ada:{TOKEN}@"))
+    page.keyboard.press("Enter")
+    expect(dialog.get_by_role("alert")).to_contain_text("no user name or password")
+    expect(dialog.get_by_role("alert")).not_to_contain_text(re.compile(f"{TOKEN}|bytes"))
+
     dialog.get_by_label("URL").fill(receiver.url)
     slow = Held(page, "/v1/webhooks", "POST")
     button(dialog, "Add").click()
     slow.lose_reply()
     expect(dialog.get_by_role("alert")).to_contain_text("delete it and add it again")
     expect(names(page)).to_have_text([receiver.url])
+
+    page.keyboard.press("Enter")
+    expect(button(dialog, "Copy the secret")).to_be_focused()
+    for key in ("Tab", "Space", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(dialog).to_have_count(0)
+    expect(page.locator("main :focus")).to_have_count(1)
 
 
 def test_deliveries_show_their_outcome_and_its_cause(page, api, dialog, receiver):
@@ -369,7 +406,7 @@ def test_of_several_uploads_only_the_one_that_failed_is_sent_again(page, api, di
     broken = Held(page, "/v1/files/uploads")
     button(dialog, "Upload").click()
     broken.fail()
-    expect(dialog.get_by_role("alert")).to_contain_text("large.bin was not uploaded")
+    expect(dialog.get_by_role("alert")).to_contain_text("The upload of large.bin failed")
     expect(names(page)).to_have_text(["報告.txt"])
     button(dialog, "Upload").click()
     expect(dialog).to_have_count(0)
@@ -379,6 +416,11 @@ def test_of_several_uploads_only_the_one_that_failed_is_sent_again(page, api, di
     with page.expect_download() as download:
         button(page, "Download 報告.txt").click()
     assert download.value.path().read_bytes() == b"small"
+
+    ok(api.delete(f"/v1/files/{api.items('/v1/files')[0]['id']}"), 204)
+    button(page, "Download large.bin").click()
+    expect(page.get_by_role("alert")).to_contain_text("may have been deleted")
+    expect(names(page)).to_have_text(["報告.txt"])
 
 
 def test_files_are_filtered_by_user_or_by_session(page, api, model, dialog):

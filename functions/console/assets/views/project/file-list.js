@@ -1,7 +1,7 @@
 // A list of stored files, and the dialog that adds to it.
 
 /** @import { File as ProjectFile } from "../../api/types.js" */
-/** @import { Kind } from "./resource-page.js" */
+/** @import { Kind, List } from "./resource-page.js" */
 import { downloadFile, uploadFile } from "../../api/files.js";
 import { can } from "../../api/identity.js";
 import { address } from "../../lib/address.js";
@@ -21,6 +21,14 @@ function nothingFor({ user, session_id }) {
   return user ? "This user has no files." : "No files yet.";
 }
 
+/** @param {ProjectFile} file @param {List<ProjectFile>} list */
+function download(file, list) {
+  return downloadFile(file).catch((error) => {
+    if (error.type === "file_not_found") list.remove(file);
+    throw error;
+  });
+}
+
 /** @param {Filter} filter @returns {Kind<ProjectFile>} */
 export function filesOf(filter) {
   return {
@@ -29,7 +37,7 @@ export function filesOf(filter) {
     query: filter,
     icon: "file",
     empty: nothingFor(filter),
-    row: (file) => ({
+    row: (file, list) => ({
       // Delivered files in different folders can share a name.
       name: file.path || file.filename,
       meta: [
@@ -41,7 +49,7 @@ export function filesOf(filter) {
           h("a", { href: address("sessions", file.session_id) }, "Open the session"),
       ],
       id: file.id,
-      actions: [{ icon: "download", label: "Download", run: () => downloadFile(file) }],
+      actions: [{ icon: "download", label: "Download", run: () => download(file, list) }],
       remove: {
         scope: "files:write",
         consequence: "It can no longer be downloaded or attached. This cannot be undone.",
@@ -72,7 +80,7 @@ export function uploadFiles(user, arrived, done) {
       } catch (error) {
         if (isAbort(error)) throw error;
         left.items.add(file);
-        problems.push(`${file.name} was not uploaded. ${explain(error)}`);
+        problems.push(`The upload of ${file.name} failed. ${explain(error)}`);
       }
     }
     const uploaded = files.length - problems.length;

@@ -28,7 +28,7 @@ function filesOfSession(session) {
 /** Closes by itself, since choosing leads to another address. */
 function chooseSession() {
   const words = h("input", { type: "search", autocomplete: "off" });
-  const results = h("div", { class: "choices" });
+  const results = h("div", { class: "session-picker" });
   let latest = new AbortController();
   let timer = 0;
 

@@ -18,6 +18,8 @@ import { page, textButton } from "./parts.js";
 export { deleteResource };
 export { badge, page, section, textButton } from "./parts.js";
 
+/** @typedef {{icon: IconName, label: string, scope?: Scope, run: () => unknown}} Action */
+
 /**
  * @typedef {object} Row
  * @property {string} name It also ends the label of each of the row's buttons.
@@ -26,7 +28,7 @@ export { badge, page, section, textButton } from "./parts.js";
  * @property {Child[]} [details]
  * @property {Child[]} [meta] Small facts, on one line.
  * @property {string} [id] Offered for copying, and not shown.
- * @property {{icon: IconName, label: string, scope?: Scope, run: () => unknown}[]} [actions]
+ * @property {Action[]} [actions]
  * @property {{scope: Scope, consequence: string}} [remove]
  */
 
@@ -66,13 +68,25 @@ export async function created(list, request, advice = "Look for it in the list b
   }
 }
 
+/** It is busy, and does not start again, while a slow action such as a download lasts. @param {Action} action @param {string} name */
+function actionButton(action, name) {
+  const button = iconButton(action.icon, `${action.label} ${name}`, async () => {
+    if (button.ariaBusy) return;
+    button.ariaBusy = "true";
+    try {
+      await action.run();
+    } finally {
+      button.ariaBusy = null;
+    }
+  });
+  return button;
+}
+
 /** @param {IconName} symbol @param {Row} row */
 function rowElement(symbol, { name, href, badges, details, meta = [], id, actions = [] }) {
   const title = h("bdi", {}, name);
-  const facts = meta.filter(Boolean).flatMap((fact, index) => (index ? [" · ", fact] : [fact]));
-  const buttons = actions
-    .filter(({ scope }) => !scope || can(scope))
-    .map((action) => iconButton(action.icon, `${action.label} ${name}`, action.run));
+  const facts = meta.filter(Boolean).flatMap((fact, index) => [index > 0 && " · ", h("span", {}, fact)]);
+  const buttons = actions.filter(({ scope }) => !scope || can(scope)).map((action) => actionButton(action, name));
   return h(
     "li",
     {},

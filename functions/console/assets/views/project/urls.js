@@ -3,7 +3,7 @@
 import { h } from "../../lib/dom.js";
 import { iconButton } from "../../lib/icons.js";
 
-const HIDDEN = "•••";
+const HIDDEN = "***";
 /** Up to three short words in lower case, or a version. Anything else in a path could be a token. */
 const PLAIN = /^(|v\d{1,2}|[a-z]{1,13}([-_.][a-z]{1,13}){0,2})$/;
 const ANNOUNCES_SECRET = /^s$|(key|token|secret|auth|password)s?$/i;

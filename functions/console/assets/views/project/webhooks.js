@@ -26,7 +26,9 @@ const IF_LOST = "If it is in the list, delete it and add it again: its signing s
 
 /** @param {Webhook} webhook */
 function eventNames({ events }) {
-  return events.map((event) => EVENTS[event]).join(", ");
+  const all = Object.entries(EVENTS);
+  const chosen = all.filter(([event]) => events.some((own) => own === event));
+  return chosen.length === all.length ? "All events" : chosen.map(([, name]) => name).join(", ");
 }
 
 /** @param {string} secret */
