@@ -291,8 +291,8 @@ def test_a_version_is_tried_and_its_session_is_listed_with_the_agent(page, api):
     assert (session["agent_id"], session["agent_version"]) == (agent, 1)
 
     page.goto(f"{api.url}/console/#/agents/{agent}")
-    sessions = page.get_by_role("list", name="Recent sessions").get_by_role("listitem")
-    expect(sessions).to_have_text([re.compile("试一下.*Keeps to version 1")])
+    sessions = page.get_by_role("main").get_by_role("list", name="Sessions").get_by_role("listitem")
+    expect(sessions).to_have_text([re.compile("^试一下")])
 
 
 def test_an_agent_is_edited_and_deleted_by_keyboard_and_leaves_every_tabs_list(page, api):

@@ -77,6 +77,20 @@ def test_a_schedule_is_made_for_an_agent_without_writing_cron(page, api):
     expect(page.get_by_role("dialog")).to_have_count(0)
 
 
+def test_a_sessions_details_lead_to_a_schedule_for_it(page, api):
+    session = api.create_session(SCRIPTED)
+    visit(page, api, f"#/sessions/{session}")
+    button(page, "Details").click()
+    failing = Held(page, r"/v1/agents\?")
+    link(page, "Schedule a message").click()
+    dialog = page.get_by_role("dialog", name="New schedule")
+    message(dialog).fill("Typed meanwhile.")
+    failing.fail(503)
+    button(dialog, "Try again").click()
+    expect(dialog.get_by_label("Send to")).to_have_value(session)
+    expect(message(dialog)).to_have_value("Typed meanwhile.")
+
+
 def test_times_are_put_in_words_only_where_the_words_are_true(page, api):
     worded = {
         "* * * * *": "Every minute",

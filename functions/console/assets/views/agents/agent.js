@@ -1,17 +1,18 @@
 // One agent, or one of its versions: its settings, its sessions, its history, and how to call it.
 
-/** @import { Agent, Session } from "../../api/types.js" */
+/** @import { Agent } from "../../api/types.js" */
 /** @import { Context, View } from "../view.js" */
 import { can } from "../../api/identity.js";
 import { address } from "../../lib/address.js";
 import { copyButton } from "../../lib/copy.js";
 import { confirmDelete } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
-import { dateTime, titleOf } from "../../lib/format.js";
+import { dateTime } from "../../lib/format.js";
 import { iconButton } from "../../lib/icons.js";
 import { region } from "../../lib/load.js";
-import { backLink, badge, page, section, textButton } from "../project/parts.js";
-import { deleteResource, resourceList } from "../project/resource-page.js";
+import { backLink, page, section, textButton } from "../project/parts.js";
+import { deleteResource } from "../project/resource-page.js";
+import { sessionList } from "../project/session-rows.js";
 import { snippets } from "../snippets.js";
 import { DELETING_AN_AGENT } from "./agents.js";
 import { loadCatalog } from "./catalog.js";
@@ -35,31 +36,6 @@ async function summary(agent, signal) {
     longText(setting.label, setting.text(valueOf(agent, setting), catalog), setting.code),
   ]);
   return facts({ Version: `${agent.version}, saved ${dateTime(agent.updated_at)}`, ...Object.fromEntries(values) });
-}
-
-/** @param {string} id @param {AbortSignal} signal */
-function recentSessions(id, signal) {
-  return resourceList(signal, {
-    label: "Recent sessions",
-    path: "sessions",
-    query: { agent_id: id, order: "updated", limit: 5 },
-    icon: "chat",
-    empty: "No session has used this agent yet.",
-    row: (/** @type {Session} */ session) => ({
-      name: titleOf(session),
-      href: address("sessions", session.id),
-      badges: [
-        session.status === "FAILED" && badge("Failed", "bad"),
-        session.status === "RUNNING" &&
-          (session.pending_calls.length ? badge("Waiting", "warn") : badge("Working", "good")),
-      ],
-      meta: [
-        dateTime(session.updated_at),
-        session.user && h("bdi", {}, session.user),
-        session.agent_version !== null && `Keeps to version ${session.agent_version}`,
-      ],
-    }),
-  });
 }
 
 /** @param {Agent} agent */
@@ -122,9 +98,9 @@ export async function agentView(context, id) {
       section(
         "Recent sessions",
         [schedule && linkButton("calendar", "Schedule", address("schedules", null, { agent: id }))],
-        recentSessions(id, signal).element,
+        sessionList(signal, { agent_id: id, limit: 5 }, "No session has used this agent yet.").element,
       ),
     section("Versions", [compare], versionList(context, newest).element),
-    section(pinned ? `Call version ${version} from code` : "Call it from code", [], snippets({ agent, version })),
+    section(pinned ? `Use version ${version} from code` : "Use it from code", [], snippets({ agent, version })),
   );
 }
