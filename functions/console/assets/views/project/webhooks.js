@@ -13,6 +13,7 @@ import { dateTime } from "../../lib/format.js";
 import { checkboxes, choice, field } from "../../lib/forms.js";
 import { iconButton } from "../../lib/icons.js";
 import { emptyState } from "../../lib/load.js";
+import { factList } from "../session-facts.js";
 import { deleteResource } from "./deletions.js";
 import { deliveryList, EVENTS } from "./deliveries.js";
 import { backLink, page, section, textButton, VERBATIM } from "./parts.js";
@@ -104,16 +105,16 @@ export async function webhookView({ signal, setHeader }, id) {
       () => deleteResource(PATH, id),
       () => location.replace(address(PATH)),
     );
-  const facts = Object.entries({
+  const facts = factList({
     URL: revealableUrl(webhook.url),
     Events: eventNames(webhook),
     Added: dateTime(webhook.created_at),
-  }).flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]);
+  });
 
   setHeader("Webhook", copyButton("Copy the id", id), ...(can(SCOPE) ? [iconButton("trash", "Delete", remove)] : []));
   return page(
     backLink(address(PATH), "All webhooks"),
-    h("dl", { class: "facts" }, facts),
+    facts,
     section(
       "Deliveries",
       [textButton("retry", "Refresh", deliveries.refresh)],
