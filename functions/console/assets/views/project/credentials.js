@@ -45,7 +45,7 @@ function rotate(credential, list) {
     fields: [
       h("p", {}, "New turns use the new value. One that is running may go on with the old one for a while."),
       field("New value", value, SEALED),
-      h("small", {}, "To use another host or header, add a new credential."),
+      h("small", {}, "Its name, host and header are fixed. To change one, add a new credential."),
     ],
     action: "Rotate",
     submit: () => api("PATCH", `${PATH}/${credential.id}`, { body: { value: value.value.trim() } }),
