@@ -40,6 +40,16 @@ window.fetch = async (url, init) => {
 };
 """
 
+# Within one frame, as when a card closes and the turn's next events follow at once.
+SHRINK_THEN_GROW = """async () => {
+  const {style} = document.querySelector(".transcript");
+  const viewport = document.querySelector(".viewport");
+  style.marginBottom = "-200px";
+  viewport.scrollTop;
+  style.marginBottom = "200px";
+  await new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)));
+}"""
+
 
 def pending(page):
     return page.get_by_role("list", name="Pending messages").locator("bdi")
@@ -231,7 +241,12 @@ def test_an_approval_reaches_the_other_tab_without_its_asking_and_both_go_on_fol
     sign_in(page, api, agent.id)
     other = second_tab(page, api)
     expect(button(allow(other), "Approve")).to_be_visible()
-    button(allow(page), "Approve").click()
+    other.evaluate(SHRINK_THEN_GROW)
+    expect(button(other, "Jump to the latest")).to_be_hidden()
+    expect(button(allow(page), "Approve")).to_be_enabled()
+    page.get_by_role("region", name="Conversation").evaluate("viewport => viewport.scrollTop = 0")
+    expect(button(page, "Jump to the latest")).to_be_visible()
+    button(allow(page), "Approve").evaluate("button => button.click()")  # Without scrolling back to it.
     for tab in (other, page):
         expect(button(tab, "Approve")).to_have_count(0)
         expect(tab.get_by_text("The end.")).to_be_in_viewport()

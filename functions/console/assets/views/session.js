@@ -69,6 +69,8 @@ class SessionView {
   #tellOtherTabs;
   /** The newest whole event. @type {SessionEvent | undefined} */
   #newest;
+  /** Set once the user has answered: when no question is left, they want to see what comes of it. */
+  #hasAnswered = false;
 
   /** @param {Context} context @param {Session} session @param {SessionLog} log @param {SessionEvent[]} history */
   constructor(context, session, log, history) {
@@ -89,7 +91,6 @@ class SessionView {
       answer: (route, body) => this.#answer(route, body),
       answered: () => {
         this.#status.update({ asking: this.#transcript.isAsking });
-        if (!this.#transcript.isAsking) this.#conversation.toEnd();
         focus();
       },
     });
@@ -143,6 +144,10 @@ class SessionView {
     this.#newest = event;
     this.#pending.note(event);
     this.#setRunning(this.#running);
+    if (this.#hasAnswered && !this.#transcript.isAsking) {
+      this.#hasAnswered = false;
+      this.#conversation.toEnd();
+    }
   }
 
   /** @param {boolean} running */
@@ -167,6 +172,7 @@ class SessionView {
 
   /** @param {string} route @param {object} body */
   async #answer(route, body) {
+    this.#hasAnswered = true;
     await this.#log.send(route, { body });
     this.#tellOtherTabs();
   }
