@@ -17,7 +17,7 @@ CORE := tests/infra/test_layout.py $(patsubst %,tests/suite/test_%.py, \
 
 .NOTPARALLEL:
 .PHONY: help run run-local-model localstack deploy dist sandbox-image openapi format lint check test test-axonx \
-	test-arm64 test-crash test-image test-install test-ministack test-real-model simulate fuzz bench \
+	test-arm64 test-crash test-image test-install test-largest test-ministack test-real-model simulate fuzz bench \
 	debug release release-functions rust python sandbox localstack-python
 
 help: ## List the targets
@@ -98,6 +98,9 @@ test-image: debug sandbox python ## Resolve the sandbox image's packages for arm
 test-install: release sandbox python ## Install from git and from the archive, and use each in an empty folder
 	@scripts/install.sh npm-tools
 	MYELIN_BIN_DIR="$(TARGET)/release" $(VENV)/pytest tests/install $(ARGS)
+
+test-largest: release-functions sandbox python localstack-python ## Hold the largest requests and turns to their functions' memory and time
+	MYELIN_BIN_DIR="$(TARGET)/release" $(VENV)/pytest tests/largest --env localstack $(ARGS)
 
 test-ministack: debug python ## Create and update a stack with SAM on MiniStack, and complete a turn on each
 	$(PYTEST) tests/ministack $(ARGS)

@@ -16,6 +16,7 @@
     sdk_types       a check of requests against the types of the providers' SDKs
     ai_sdk          the chat of the AI SDK, run in Node
     parallel        sub-agents, MCP calls and commands that a test holds in flight together
+    bulk            text, JSON and skills that cost the most for their size
     versions        saved agents, and sessions that follow them
     managed_agents  Anthropic's SDK, pointed at `/anthropic`
     openai_client   OpenAI's SDK, pointed at `/openai/v1`

@@ -145,6 +145,13 @@ class LocalStackEnvironment(Environment):
         assert_within_rules(self._report)
 
 
+def peak_mib(process: Json) -> int:
+    """As the stand-in counts it, whose own report has only the largest of a deployment's life."""
+    with open(f"/proc/{process['pid']}/status") as status:
+        kib = {line.split(":")[0]: int(line.split()[1]) for line in status if line.endswith("kB\n")}
+    return (kib["VmHWM"] - kib["RssFile"]) // 1024
+
+
 def assert_within_rules(report: Json) -> None:
     """Fails on any call in a deployment's report that a role refused, and on any fault."""
     refused = [permission for permission in report["permissions"] if not permission["allowed"]]

@@ -14,8 +14,9 @@ from PIL import Image
 
 from harness import media
 from harness.agent import Agent
+from harness.bulk import MIB
 from harness.config import VISION
-from harness.localstack import RUN, LocalStackEnvironment
+from harness.localstack import RUN, LocalStackEnvironment, peak_mib
 from harness.parallel import AT_ONCE, MCP_AT_ONCE, HeldTools, crew
 from harness.replies import Gate, bash, tool
 from harness.serve import bare_environment
@@ -23,7 +24,6 @@ from harness.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.lambda_only
 
-MIB = 1 << 20
 EACH = range(AT_ONCE)
 SLOW = 4 * PATIENCE
 """A debug build takes long over this much data."""
@@ -66,13 +66,6 @@ def fits(stack, worker_mib):
         return turn
 
     return check
-
-
-def peak_mib(process):
-    """As the stand-in counts it, whose own report has only the largest of a deployment's life."""
-    with open(f"/proc/{process['pid']}/status") as status:
-        kib = {line.split(":")[0]: int(line.split()[1]) for line in status if line.endswith("kB\n")}
-    return (kib["VmHWM"] - kib["RssFile"]) // 1024
 
 
 def release_together(gates):

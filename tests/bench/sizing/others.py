@@ -5,7 +5,6 @@ import io
 import json
 import os
 import uuid
-import zipfile
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
@@ -16,15 +15,13 @@ from bench.client import Turn
 from bench.model import Script
 from bench.processes import BINARIES, MIB
 from bench.report import Cell, WrongResult, median, require, table, verdict
-from bench.sizing.rig import Rig, prose, row
+from bench.sizing.rig import Rig, row
 from bench.sizing.turns import longest_reply
+from harness.bulk import JSON_VALUES, dense, largest_skill
 
 type Request = Callable[[], Awaitable[object]]
 
 WEBHOOKS = 10
-JSON_VALUES = 200_000
-NESTING = 10
-NESTED = json.loads('{"a":' * NESTING + "0" + "}" * NESTING)
 
 
 class Work(NamedTuple):
@@ -40,15 +37,6 @@ def form(filename: str, content: bytes, **fields: str) -> FormData:
     data = FormData(fields)
     data.add_field("file", content, filename=filename)
     return data
-
-
-def largest_skill() -> bytes:
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as skill:
-        skill.writestr("SKILL.md", "---\nname: large\ndescription: Does nothing.\n---\nNothing to do.\n")
-        for number in range(499):
-            skill.writestr(f"{number}.bin", os.urandom(7_000) + prose(60_000).encode())
-    return archive.getvalue()
 
 
 class Requests:
@@ -71,7 +59,7 @@ class Requests:
 
     def _dense(self, path: str) -> Request:
         """The JSON body that takes the most memory once parsed. It is refused, but only after that."""
-        schema = {"type": "object", "examples": [NESTED] * (JSON_VALUES // (NESTING + 1) - 10)}
+        schema = {"type": "object", "examples": dense(JSON_VALUES - 100)}
         tool = {"name": "dense", "description": "Dense.", "input_schema": schema}
         fields = {"content": "Hello", "output_schema": schema} if "/messages" in path else {"tools": [tool]}
         body = json.dumps(fields, separators=(",", ":")).encode()
