@@ -214,6 +214,8 @@ Globals:
       Variables:
         # Names only: what a function may read is decided by its role.
         AWS_LAMBDA_HTTP_IGNORE_STAGE_IN_PATH: "true"
+        # Otherwise each short-lived thread keeps the memory that it has freed.
+        MALLOC_ARENA_MAX: "1"
         MYELIN_STACK: !Ref AWS::StackName
         MYELIN_LOG: !Ref LogLevel
         MYELIN_TABLE: !Ref Table
@@ -453,13 +455,25 @@ Resources:
         List: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: /v1/sessions}}
         One: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}"}}
         Below: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/{proxy+}"}}
-        History: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/events"}}
         Messages: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/messages"}}
         BelowMessages: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/messages/{proxy+}"}}
         ToolResults: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/tool_results"}}
         BelowToolResults: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/tool_results/{proxy+}"}}
         Approvals: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/approvals"}}
         BelowApprovals: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/approvals/{proxy+}"}}
+
+  # A buffered reply holds 6 MB, and one event can be larger. It is apart from the streams, whose cap must not stop it.
+  HistoryFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: ../target/lambda/myelin-history
+      Role: !GetAtt HistoryRole.Arn
+      MemorySize: !Ref SessionsMemory
+      Events:
+        History:
+          Type: Api
+          Properties:
+            {RestApiId: !Ref Api, Method: ANY, Path: "/v1/sessions/{session_id}/events", ResponseTransferMode: RESPONSE_STREAM}
 
   StreamFunction:
     Type: AWS::Serverless::Function
@@ -587,7 +601,8 @@ Resources:
             ResponseTransferMode: RESPONSE_STREAM
             TimeoutInMillis: 900000
 
-  # Other people's protocols, but for the routes above that stream.
+  # Other people's protocols, but for the routes above that run or follow turns.
+  # This binary streams every reply, since a page of history can be large. So every route to it must stream.
   AdaptersFunction:
     Type: AWS::Serverless::Function
     Properties:
@@ -595,23 +610,23 @@ Resources:
       Role: !GetAtt AdaptersRole.Arn
       MemorySize: !Ref SessionsMemory
       Events:
-        AiSdk: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk"}}
-        BelowAiSdk: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk/{proxy+}"}}
-        Chat: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk/chat/{chat_id}"}}
-        BelowChat: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk/chat/{chat_id}/{proxy+}"}}
-        OpenAi: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai"}}
-        BelowOpenAi: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/{proxy+}"}}
-        OpenAiVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/v1"}}
-        BelowOpenAiVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/v1/{proxy+}"}}
-        BelowResponse: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/v1/responses/{response_id}/{proxy+}"}}
-        Anthropic: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic"}}
-        BelowAnthropic: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/{proxy+}"}}
-        AnthropicVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1"}}
-        BelowAnthropicVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/{proxy+}"}}
-        Sessions: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions"}}
-        Session: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions/{session_id}"}}
-        BelowSession: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions/{session_id}/{proxy+}"}}
-        SessionEvents: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions/{session_id}/events"}}
+        AiSdk: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk", ResponseTransferMode: RESPONSE_STREAM}}
+        BelowAiSdk: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk/{proxy+}", ResponseTransferMode: RESPONSE_STREAM}}
+        Chat: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk/chat/{chat_id}", ResponseTransferMode: RESPONSE_STREAM}}
+        BelowChat: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/ai-sdk/chat/{chat_id}/{proxy+}", ResponseTransferMode: RESPONSE_STREAM}}
+        OpenAi: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai", ResponseTransferMode: RESPONSE_STREAM}}
+        BelowOpenAi: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/{proxy+}", ResponseTransferMode: RESPONSE_STREAM}}
+        OpenAiVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/v1", ResponseTransferMode: RESPONSE_STREAM}}
+        BelowOpenAiVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/v1/{proxy+}", ResponseTransferMode: RESPONSE_STREAM}}
+        BelowResponse: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/openai/v1/responses/{response_id}/{proxy+}", ResponseTransferMode: RESPONSE_STREAM}}
+        Anthropic: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic", ResponseTransferMode: RESPONSE_STREAM}}
+        BelowAnthropic: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/{proxy+}", ResponseTransferMode: RESPONSE_STREAM}}
+        AnthropicVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1", ResponseTransferMode: RESPONSE_STREAM}}
+        BelowAnthropicVersion: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/{proxy+}", ResponseTransferMode: RESPONSE_STREAM}}
+        Sessions: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions", ResponseTransferMode: RESPONSE_STREAM}}
+        Session: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions/{session_id}", ResponseTransferMode: RESPONSE_STREAM}}
+        BelowSession: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions/{session_id}/{proxy+}", ResponseTransferMode: RESPONSE_STREAM}}
+        SessionEvents: {Type: Api, Properties: {RestApiId: !Ref Api, Method: ANY, Path: "/anthropic/v1/sessions/{session_id}/events", ResponseTransferMode: RESPONSE_STREAM}}
 
   ResourcesFunction:
     Type: AWS::Serverless::Function
@@ -847,6 +862,23 @@ Resources:
               - Effect: Allow
                 Action: sqs:SendMessage
                 Resource: [!GetAtt TurnQueue.Arn, !GetAtt WatchdogQueue.Arn, !GetAtt WebhookQueue.Arn]
+
+  HistoryRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: history
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: dynamodb:GetItem, Resource: !GetAtt Table.Arn}
+              - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}/index/ordered"}
+              - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/sessions/*"}
+              - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
 
   StreamRole:
     Type: AWS::IAM::Role
@@ -1436,6 +1468,7 @@ Resources:
             ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${JobsFunction}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Throttles", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
             ["AWS/Lambda", "Throttles", "FunctionName", "${SessionsFunction}"],
+            ["AWS/Lambda", "Throttles", "FunctionName", "${HistoryFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${AdaptersFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${SweeperFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${WorkerFunction}"],
@@ -1445,6 +1478,7 @@ Resources:
             ["AWS/Lambda", "Throttles", "FunctionName", "${JobsFunction}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Function errors", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
             ["AWS/Lambda", "Errors", "FunctionName", "${SessionsFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${HistoryFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${AdaptersFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${WorkerFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${LiveFunction}"],

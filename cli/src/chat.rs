@@ -243,7 +243,7 @@ impl Chat {
                 call_id,
                 name,
                 input,
-            } => drop(calls.insert(call_id, format!("{name} {input:#}"))),
+            } => drop(calls.insert(call_id, format!("{name} {:#}", input.parsed()))),
             Kind::Waiting { calls } => *waiting = Some(calls),
             Kind::UserAnswer { call_id, .. } => {
                 *waiting = unanswered.map(|calls| {

@@ -25,6 +25,7 @@ pub fn routes() -> Routes {
     Routes::with_openapi(Base::openapi())
         .merge(myelin_sessions::routes())
         .merge(myelin_live::routes())
+        .merge(myelin_history::routes())
         .merge(myelin_stream::routes())
         .merge(myelin_resources::routes())
         .merge(myelin_admin::routes())

@@ -1,6 +1,7 @@
 //! `myelin serve`: every function in one process, on the embedded stores.
 
 mod banner;
+mod connections;
 mod drain;
 mod models;
 
@@ -26,7 +27,7 @@ use myelin_domain::{
 };
 use myelin_local::{
     DataFolder, Disk, EnvSecrets, LocalQueue,
-    dynamo::{self, Dynamo},
+    dynamo::{self, Dynamo, InProcess},
 };
 use myelin_sandbox::{Launcher, Local};
 use myelin_service::{Parts, Runner, Service, Sweep};
@@ -46,7 +47,7 @@ use crate::{
 };
 
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
-/// How long running turns get to save their workspaces and hand themselves over.
+/// How long running turns get to save their workspaces and hand themselves over, and deletions to finish.
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn run(args: args::Serve) -> Result<()> {
@@ -58,6 +59,8 @@ pub async fn run(args: args::Serve) -> Result<()> {
         "the data folder is among the system's files, which every sandbox can read: choose one outside /usr with --data"
     );
     let folder = DataFolder::open(&data)?;
+    let database =
+        InProcess::open(&folder.join("myelin.db")).context("the database cannot be opened")?;
     let admin_key = variable("MYELIN_ADMIN_KEY").map_or_else(|| folder.secret("admin.key"), Ok)?;
     ensure!(
         admin_key.len() >= ADMIN_KEY_CHARS,
@@ -74,12 +77,10 @@ pub async fn run(args: args::Serve) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
 
     let vault_key = folder.secret("vault.key")?;
-    let (dynamo, client) = dynamo::open_in_process(&folder.join("myelin.db"))
-        .context("the database cannot be opened")?;
     let disk = Arc::new(Disk::open(folder.join("objects"), &vault_key)?);
     let (messages, inbox) = mpsc::unbounded_channel();
     let service = Service::new(Parts {
-        store: Store::new(client, dynamo::TABLE.to_owned(), disk.clone()),
+        store: Store::new(database.client(), dynamo::TABLE.to_owned(), disk.clone()),
         queue: Arc::new(LocalQueue(messages)),
         vault: Arc::new(FixedKey(sha256(&vault_key))),
         secrets: Arc::new(EnvSecrets {
@@ -121,14 +122,13 @@ pub async fn run(args: args::Serve) -> Result<()> {
         service.clone(),
         seconds(config.limits.sweep_seconds),
     ));
-    tokio::spawn(keep_expiring(dynamo, disk.clone()));
-    let listener = listener.tap_io(send_at_once);
-    let stopping = service.stopping.clone().cancelled_owned();
-    let http = tokio::spawn(
-        axum::serve(listener, router(&service, runner, disk))
-            .with_graceful_shutdown(stopping)
-            .into_future(),
-    );
+    tokio::spawn(keep_expiring(database.clone(), disk.clone()));
+    let http = tokio::spawn(connections::serve(
+        listener,
+        router(&service, runner, disk),
+        seconds(config.limits.client_stall_seconds),
+        service.stopping.clone(),
+    ));
 
     print(format!("Myelin is listening on {origin}"))?;
     let sandbox = match &launcher {
@@ -144,6 +144,7 @@ pub async fn run(args: args::Serve) -> Result<()> {
         is_first_start,
     ))
     .or_log("the start-up banner was not printed");
+    database.scrub().await;
 
     tokio::select! {
         _ = terminate.recv() => {}
@@ -156,6 +157,7 @@ pub async fn run(args: args::Serve) -> Result<()> {
         tokio::time::timeout(Duration::from_secs(2), http)
     );
     turns_stopped.or_log("some turns did not stop in time; the next start takes them over");
+    database.scrub().await;
     Ok(())
 }
 
@@ -231,10 +233,14 @@ async fn consume_queue(
                 tracing::error!(%error, "a queue message failed");
             }
         };
-        if matches!(message, QueueMessage::Turn(_) | QueueMessage::Takeover(_)) {
-            turns.spawn(answer)
-        } else {
-            tokio::spawn(answer)
+        match message {
+            QueueMessage::Turn(_)
+            | QueueMessage::Takeover(_)
+            | QueueMessage::Erase(_)
+            | QueueMessage::Deleted { .. } => turns.spawn(answer),
+            QueueMessage::Webhook { .. }
+            | QueueMessage::Trace { .. }
+            | QueueMessage::Watchdog(_) => tokio::spawn(answer),
         };
     }
 }
@@ -254,19 +260,15 @@ async fn keep_sweeping(service: Arc<Service>, interval: Duration) {
 }
 
 /// It waits first: a turn that was stranded for days is then taken over before its last deltas expire and free their places.
-async fn keep_expiring(dynamo: Arc<Dynamo>, disk: Arc<Disk>) {
+async fn keep_expiring(database: InProcess, disk: Arc<Disk>) {
     let mut wait = EXPIRY_INTERVAL / 12;
     loop {
         tokio::time::sleep(std::mem::replace(&mut wait, EXPIRY_INTERVAL)).await;
-        let dynamo = dynamo.clone();
         let disk = disk.clone();
-        let expire = move || {
-            disk.expire_uploads();
-            dynamo.database().sweep_ttl()
-        };
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(expire).await {
-            tracing::error!(%error, "expired items could not be removed");
-        }
+        tokio::task::spawn_blocking(move || disk.expire_uploads());
+        dynamo::remove_expired(&database.client(), Clock::system().now())
+            .await
+            .or_log("expired items were not all removed");
     }
 }
 

@@ -320,6 +320,8 @@ export interface components {
             /** Format: int64 */
             duration_ms?: number | null;
             denied?: boolean;
+            /** @description What the model was shown besides `content`. */
+            media?: components["schemas"]["Media"][];
             /** @enum {string} */
             type: "agent.tool_result";
             id: components["schemas"]["EventId"];
@@ -498,6 +500,13 @@ export interface components {
                 [key: string]: string;
             };
             url?: string | null;
+        };
+        /** @description An image or a PDF as the model is shown it. Its bytes are one of the session's objects. */
+        Media: {
+            name: string;
+            mime_type: string;
+            /** Format: int64 */
+            size_bytes: number;
         };
         MessageIn: {
             /** @description White space around it is removed. Required unless `replaces` is given. */
@@ -1360,6 +1369,7 @@ export type McpServer = components['schemas']['McpServer'];
 export type McpServerId = components['schemas']['McpServerId'];
 export type McpServerIn = components['schemas']['McpServerIn'];
 export type McpServerPatch = components['schemas']['McpServerPatch'];
+export type Media = components['schemas']['Media'];
 export type MessageIn = components['schemas']['MessageIn'];
 export type Model = components['schemas']['Model'];
 export type Needs = components['schemas']['Needs'];

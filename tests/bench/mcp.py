@@ -12,7 +12,7 @@ WAIT = {
     "annotations": {"readOnlyHint": True},
 }
 FLOOD = WAIT | {"name": "flood", "description": "Answers with almost 4 MiB of tiny blocks."}
-TINY_BLOCKS = [{"type": "text", "text": "x"}] * (2**22 // 32)
+TINY_BLOCKS = [{"type": "text", "text": "x" * 90}] * 33_000
 
 
 async def serve_mcp(request: web.Request) -> web.Response:

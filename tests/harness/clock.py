@@ -13,6 +13,7 @@ from harness.localstack import LocalStackEnvironment
 _FUNCTIONS = (
     "sessions",
     "adapters",
+    "history",
     "stream",
     "live",
     "resources",

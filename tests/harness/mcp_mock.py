@@ -32,6 +32,7 @@ class McpMock(Receiver):
         self.tools = tools
         self.revision = revision
         self.sse = sse
+        self.schemas: dict[str, Json] = {}
         self.calls: list[tuple[str, Json]] = []
         self.initializations = 0
         self._sessions: set[str] = set()
@@ -93,7 +94,7 @@ class McpMock(Receiver):
         end = start + TOOLS_PER_PAGE
         schema = {"type": "object", "properties": {"query": {"type": "string"}}}
         tools = [
-            {"name": name, "description": self.description(name), "inputSchema": schema}
+            {"name": name, "description": self.description(name), "inputSchema": self.schemas.get(name, schema)}
             for name in list(self.tools)[start:end]
         ]
         return {"tools": tools, "nextCursor": str(end)} if end < len(self.tools) else {"tools": tools}

@@ -30,11 +30,21 @@ def bare_environment(home: Path) -> dict[str, str]:
 
 
 class ServeEnvironment(Environment):
-    """`flags` and `variables` are added to the process's own, and may change between launches."""
+    """`flags` and `variables` are added to the process's own, and may change between launches.
 
-    def __init__(self, folder: Path, flags: Sequence[str] = (), variables: dict[str, str] | None = None) -> None:
+    `wrapper` is a command that the server's own is appended to, and that must replace itself with it.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        flags: Sequence[str] = (),
+        variables: dict[str, str] | None = None,
+        wrapper: Sequence[str] = (),
+    ) -> None:
         self.folder = folder
         self.data = folder / "data"
+        self.wrapper = wrapper
         self.flags = list(flags)
         self.variables = variables or {}
         self.config: Config | None = None
@@ -53,7 +63,7 @@ class ServeEnvironment(Environment):
 
     def launch(self) -> None:
         """Starts the process, on the port and data of its last run if it had one."""
-        command = [str(binary("myelin")), "serve", f"--port={self._port}", f"--data={self.data}"]
+        command = [*self.wrapper, str(binary("myelin")), "serve", f"--port={self._port}", f"--data={self.data}"]
         variables = bare_environment(self.folder) | self.variables
         if self.config:
             (self.folder / "config.toml").write_text(self.config.toml())
@@ -70,7 +80,7 @@ class ServeEnvironment(Environment):
             )
         self._port = int(until(self._announcement, "myelin serve to listen")[1])
         self.url = f"http://127.0.0.1:{self._port}"
-        until((self.data / "server.json").exists, "server.json")
+        until(self.server_file.exists, "server.json")
         self.admin_key = variables.get("MYELIN_ADMIN_KEY") or self.server_json()["admin_key"]
 
     def _announcement(self) -> re.Match[str] | None:
@@ -117,8 +127,12 @@ class ServeEnvironment(Environment):
     def logs(self) -> str:
         return (self.folder / "stderr").read_text()
 
+    @property
+    def server_file(self) -> Path:
+        return self.data / "server.json"
+
     def server_json(self) -> Json:
-        content: Json = json.loads((self.data / "server.json").read_text())
+        content: Json = json.loads(self.server_file.read_text())
         return content
 
     def close(self) -> None:

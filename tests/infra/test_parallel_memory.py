@@ -132,7 +132,7 @@ def test_reads_of_large_images(api, model, fits, image):
 
 MCP_REPLIES = {
     "text": lambda: [{"type": "text", "text": "x" * (4 * MIB - 1000)}],
-    "many blocks": lambda: [{"type": "text", "text": "x"}] * (4 * MIB // 32),
+    "many blocks": lambda: [{"type": "text", "text": "x" * 90}] * 33_000,
     "an image": lambda: [
         {"type": "image", "mimeType": "image/png", "data": base64.b64encode(media.noise(1010)).decode()}
     ],

@@ -17,7 +17,7 @@ from standin.routes import Routes
 
 pytestmark = pytest.mark.lambda_only
 
-STREAMING = {"StreamFunction", "JobsFunction", "LiveFunction"}
+STREAMING = {"StreamFunction", "HistoryFunction", "AdaptersFunction", "JobsFunction", "LiveFunction"}
 ACCOUNT_SIZED = ("StreamConcurrency=200", "JobsConcurrency=50", "LiveConcurrency=300", "WorkerConcurrency=250")
 RUN_TURNS = {"WorkerFunction", "LiveFunction"}
 QUEUES = ("TurnQueue", "TakeoverQueue", "WatchdogQueue", "WebhookQueue")
@@ -61,6 +61,8 @@ def test_every_openapi_route_reaches_its_function():
     for path, operations in paths.items():
         if path.endswith("/events/stream"):
             expected = "StreamFunction"
+        elif path.endswith("/events"):
+            expected = "HistoryFunction"
         elif path.endswith("/stream"):
             expected = "LiveFunction"
         else:
@@ -70,7 +72,7 @@ def test_every_openapi_route_reaches_its_function():
         for method in [*operations.keys() - {"parameters"}, "options"]:
             assert routed(method, path) == expected, f"{method} {path}"
         reached.add(expected)
-    assert len(reached) == 5
+    assert len(reached) == 6
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,7 @@ use myelin_domain::{
     tenant::{Project, Scope},
     time::Clock,
 };
-use myelin_local::{
-    Disk, EnvSecrets, LocalQueue,
-    dynamo::{Dynamo, TABLE},
-};
+use myelin_local::{Disk, EnvSecrets, LocalQueue, dynamo::TABLE};
 use myelin_service::{Parts, Service, Sweep};
 use myelin_store::{Deployment, Store, vault::FixedKey};
 use myelin_worker::Worker;
@@ -29,10 +26,10 @@ async fn a_sessions_whole_life_passes_the_stricter_server() {
         .region(Region::from_static("us-east-1"))
         .credentials_provider(Credentials::new("dummy", "dummy", None, None, "test"))
         .endpoint_url(format!("http://{}", listener.local_addr().unwrap()));
-    tokio::spawn(dynoxide::server::serve_on(
-        listener,
-        Dynamo::open(None).unwrap().database().clone(),
-    ));
+    let database = dynoxide::Database::memory().unwrap();
+    let table = serde_json::from_value(myelin_store::table_definition(TABLE)).unwrap();
+    database.create_table(table).unwrap();
+    tokio::spawn(dynoxide::server::serve_on(listener, database));
     let objects = Arc::new(Disk::open(folder.path().to_owned(), "secret").unwrap());
     let (messages, mut inbox) = tokio::sync::mpsc::unbounded_channel();
     let dynamo = aws_sdk_dynamodb::Client::from_conf(config.build());

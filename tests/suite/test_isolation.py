@@ -33,7 +33,7 @@ ID_PREFIXES = {
     "keys": "key",
     "pending_messages": "evt",
 }
-NAMES = {"users": "ann", "notes": "plan", "versions": 1, "workspace": "part"}
+NAMES = {"users": "ann", "notes": "plan", "versions": 1, "workspace": "part", "media": "image"}
 """What stands in a path where no id does."""
 RESOURCES = list(ID_PREFIXES)[:8]
 SCOPES = {f"{resource}:{access}" for resource in [*RESOURCES, "users", "notes"] for access in ("read", "write")}

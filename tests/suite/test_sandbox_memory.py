@@ -69,3 +69,20 @@ def test_the_limit_holds_while_no_worker_has_the_turn(api, model):
     child.wait_running()
     latch.release()
     child.wait_gone()
+
+
+def test_all_sandboxes_together_lose_the_idle_ones_first_and_then_the_heaviest(serve, config, new_project, model):
+    server = serve(config.but(sandbox={"total_memory_mib": 100}))
+    api = new_project(server)
+    idle, light, heavy = (Agent(api, model) for _ in range(3))
+    idle.shell("echo saved > kept; head -c 30M /dev/zero > /tmp/large")
+    latch, started = Latch(), Sleeper()
+    model.reply(bash(f"{started.command} & {latch.wait}; echo alive"))
+    api.send_message(light.id)
+    started.wait_running()
+    assert heavy.result(bash(f"head -c 60M /dev/zero > /tmp/large; {holding(60)}"))["is_error"]
+    assert "total_memory_mib" in server.logs()
+    latch.release()
+    assert light.finish().results[0]["content"] == "alive\n"
+    assert idle.shell("cat kept; ls /tmp/large 2>/dev/null; true") == "saved"
+    assert heavy.shell("echo again") == "again"

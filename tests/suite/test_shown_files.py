@@ -276,3 +276,17 @@ def test_unusual_pixels_are_sent_as_usual_ones(api, model, mode, grey, size, kin
     (image,) = pictures(model.requests[0])
     assert image.mode in ("RGB", "RGBA")
     assert image.getpixel((9, 9))[:3] == pytest.approx((128, 128, 128), abs=3)
+
+
+def test_a_client_can_download_what_a_tool_showed_the_model(api, model, new_project):
+    agent = Agent(api, model, VISION[0])
+    agent.start(tool("read_file", {"path": "inputs/red.png"}), files=[api.upload("red.png", picture(RED))["id"]])
+    (media,) = agent.finish().results[0]["media"]
+    folder = f"/v1/sessions/{agent.id}/media"
+    content = api.get(f"{folder}/{media['name']}", follow_redirects=True).content
+    assert (media["mime_type"], media["size_bytes"]) == ("image/png", len(content))
+    assert content == model.requests[-1].images[-1].data
+    for name in ("0" * 64, "entry-1-0", "..%2Fsnapshot"):
+        assert api.get(f"{folder}/{name}").status_code == 404
+    refused(api.get(f"/v1/sessions/{api.create_session()}/media/{media['name']}"), 404, "media_not_found")
+    refused(new_project().get(f"{folder}/{media['name']}"), 404, "session_not_found")

@@ -109,9 +109,7 @@ impl Renderer {
             Kind::ToolCall { name, input, .. } => format!(
                 "{indent}● {name} {}",
                 brief(
-                    &input["command"]
-                        .as_str()
-                        .map_or(input.to_string(), str::to_owned),
+                    input.parsed()["command"].as_str().unwrap_or(input.text()),
                     160
                 )
             ),

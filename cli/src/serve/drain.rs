@@ -25,7 +25,9 @@ pub async fn drain(request: Request, next: Next) -> Response {
         return next.run(request).await;
     }
     let (parts, body) = request.into_parts();
-    let is_small = body.size_hint().lower() <= MOST_BYTES as u64;
+    let declared = parts.headers.get(header::CONTENT_LENGTH);
+    let declared = declared.and_then(|length| length.to_str().ok()?.parse().ok());
+    let is_small = declared.is_none_or(|length: usize| length <= MOST_BYTES);
     let shared = Arc::new(Mutex::new(body.into_data_stream().fuse()));
     let reader = || {
         let shared = shared.clone();

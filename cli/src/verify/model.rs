@@ -162,10 +162,12 @@ impl Checks<'_> {
 
     async fn answer(&self, session: &str, id: &str, seen: &[Event]) -> Result<()> {
         let key = seen.iter().find_map(|event| match &event.kind {
-            Kind::ToolCall { call_id, input, .. } if call_id == id => input["key"].as_str(),
+            Kind::ToolCall { call_id, input, .. } if call_id == id => {
+                input.parsed()["key"].as_str().map(str::to_owned)
+            }
             _ => None,
         });
-        let result = json!({"call_id": id, "content": value_of(key.unwrap_or_default(), session)});
+        let result = json!({"call_id": id, "content": value_of(&key.unwrap_or_default(), session)});
         self.api
             .post(&["sessions", session, "tool_results"], &result)
             .await

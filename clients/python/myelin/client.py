@@ -66,12 +66,6 @@ class Myelin(Client):
             )
         )
 
-    def list_events(self, session_id: str, /, **fields: Unpack[types.ListEventsQuery]) -> types.PageEvent:
-        """List a session's events."""
-        return self._transport.send(
-            Request("GET", "/v1/sessions/{session_id}/events", "always", [session_id], query=fields)
-        ).json()
-
     def get_workspace(self, session_id: str, /) -> types.Workspace:
         """List the parts of a session's workspace."""
         return self._transport.send(
@@ -82,6 +76,12 @@ class Myelin(Client):
         """Download a part of a session's workspace."""
         return self._transport.send(
             Request("GET", "/v1/sessions/{session_id}/workspace/{name}", "always", [session_id, name])
+        ).content
+
+    def download_media(self, session_id: str, name: str, /) -> bytes:
+        """Download an image or a PDF that a tool showed the model."""
+        return self._transport.send(
+            Request("GET", "/v1/sessions/{session_id}/media/{name}", "always", [session_id, name])
         ).content
 
     def fork_session(self, session_id: str, /, **fields: Unpack[types.ForkIn]) -> types.Session:
@@ -137,6 +137,12 @@ class Myelin(Client):
             self._transport,
             Request("POST", "/v1/sessions/{session_id}/approvals/stream", "always", [session_id], json=fields),
         )
+
+    def list_events(self, session_id: str, /, **fields: Unpack[types.ListEventsQuery]) -> types.PageEvent:
+        """List a session's events."""
+        return self._transport.send(
+            Request("GET", "/v1/sessions/{session_id}/events", "always", [session_id], query=fields)
+        ).json()
 
     def stream_events(self, session_id: str, /, **fields: Unpack[types.StreamEventsQuery]) -> Stream:
         """Stream a session's events."""

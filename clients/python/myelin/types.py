@@ -122,6 +122,16 @@ class McpServerPatch(TypedDict):
     url: NotRequired[str | None]
 
 
+class Media(TypedDict):
+    """
+    An image or a PDF as the model is shown it. Its bytes are one of the session's objects.
+    """
+
+    name: str
+    mime_type: str
+    size_bytes: int
+
+
 class Model(TypedDict):
     id: str
     context_window: int
@@ -746,6 +756,7 @@ class AgentToolResultEvent(TypedDict):
     is_error: bool
     duration_ms: NotRequired[int | None]
     denied: NotRequired[bool]
+    media: NotRequired[list[Media]]
     type: Literal["agent.tool_result"]
     id: EventId
     turn_id: TurnId

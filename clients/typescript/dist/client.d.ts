@@ -21,12 +21,12 @@ export declare class Myelin extends Client {
     listPendingMessages(sessionId: string, query?: types.ListPendingMessagesQuery, options?: Options): Promise<types.PagePendingMessage>;
     /** Take a pending message back. */
     takeBackMessage(sessionId: string, messageId: string, options?: Options): Promise<void>;
-    /** List a session's events. */
-    listEvents(sessionId: string, query?: types.ListEventsQuery, options?: Options): Promise<types.PageEvent>;
     /** List the parts of a session's workspace. */
     getWorkspace(sessionId: string, options?: Options): Promise<types.Workspace>;
     /** Download a part of a session's workspace. */
     downloadWorkspacePart(sessionId: string, name: string, options?: Options): Promise<Blob>;
+    /** Download an image or a PDF that a tool showed the model. */
+    downloadMedia(sessionId: string, name: string, options?: Options): Promise<Blob>;
     /** Fork a session. */
     forkSession(sessionId: string, json: types.ForkIn, options?: Options): Promise<types.Session>;
     /** Give the result of a tool that the client ran. */
@@ -41,6 +41,8 @@ export declare class Myelin extends Client {
     streamToolResult(sessionId: string, json: types.ToolResultIn, options?: Options): Stream;
     /** Approve or deny a call and stream the rest of the turn. */
     streamApproval(sessionId: string, json: types.ApprovalIn, options?: Options): Stream;
+    /** List a session's events. */
+    listEvents(sessionId: string, query?: types.ListEventsQuery, options?: Options): Promise<types.PageEvent>;
     /** Stream a session's events. */
     streamEvents(sessionId: string, query?: types.StreamEventsQuery, options?: Options): Stream;
     /** Check that the API answers. */

@@ -39,10 +39,6 @@ export class Myelin extends Client {
     takeBackMessage(sessionId, messageId, options) {
         return this.transport.json(request("DELETE", "/v1/sessions/{session_id}/pending_messages/{message_id}", "never", [sessionId, messageId], { ...options }));
     }
-    /** List a session's events. */
-    listEvents(sessionId, query = {}, options) {
-        return this.transport.json(request("GET", "/v1/sessions/{session_id}/events", "always", [sessionId], { ...options, query }));
-    }
     /** List the parts of a session's workspace. */
     getWorkspace(sessionId, options) {
         return this.transport.json(request("GET", "/v1/sessions/{session_id}/workspace", "always", [sessionId], { ...options }));
@@ -50,6 +46,10 @@ export class Myelin extends Client {
     /** Download a part of a session's workspace. */
     downloadWorkspacePart(sessionId, name, options) {
         return this.transport.blob(request("GET", "/v1/sessions/{session_id}/workspace/{name}", "always", [sessionId, name], { ...options }));
+    }
+    /** Download an image or a PDF that a tool showed the model. */
+    downloadMedia(sessionId, name, options) {
+        return this.transport.blob(request("GET", "/v1/sessions/{session_id}/media/{name}", "always", [sessionId, name], { ...options }));
     }
     /** Fork a session. */
     forkSession(sessionId, json, options) {
@@ -78,6 +78,10 @@ export class Myelin extends Client {
     /** Approve or deny a call and stream the rest of the turn. */
     streamApproval(sessionId, json, options) {
         return new Stream(this.transport, request("POST", "/v1/sessions/{session_id}/approvals/stream", "always", [sessionId], { ...options, json }));
+    }
+    /** List a session's events. */
+    listEvents(sessionId, query = {}, options) {
+        return this.transport.json(request("GET", "/v1/sessions/{session_id}/events", "always", [sessionId], { ...options, query }));
     }
     /** Stream a session's events. */
     streamEvents(sessionId, query = {}, options) {

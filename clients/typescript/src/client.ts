@@ -51,11 +51,6 @@ export class Myelin extends Client {
     return this.transport.json(request("DELETE", "/v1/sessions/{session_id}/pending_messages/{message_id}", "never", [sessionId, messageId], { ...options }));
   }
 
-  /** List a session's events. */
-  listEvents(sessionId: string, query: types.ListEventsQuery = {}, options?: Options): Promise<types.PageEvent> {
-    return this.transport.json(request("GET", "/v1/sessions/{session_id}/events", "always", [sessionId], { ...options, query }));
-  }
-
   /** List the parts of a session's workspace. */
   getWorkspace(sessionId: string, options?: Options): Promise<types.Workspace> {
     return this.transport.json(request("GET", "/v1/sessions/{session_id}/workspace", "always", [sessionId], { ...options }));
@@ -64,6 +59,11 @@ export class Myelin extends Client {
   /** Download a part of a session's workspace. */
   downloadWorkspacePart(sessionId: string, name: string, options?: Options): Promise<Blob> {
     return this.transport.blob(request("GET", "/v1/sessions/{session_id}/workspace/{name}", "always", [sessionId, name], { ...options }));
+  }
+
+  /** Download an image or a PDF that a tool showed the model. */
+  downloadMedia(sessionId: string, name: string, options?: Options): Promise<Blob> {
+    return this.transport.blob(request("GET", "/v1/sessions/{session_id}/media/{name}", "always", [sessionId, name], { ...options }));
   }
 
   /** Fork a session. */
@@ -99,6 +99,11 @@ export class Myelin extends Client {
   /** Approve or deny a call and stream the rest of the turn. */
   streamApproval(sessionId: string, json: types.ApprovalIn, options?: Options): Stream {
     return new Stream(this.transport, request("POST", "/v1/sessions/{session_id}/approvals/stream", "always", [sessionId], { ...options, json }));
+  }
+
+  /** List a session's events. */
+  listEvents(sessionId: string, query: types.ListEventsQuery = {}, options?: Options): Promise<types.PageEvent> {
+    return this.transport.json(request("GET", "/v1/sessions/{session_id}/events", "always", [sessionId], { ...options, query }));
   }
 
   /** Stream a session's events. */

@@ -6,7 +6,6 @@ use axum::{Router, body::Bytes, http::header, response::Redirect, routing::get};
 
 const VERSION: &str = env!("BUNDLE_VERSION");
 const FOR_GOOD: &str = "public, max-age=31536000, immutable";
-const FOR_A_DAY: &str = "public, max-age=86400";
 
 /// `object_origin` is where presigned uploads and downloads go, if that is not the API's own host.
 pub fn routes(object_origin: Option<&str>) -> Router {
@@ -27,7 +26,6 @@ pub fn routes(object_origin: Option<&str>) -> Router {
     let page = include_str!("../assets/index.html").replace("VERSION", VERSION);
     let script = include_str!("../bundle/console.js");
     let styles = include_str!("../bundle/console.css");
-    let logo = include_str!("../assets/logo.svg");
     Router::new()
         // Relative, since a stage may come before `/console`.
         .route("/console", get(async || Redirect::temporary("console/")))
@@ -39,9 +37,5 @@ pub fn routes(object_origin: Option<&str>) -> Router {
         .route(
             &format!("/console/{VERSION}/console.css"),
             file("text/css", FOR_GOOD, styles.into()),
-        )
-        .route(
-            "/console/logo.svg",
-            file("image/svg+xml", FOR_A_DAY, logo.into()),
         )
 }

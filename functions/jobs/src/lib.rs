@@ -8,6 +8,7 @@ mod frames;
 mod manage;
 mod message;
 mod result;
+mod spool;
 mod transcript;
 
 use std::sync::Arc;
@@ -105,8 +106,12 @@ async fn run_job(
         JobName::AgentChat => {
             return chat::run(service.0, principal, arguments, here, deadline, mode).await;
         }
-        JobName::ListAgentSessions => jobs.list().await,
-        JobName::GetAgentSession => jobs.get().await,
+        JobName::ListAgentSessions => return Ok(jobs.list().await?.respond(mode)),
+        JobName::GetAgentSession => match jobs.get().await {
+            Ok(answer) => return Ok(answer.respond(mode)),
+            Err(Error::SessionNotFound) => Ok(JobResponse::not_found(jobs.id())),
+            Err(error) => Err(error),
+        },
         JobName::RenameAgentSession => jobs.rename().await,
         JobName::TagAgentSession => jobs.tag().await,
         JobName::DeleteAgentSession => jobs.delete().await,

@@ -6,6 +6,7 @@ use myelin_domain::{
     limits::{TAG_CHARS, TITLE_CHARS},
     session::Labels,
 };
+use myelin_http::sse;
 use myelin_service::{Error, Fork, Principal, Result, Service, Session};
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
@@ -14,6 +15,7 @@ use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 use crate::{
     catalog::{Arguments, exact_uuid},
     envelope::JobResponse,
+    spool::{List, Spool},
     transcript,
 };
 
@@ -48,7 +50,7 @@ fn value_error(problem: impl std::fmt::Display) -> Result<JobResponse> {
 }
 
 impl Jobs<'_> {
-    fn id(&self) -> &str {
+    pub fn id(&self) -> &str {
         self.arguments.text("session_id").unwrap_or_default()
     }
 
@@ -88,44 +90,37 @@ impl Jobs<'_> {
         self.done()
     }
 
-    pub async fn list(&self) -> Result<JobResponse> {
+    pub async fn list(&self) -> Result<Spool> {
         let project = self.principal.project.id;
         let limit = self.arguments.count("limit");
         let mut batches = self
             .service
             .sessions_by_last_write(project, self.offset(), limit)
             .await?;
-        let mut summaries = Vec::new();
+        let mut summaries = List::new();
         while let Some(sessions) = batches.try_next().await? {
-            summaries.extend(sessions.iter().map(|session| summary(session, None)));
+            for session in &sessions {
+                summaries.push(&summary(session, None))?;
+            }
         }
-        Ok(JobResponse::answer(summaries.into()))
+        Ok(Spool::new().list(summaries)?)
     }
 
-    pub async fn get(&self) -> Result<JobResponse> {
-        let get = async |session: Session| {
-            let page = transcript::read(
-                self.service,
-                &session,
-                self.offset(),
-                self.arguments.count("limit"),
-            )
-            .await?;
-            let mut answer = json!({"info": summary(&session, page.whole_bytes)});
-            // One at a time, so that a long history is never held twice.
-            answer["messages"] = page
-                .messages
-                .into_iter()
-                .map(|message| json!(message))
-                .collect();
-            answer["blocks"] = page.blocks.into_iter().map(|block| json!(block)).collect();
-            if !page.files.is_empty() {
-                answer["files"] = json!(page.files);
-            }
-            Ok(JobResponse::answer(answer))
-        };
-        self.on_session(JobResponse::not_found(self.id()), get)
-            .await
+    pub async fn get(&self) -> Result<Spool> {
+        let key = session_key(self.principal, self.id())?;
+        let session = self.service.session(key).await?;
+        let limit = self.arguments.count("limit");
+        let page = transcript::read(self.service, &session, self.offset(), limit).await?;
+        let info = sse::one_line(&summary(&session, page.whole_bytes));
+        let mut answer = Spool::new()
+            .text(format!(r#"{{"info":{info},"messages":"#))
+            .list(page.messages)?
+            .text(r#","blocks":"#)
+            .list(page.blocks)?;
+        if page.files.len() > 0 {
+            answer = answer.text(r#","files":"#).list(page.files)?;
+        }
+        Ok(answer.text("}"))
     }
 
     pub async fn rename(&self) -> Result<JobResponse> {

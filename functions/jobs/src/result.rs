@@ -1,6 +1,7 @@
 //! What `agent_chat` answers once its turn has ended.
 
 use myelin_domain::{
+    json::RawJson,
     resource::OutputFile,
     time::Time,
     turn::{Outcome, StopReason, Usage},
@@ -24,7 +25,7 @@ pub(crate) struct TurnSummary {
     pub text: String,
     pub made_calls: bool,
     pub files: Vec<OutputFile>,
-    pub output: Option<Value>,
+    pub output: Option<RawJson>,
 }
 
 /// An outcome in the words of AxonX's clients.

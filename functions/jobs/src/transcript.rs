@@ -1,40 +1,44 @@
 //! `get_agent_session`: a page of `messages`, and the `blocks` that display them.
 
-use std::collections::HashMap;
+use std::{collections::VecDeque, io};
 
 use futures::TryStreamExt;
-use myelin_domain::{projection::UpdateKind, resource::OutputFile};
+use myelin_domain::{json::RawJson, projection::UpdateKind};
 use myelin_service::{Result, Service, Session};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use crate::message::{BlockType, Content, Message, Messages, Role};
+use crate::{
+    message::{BlockType, Content, Message, Messages, Role},
+    spool::List,
+};
 
-#[derive(Default)]
+const RUNNING: &str = "running";
+
 pub(crate) struct Page {
-    pub messages: Vec<StoredMessage>,
-    pub blocks: Vec<DisplayBlock>,
+    pub messages: List,
+    pub blocks: List,
     /// What was delivered right after one of this page's messages.
-    pub files: Vec<OutputFile>,
+    pub files: List,
     /// The size of all the session's messages, when this page holds them all.
     pub whole_bytes: Option<usize>,
-    /// Where each call's block is. A result whose call is on another page has no block.
-    calls: HashMap<String, usize>,
+    /// The blocks that follow those of the list. The first is a call, which is shown with its result.
+    held: VecDeque<DisplayBlock>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct StoredMessage {
+struct StoredMessage {
     r#type: Role,
     uuid: Uuid,
     session_id: Uuid,
-    message: Value,
+    message: RawJson,
     parent_tool_use_id: (),
     parent_agent_id: (),
 }
 
 #[derive(Serialize)]
-pub(crate) struct DisplayBlock {
+struct DisplayBlock {
     block_id: String,
     block_type: BlockType,
     message_uuid: Uuid,
@@ -78,7 +82,7 @@ fn wire(message: &Message) -> Value {
 impl Page {
     fn add_block(&mut self, message: Message) {
         let uuid = message.uuid;
-        let position = self.blocks.len();
+        let position = self.blocks.len() + self.held.len();
         let mut block = DisplayBlock {
             block_id: format!("{uuid}:{position}"),
             block_type: BlockType::Text,
@@ -105,7 +109,6 @@ impl Page {
                 }
             }
             Content::ToolUse { id, name, input } => {
-                self.calls.insert(id.clone(), position);
                 block
                     .payload
                     .insert("tool_use_id".into(), id.as_str().into());
@@ -114,7 +117,7 @@ impl Page {
                 block = DisplayBlock {
                     block_id: id,
                     block_type: BlockType::Tool,
-                    status: "running",
+                    status: RUNNING,
                     ..block
                 };
             }
@@ -123,8 +126,9 @@ impl Page {
                 content,
                 is_error,
             } => {
-                if let Some(&position) = self.calls.get(&tool_use_id) {
-                    let call = &mut self.blocks[position];
+                // A result whose call is on another page has no block.
+                let mut held = self.held.iter_mut().rev();
+                if let Some(call) = held.find(|block| block.block_id == tool_use_id) {
                     call.payload.insert("result".into(), content.into());
                     call.payload.insert("is_error".into(), is_error.into());
                     call.status = if is_error { "failed" } else { "completed" };
@@ -132,7 +136,15 @@ impl Page {
                 return;
             }
         }
-        self.blocks.push(block);
+        self.held.push_back(block);
+    }
+
+    /// Lists the held blocks, up to the first that is to be kept.
+    fn list_blocks(&mut self, keeps: impl Fn(&DisplayBlock) -> bool) -> io::Result<()> {
+        while let Some(block) = self.held.pop_front_if(|block| !keeps(block)) {
+            self.blocks.push(&block)?;
+        }
+        Ok(())
     }
 }
 
@@ -145,38 +157,49 @@ pub(crate) async fn read(
     let end = limit.map_or(usize::MAX, |limit| offset.saturating_add(limit));
     let mut updates = service.updates(session, limit.map(|_| end.saturating_mul(2)));
     let mut messages = Messages::default();
-    let mut page = Page::default();
+    let mut page = Page {
+        messages: List::new(),
+        blocks: List::new(),
+        files: List::new(),
+        whole_bytes: None,
+        held: VecDeque::new(),
+    };
     let mut seen = 0;
     let mut bytes = 0;
     while let Some(update) = updates.try_next().await? {
         if let UpdateKind::File(file) = &update.kind
             && seen > offset
         {
-            page.files.push(file.clone());
+            page.files.push(file)?;
+        }
+        if matches!(update.kind, UpdateKind::End { .. }) {
+            page.list_blocks(|_| false)?;
         }
         let Some(message) = messages.of(&update) else {
             continue;
         };
         seen += 1;
         if seen > end {
-            return Ok(page);
+            break;
         }
         if seen > offset {
             let stored = StoredMessage {
                 r#type: message.role(),
                 uuid: message.uuid,
                 session_id: session.key.session.0,
-                message: wire(&message),
+                message: RawJson::of(&wire(&message)),
                 parent_tool_use_id: (),
                 parent_agent_id: (),
             };
-            bytes += stored.message.to_string().len();
-            page.messages.push(stored);
+            bytes += stored.message.text().len();
+            page.messages.push(&stored)?;
             page.add_block(message);
+            page.list_blocks(|block| block.status == RUNNING)?;
         }
     }
+    page.list_blocks(|_| false)?;
     Ok(Page {
-        whole_bytes: (offset == 0).then_some(bytes),
+        whole_bytes: (offset == 0 && seen <= end).then_some(bytes),
         ..page
     })
 }

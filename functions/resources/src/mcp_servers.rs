@@ -10,6 +10,7 @@ use myelin_domain::{
     resource::McpServer,
     rules::{self, check},
     time::Time,
+    to_json,
 };
 use myelin_http::{App, Caller, Page, PageParams, Paging, Path, Result, Valid, op};
 
@@ -20,6 +21,8 @@ use utoipa::ToSchema;
 use crate::headers::{check_name, is_value};
 
 const HEADERS: usize = 20;
+/// Sealed, they must still fit in an item, together with the index's copy.
+const ALL_HEADERS_BYTES: usize = 128 * 1024;
 const SET_BY_THE_CLIENT: [&str; 5] = [
     "accept",
     "content-type",
@@ -54,7 +57,9 @@ fn sendable(headers: &BTreeMap<String, String>, _: &()) -> garde::Result {
             format!("the value of {name} must be one line of at most {HEADER_BYTES} bytes")
         })?;
     }
-    Ok(())
+    check(to_json(headers).len() <= ALL_HEADERS_BYTES, || {
+        format!("must be at most {ALL_HEADERS_BYTES} bytes together, as JSON")
+    })
 }
 
 #[derive(Serialize, ToSchema)]

@@ -59,11 +59,16 @@ pub(crate) struct SchedulePatch {
 }
 
 fn sendable(content: &String, _: &()) -> garde::Result {
-    // Escaped, it must still fit in an item, together with the index's copy.
-    check(
-        content.len() <= SCHEDULE_BYTES && quote(content).len() <= 2 * SCHEDULE_BYTES + 2,
-        || format!("must be at most {SCHEDULE_BYTES} bytes"),
-    )?;
+    check(content.len() <= SCHEDULE_BYTES, || {
+        format!("must be at most {SCHEDULE_BYTES} bytes")
+    })?;
+    // It must fit in an item, together with the index's copy.
+    check(quote(content).len() <= 2 * SCHEDULE_BYTES + 2, || {
+        format!(
+            "must be at most {} bytes once escaped as JSON",
+            2 * SCHEDULE_BYTES
+        )
+    })?;
     rules::text(SCHEDULE_BYTES)(content, &())
 }
 

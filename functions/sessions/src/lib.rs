@@ -1,8 +1,7 @@
-//! Sessions, messages, cancel, answers, tokens and event history.
+//! Sessions, messages, cancel, answers and tokens.
 
 mod answers;
 mod create;
-mod events;
 mod messages;
 mod pending;
 mod sessions;
@@ -28,9 +27,9 @@ pub fn routes() -> Routes {
         .routes(routes!(messages::cancel_turn))
         .routes(routes!(pending::list_pending_messages))
         .routes(routes!(pending::take_back_message))
-        .routes(routes!(events::list_events))
         .routes(routes!(workspace::get_workspace))
         .routes(routes!(workspace::download_workspace_part))
+        .routes(routes!(workspace::download_media))
         .routes(routes!(create::fork_session))
         .routes(routes!(answers::post_tool_result))
         .routes(routes!(answers::post_approval))

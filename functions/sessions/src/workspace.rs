@@ -1,4 +1,4 @@
-//! A session's saved workspace, in the parts that it is stored in.
+//! A session's own objects: its saved workspace, in the parts that it is stored in, and its media.
 
 use axum::{Json, response::Response};
 use myelin_domain::{tenant::Scope, workspace::Workspace};
@@ -79,5 +79,23 @@ pub(crate) async fn download_workspace_part(
     caller.require(Scope::FilesRead)?;
     let found =
         service.download_workspace_object(caller.session(&id)?, &name, MIME_TYPE, DISPOSITION);
+    Ok(download::respond(found.await?, MIME_TYPE, DISPOSITION))
+}
+
+/// Download an image or a PDF that a tool showed the model
+#[utoipa::path(
+    get, path = "/v1/sessions/{session_id}/media/{name}", tag = "sessions",
+    params(("session_id" = String, Path), ("name" = String, Path, description = "From the `media` of an `agent.tool_result`")),
+    responses(
+        (status = 200, content((Content = "application/octet-stream")), description = "The bytes"),
+        (status = 302, description = "A short-lived URL of the bytes"),
+    ),
+)]
+pub(crate) async fn download_media(
+    service: App,
+    caller: Caller<op::ReadSession>,
+    Path((id, name)): Path<(String, String)>,
+) -> Result<Response> {
+    let found = service.download_media(caller.session(&id)?, &name, MIME_TYPE, DISPOSITION);
     Ok(download::respond(found.await?, MIME_TYPE, DISPOSITION))
 }

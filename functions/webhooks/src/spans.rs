@@ -145,10 +145,7 @@ impl Spans {
                 call.set_text("gen_ai.tool.name", clip(&name, 128));
                 call.set_text("gen_ai.tool.call.id", &call_id);
                 if self.includes_text {
-                    call.set_text(
-                        "gen_ai.tool.call.arguments",
-                        clip(&input.to_string(), TEXT_BYTES),
-                    );
+                    call.set_text("gen_ai.tool.call.arguments", clip(input.text(), TEXT_BYTES));
                 }
                 self.calls.insert(call_id, call);
             }
@@ -158,6 +155,7 @@ impl Spans {
                 is_error,
                 duration_ms,
                 denied,
+                ..
             } => {
                 let mut call = self.calls.remove(&call_id)?;
                 // It may have waited for others before it ran.

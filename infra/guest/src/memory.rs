@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use myelin_protocol::WORKSPACE;
 use tokio::sync::Notify;
 
 use crate::processes::{self, Process};
@@ -25,6 +26,16 @@ pub(crate) fn hold_to(limit_bytes: u64) {
 /// Whether background processes have been killed since this was last asked.
 pub(crate) fn take_has_shed() -> bool {
     HAS_SHED.swap(false, Ordering::Relaxed)
+}
+
+/// The bytes that processes hold, and files too: under bubblewrap these folders are in memory.
+pub(crate) fn in_use() -> u64 {
+    let folders = [WORKSPACE, "/tmp", "/dev/shm"].map(rustix::fs::statvfs);
+    let files = (folders.iter().flatten()).map(|it| (it.f_blocks - it.f_bfree) * it.f_frsize);
+    let all = processes::descendants();
+    files
+        .chain(all.iter().map(Process::proportional_bytes))
+        .sum()
 }
 
 /// It sleeps while there is no process, so an idle sandbox does no work.

@@ -21,7 +21,7 @@ use crate::{
     fence::{self, Fence},
     files, handover, inputs,
     locking::lock,
-    processes, repeats, run,
+    memory, processes, repeats, run,
     state::Held,
     validate::validate,
 };
@@ -35,6 +35,7 @@ pub(crate) fn router(secret: Option<String>) -> Router {
     let fence = Arc::new(Fence::new(secret));
     Router::new()
         .route("/ping", get(async || ()))
+        .route("/memory", get(async || Json(memory::in_use())))
         .route("/open", post(handover::open))
         .route("/restore", put(handover::restore))
         .route("/save", post(handover::save))

@@ -24,8 +24,9 @@ use myelin_store::{
     objects::{CHUNK_BYTES, Object, Objects, UPLOAD_URL_LIFETIME},
 };
 use serde::Deserialize;
-use tokio::io::{AsyncReadExt, AsyncSeekExt};
-use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
+use tempfile::NamedTempFile;
+use tokio::io::{AsyncReadExt, AsyncSeekExt, BufWriter};
+use tokio_util::io::{ReaderStream, StreamReader};
 
 /// Keys are made of ids by the store, so none can lead out of the folder.
 pub struct Disk {
@@ -53,16 +54,27 @@ impl Disk {
         })
     }
 
-    /// An object appears whole or not at all, and is on disk before anything can point to it.
+    fn new_partial(&self) -> io::Result<NamedTempFile> {
+        NamedTempFile::new_in(self.root.join("partial"))
+    }
+
     async fn store(
         &self,
         key: &str,
         fill: impl FnOnce(&mut File) -> io::Result<()> + Send + 'static,
     ) -> io::Result<()> {
-        let partial = self.root.join("partial");
+        self.publish(key, self.new_partial()?, fill).await
+    }
+
+    /// An object appears whole or not at all, and is on disk before anything can point to it.
+    async fn publish(
+        &self,
+        key: &str,
+        mut file: NamedTempFile,
+        fill: impl FnOnce(&mut File) -> io::Result<()> + Send + 'static,
+    ) -> io::Result<()> {
         let path = self.root.join(key);
         let write = move || {
-            let mut file = tempfile::NamedTempFile::new_in(partial)?;
             let folder = path.parent().unwrap_or(&path);
             fill(file.as_file_mut())?;
             file.as_file().sync_data()?;
@@ -71,6 +83,19 @@ impl Disk {
             File::open(folder)?.sync_all()
         };
         tokio::task::spawn_blocking(write).await?
+    }
+
+    /// It holds no thread while it waits for the client. False if the body is of another size.
+    async fn store_body(&self, key: &str, body: Body, size: u64) -> io::Result<bool> {
+        let partial = self.new_partial()?;
+        let file = tokio::fs::File::from_std(partial.as_file().try_clone()?);
+        let source = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
+        let mut sink = BufWriter::with_capacity(CHUNK_BYTES, file);
+        let is_whole = tokio::io::copy_buf(&mut source.take(size + 1), &mut sink).await? == size;
+        if is_whole {
+            self.publish(key, partial, |_| Ok(())).await?;
+        }
+        Ok(is_whole)
     }
 
     async fn store_copy(&self, key: &str, mut source: File) -> io::Result<()> {
@@ -133,21 +158,9 @@ async fn receive(
             "This upload URL is not valid, or has expired.\n".to_owned(),
         );
     }
-    let source = SyncIoBridge::new(StreamReader::new(
-        body.into_data_stream().map_err(io::Error::other),
-    ));
-    let fill = move |file: &mut File| {
-        let mut source =
-            io::BufReader::with_capacity(CHUNK_BYTES, io::Read::take(source, grant.size + 1));
-        if io::copy(&mut source, file)? == grant.size {
-            Ok(())
-        } else {
-            Err(ErrorKind::InvalidData.into())
-        }
-    };
-    match disk.store(&key, fill).await {
-        Ok(()) => (StatusCode::OK, String::new()),
-        Err(error) if error.kind() == ErrorKind::InvalidData => (
+    match disk.store_body(&key, body, grant.size).await {
+        Ok(true) => (StatusCode::OK, String::new()),
+        Ok(false) => (
             StatusCode::FORBIDDEN,
             format!("This URL takes exactly {} bytes.\n", grant.size),
         ),

@@ -4,6 +4,7 @@
 mod disk;
 pub mod dynamo;
 mod folder;
+mod reserve;
 
 use std::time::Duration;
 

@@ -1,6 +1,7 @@
 //! The end of a turn: an answer that meets its schema, or a warning that there is none.
 
 use myelin_domain::{
+    json::RawJson,
     log::Body,
     output_schema::read_answer,
     turn::{Failure, FailureKind, StopReason, WarningCode},
@@ -19,7 +20,7 @@ const NO_ANSWER: &str = "The model finished without giving an answer.";
 pub struct Completion {
     pub stop: StopReason,
     /// The validated answer, in a turn that has a schema.
-    pub output: Option<Value>,
+    pub output: Option<RawJson>,
 }
 
 impl Agent<'_> {
@@ -61,7 +62,7 @@ impl Agent<'_> {
                 Ok(output) => {
                     return Ok(Completion {
                         stop,
-                        output: Some(output),
+                        output: Some(RawJson::of(&output)),
                     });
                 }
                 Err(fault) => self.ask_for_repair(desk, &fault)?,

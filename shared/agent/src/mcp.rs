@@ -2,16 +2,19 @@
 
 mod content;
 mod mask;
+mod transport;
 
 use std::time::Duration;
 
 use myelin_domain::{
     content::CallOutcome,
-    limits::MCP_REPLY_BYTES,
+    json,
+    limits::{MCP_REPLY_BYTES, MIB, SCHEMA_VALUES},
     logged::Logged,
     resource::McpEndpoint,
     sha256_hex,
     text::{causes, clip, is_plain_name, quote, tool_name_stem},
+    to_json,
     tools::{MCP_TOOL_PREFIX, ToolSpec, is_rule_for_server},
 };
 use myelin_outbound::{Guard, Redirects};
@@ -30,7 +33,7 @@ use rmcp::{
 };
 use serde_json::{Map, Value};
 
-use self::{content::output_of, mask::Mask};
+use self::{content::output_of, mask::Mask, transport::Measuring};
 use crate::{notes::escape, output::Output};
 
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -101,14 +104,12 @@ async fn connect(server: &McpEndpoint, guard: &Guard) -> Result<(Connection, Vec
         .iter()
         .filter_map(|(name, value)| name.parse().ok().zip(value.parse().ok()))
         .collect();
-    config.max_json_response_size = MCP_REPLY_BYTES;
-    config.max_sse_event_size = MCP_REPLY_BYTES;
     config.reinit_on_expired_session = true;
     let lifecycle = ClientLifecycleMode::Auto {
         preferred_versions: vec![ProtocolVersion::LATEST],
         legacy_version: None,
     };
-    let transport = StreamableHttpClientTransport::with_client(client, config);
+    let transport = StreamableHttpClientTransport::with_client(Measuring(client), config);
     let connection =
         ().serve_with_lifecycle(transport, lifecycle)
             .await
@@ -145,6 +146,30 @@ async fn connect(server: &McpEndpoint, guard: &Guard) -> Result<(Connection, Vec
     ))
 }
 
+/// Of lists of tools, which are held as trees and sent with every request to the model.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    bytes: usize,
+    values: usize,
+}
+
+impl Size {
+    fn with(self, more: &impl serde::Serialize) -> Result<Self, String> {
+        let text = to_json(more);
+        let sum = Self {
+            bytes: self.bytes + text.len(),
+            values: self.values + json::count_values(&text),
+        };
+        if sum.bytes > MCP_REPLY_BYTES || sum.values > SCHEMA_VALUES {
+            return Err(format!(
+                "its tools take the session's MCP tools over the limit of {} MiB or {SCHEMA_VALUES} JSON values",
+                MCP_REPLY_BYTES / MIB
+            ));
+        }
+        Ok(sum)
+    }
+}
+
 /// As plain JSON, since the library's own type refuses the whole list over one odd tool.
 async fn list_tools(
     service: &RunningService<RoleClient, ()>,
@@ -152,6 +177,7 @@ async fn list_tools(
 ) -> Result<Vec<Value>, String> {
     let mut tools = Vec::new();
     let mut cursor = None;
+    let mut size = Size::default();
     for _ in 0..LIST_PAGES {
         let request =
             ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
@@ -159,6 +185,7 @@ async fn list_tools(
             .send_request(ClientRequest::ListToolsRequest(request))
             .await;
         let mut page = serde_json::json!(page.map_err(|error| explain(&error, mask))?);
+        size = size.with(&page)?;
         let listed = page.get_mut("tools").and_then(Value::as_array_mut);
         tools.append(listed.ok_or("its list of tools cannot be read")?);
         if tools.len() > TOOLS_PER_SERVER {
@@ -202,16 +229,18 @@ impl Mcp {
             ..Self::default()
         };
         let mut problems = Vec::new();
+        let mut size = Size::default();
         for (server, attempt) in servers
             .iter()
             .zip(futures::future::join_all(attempts).await)
         {
-            match attempt.unwrap_or_else(|_| {
-                Err(format!(
-                    "it did not answer within {} s",
-                    CONNECT_TIMEOUT.as_secs()
-                ))
-            }) {
+            let too_slow = || format!("it did not answer within {} s", CONNECT_TIMEOUT.as_secs());
+            let connected = attempt.unwrap_or_else(|_| Err(too_slow()));
+            let admitted = connected.and_then(|(connection, tools)| {
+                size = size.with(&tools)?;
+                Ok((connection, tools))
+            });
+            match admitted {
                 Ok((connection, tools)) => mcp.add(server, servers, connection, tools),
                 Err(why) => problems.push(format!(
                     "MCP server {} ({}) is unavailable in this turn: {}",

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use myelin_domain::{
     content::{Block, Call},
-    json_depth,
+    json,
     limits::JSON_DEPTH,
     log::{Body, Record, Reply},
     turn::StopReason,
@@ -102,7 +102,7 @@ impl Agent<'_> {
 
 /// Stored, it could never be read again. No provider's real extras come near the limit.
 fn is_too_deep(extra: &serde_json::Value) -> bool {
-    json_depth(extra) > JSON_DEPTH
+    json::depth(extra) > JSON_DEPTH
 }
 
 fn repair(call: &mut Call, id: String) {

@@ -58,6 +58,7 @@ pub struct Limits {
     pub worker_attempts: u32,
     pub max_handoffs: u32,
     pub handoff_after_seconds: Option<u32>,
+    pub client_stall_seconds: u32,
     pub lease_seconds: u32,
     pub sweep_seconds: u32,
 }
@@ -74,6 +75,7 @@ impl Default for Limits {
             worker_attempts: 5,
             max_handoffs: 100,
             handoff_after_seconds: None,
+            client_stall_seconds: 30,
             lease_seconds: 10,
             sweep_seconds: 60,
         }
@@ -103,6 +105,8 @@ pub struct Sandbox {
     /// Read only to be refused with advice.
     network: bool,
     pub memory_mib: u32,
+    /// For all sandboxes on this machine. Unset, it is half of the machine's.
+    pub total_memory_mib: Option<u32>,
     pub processes: u32,
     pub workspace_mib: u32,
     /// The guest's image, where Docker launches it.
@@ -119,6 +123,7 @@ impl Default for Sandbox {
             traffic_mib: 2048,
             network: false,
             memory_mib: 1024,
+            total_memory_mib: None,
             processes: 256,
             workspace_mib: 512,
             image,
@@ -216,9 +221,21 @@ impl Config {
             ),
             ("limits.wait_seconds", limits.wait_seconds, 1, 365 * 86_400),
             ("limits.worker_attempts", limits.worker_attempts, 1, 100),
+            (
+                "limits.client_stall_seconds",
+                limits.client_stall_seconds,
+                1,
+                3_600,
+            ),
             ("limits.lease_seconds", limits.lease_seconds, 1, 600),
             ("limits.sweep_seconds", limits.sweep_seconds, 1, 3_600),
             ("sandbox.memory_mib", sandbox.memory_mib, 16, 1 << 20),
+            (
+                "sandbox.total_memory_mib",
+                sandbox.total_memory_mib.unwrap_or(64),
+                64,
+                u32::MAX,
+            ),
             ("sandbox.processes", sandbox.processes, 16, 1 << 16),
             ("sandbox.traffic_mib", sandbox.traffic_mib, 1, 1 << 20),
             (

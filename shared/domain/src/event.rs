@@ -1,12 +1,12 @@
 //! The events of `/v1`: a mapping of the projection.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    content::CallOutcome,
+    content::{CallOutcome, Media, Part},
     id::{EventId, SkillId, TurnId},
+    json::RawJson,
     log::{Channel, Cursor, Entry, Pending, Prompt, Sequel, ToolDelta, ToolPart},
     pending::IfRunning,
     projection::{Update, UpdateKind, whole_updates},
@@ -115,7 +115,7 @@ kinds! {
     "agent.message" => Message { content: String, partial: bool },
     "agent.tool_call.delta" => ToolCallDelta { call_id: String, name: String, delta: String },
     "agent.tool_output.delta" => ToolOutputDelta { call_id: String, delta: String },
-    "agent.tool_call" => ToolCall { call_id: String, name: String, input: Value },
+    "agent.tool_call" => ToolCall { call_id: String, name: String, #[schema(value_type = Value)] input: RawJson },
     "agent.tool_result" => ToolResult {
         call_id: String,
         content: String,
@@ -124,6 +124,9 @@ kinds! {
         duration_ms: Option<u64>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         denied: bool,
+        /// What the model was shown besides `content`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        media: Vec<Media>,
     },
     "agent.file" => File { file: OutputFile },
     "context.compacted" => Compacted {},
@@ -141,8 +144,9 @@ kinds! {
         usage: Usage,
         stop_reason: StopReason,
         /// The answer, validated against the `output_schema`.
-        #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "crate::even_null")]
-        output: Option<Value>,
+        #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "crate::json::even_null")]
+        #[schema(value_type = Option<Value>)]
+        output: Option<RawJson>,
         /// The turn that a pending message began at once.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         next_turn_id: Option<TurnId>,
@@ -321,6 +325,12 @@ impl Kind {
                 is_error: result.is_error(),
                 duration_ms: result.duration_ms,
                 denied: result.outcome == CallOutcome::Denied,
+                media: result
+                    .content
+                    .iter()
+                    .filter_map(Part::media)
+                    .cloned()
+                    .collect(),
                 call_id: result.call_id,
             },
             UpdateKind::File(file) => Kind::File { file },
@@ -348,7 +358,7 @@ impl Kind {
     fn ending(
         outcome: Outcome,
         usage: Option<Usage>,
-        output: Option<Value>,
+        output: Option<RawJson>,
         sequel: Sequel,
     ) -> Self {
         let next_turn_id = sequel.next_turn;

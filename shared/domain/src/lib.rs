@@ -10,6 +10,7 @@ pub mod fragments;
 pub mod hosts;
 pub mod id;
 pub mod import;
+pub mod json;
 pub mod limits;
 pub mod log;
 pub mod logged;
@@ -76,37 +77,4 @@ pub fn to_json(value: &impl serde::Serialize) -> String {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-/// For an optional field in which JSON's `null` is a value like any other.
-fn even_null<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<serde_json::Value>, D::Error> {
-    serde::Deserialize::deserialize(deserializer).map(Some)
-}
-
-/// About how many values the text holds, without parsing it.
-pub fn json_values(json: &[u8]) -> usize {
-    let mut count = 0;
-    let mut is_in_string = false;
-    let mut bytes = json.iter();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => is_in_string = !is_in_string,
-            b'\\' => drop(bytes.next()),
-            b',' | b'[' | b'{' if !is_in_string => count += 1,
-            _ => {}
-        }
-    }
-    count
-}
-
-/// How deep arrays and objects nest in it.
-pub fn json_depth(value: &serde_json::Value) -> usize {
-    use serde_json::Value;
-    match value {
-        Value::Array(items) => 1 + items.iter().map(json_depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(json_depth).max().unwrap_or(0),
-        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => 0,
-    }
 }

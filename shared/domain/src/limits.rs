@@ -12,6 +12,11 @@ pub const PAGE_BYTES: usize = 2 * MIB;
 pub const JSON_DEPTH: usize = 64;
 /// In one body. Parsed, each takes up to 400 bytes however short its text is.
 pub const JSON_VALUES: usize = 200_000;
+/// In what a model writes or an MCP server sends: a typed answer, a reply's arguments, a message.
+pub const RECEIVED_VALUES: usize = 100_000;
+/// In the schemas of a session's client tools, and again in those of its MCP tools. As a prompt that
+/// is some 200,000 tokens.
+pub const SCHEMA_VALUES: usize = 50_000;
 pub const PAGE_ITEMS: usize = 100;
 pub const DEFAULT_PAGE_ITEMS: usize = 20;
 
@@ -58,6 +63,8 @@ pub const DELIVERED_FILES: usize = 100;
 pub const SKILL_ENTRIES: usize = 500;
 pub const SKILL_INFLATED_BYTES: u64 = 32 * MIB as u64;
 pub const MODEL_REPLY_BYTES: usize = 8 * MIB;
+/// Of that, its calls' arguments, which a waiting session shows in one reply.
+pub const ARGUMENTS_BYTES: usize = 2 * MIB;
 /// A request's images and PDFs together, as base64.
 pub const PROMPT_MEDIA_BYTES: usize = 12 * MIB;
 /// The largest files that a model is shown. An image is scaled down first.

@@ -13,6 +13,7 @@ pub use self::cursor::Cursor;
 use crate::{
     content::{Block, Media, MediaKind, ToolResult},
     id::{EventId, FileId, TurnId},
+    json::RawJson,
     pending::{IfRunning, Ticket},
     resource::{FileRef, Skill},
     time::Time,
@@ -413,9 +414,9 @@ pub enum Body {
         #[serde(
             default,
             skip_serializing_if = "Option::is_none",
-            deserialize_with = "crate::even_null"
+            deserialize_with = "crate::json::even_null"
         )]
-        output: Option<Value>,
+        output: Option<RawJson>,
         #[serde(default, skip_serializing_if = "Sequel::is_none")]
         sequel: Sequel,
     },

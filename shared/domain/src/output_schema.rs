@@ -4,8 +4,8 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 use crate::{
-    json_depth,
-    limits::{JSON_DEPTH, OUTPUT_SCHEMA_BYTES},
+    json,
+    limits::{JSON_DEPTH, OUTPUT_SCHEMA_BYTES, RECEIVED_VALUES},
     rules::check,
     text::clip,
     to_json,
@@ -40,9 +40,12 @@ pub fn is_usable(schema: &Value, _: &()) -> garde::Result {
 
 /// The value in a model's answer, or what is wrong with the answer.
 pub fn read_answer(schema: &Value, answer: &str) -> Result<Value, String> {
+    if json::exceeds(answer, RECEIVED_VALUES) {
+        return Err(format!("it holds more than {RECEIVED_VALUES} values"));
+    }
     let value: Value = serde_json::from_str(without_fence(answer))
         .map_err(|error| format!("it is not one JSON value ({error})"))?;
-    if json_depth(&value) > JSON_DEPTH {
+    if json::depth(&value) > JSON_DEPTH {
         return Err(format!("it nests more than {JSON_DEPTH} levels deep"));
     }
     let validator = compile(schema)?;

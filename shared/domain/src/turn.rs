@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::resource::FileRef;
 pub use crate::usage::Usage;
+use crate::{json::RawJson, resource::FileRef};
 
 /// What a message allows its turn to spend, sub-agents included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -128,7 +128,8 @@ pub struct PendingCall {
 pub struct WaitingCall {
     pub call_id: String,
     pub name: String,
-    pub input: serde_json::Value,
+    #[schema(value_type = Value)]
+    pub input: RawJson,
     pub needs: Needs,
 }
 

@@ -61,6 +61,10 @@ impl ApiError {
             Self::Service(Error::Store(error)) => {
                 tracing::error!(%error, "a request failed");
                 match error {
+                    _ if error.is_disk_full() => {
+                        let message = "The server's disk is full. Delete sessions or files, or free space on it.";
+                        (503, "unavailable".into(), none(), message.into())
+                    }
                     StoreError::Unavailable(_) => {
                         let message = "The store is unavailable. Try again; with an Idempotency-Key that is always safe.";
                         (503, "unavailable".into(), none(), message.into())

@@ -7,10 +7,11 @@ use axum::{
     extract::{FromRequest, FromRequestParts, Request},
     http::{header, request::Parts},
 };
+use http_body_util::LengthLimitError;
 use myelin_domain::user::User;
 use myelin_domain::{config::seconds, limits::BODY_BYTES, to_json};
 use myelin_domain::{
-    json_depth, json_values,
+    json,
     limits::{JSON_DEPTH, JSON_VALUES},
     rules,
 };
@@ -37,8 +38,11 @@ async fn read_body_within(request: Request, limit: usize) -> myelin_service::Res
     }
     let body = axum::body::to_bytes(request.into_body(), limit)
         .await
-        .map_err(|_| too_large())?;
-    if body.len() > JSON_VALUES && json_values(&body) > JSON_VALUES {
+        .map_err(|error| match error.into_inner().is::<LengthLimitError>() {
+            true => too_large(),
+            false => Error::invalid("body", "stopped arriving before its end"),
+        })?;
+    if json::exceeds(&body, JSON_VALUES) {
         return Err(Error::invalid(
             "body",
             format!("may hold at most {JSON_VALUES} JSON values"),
@@ -56,9 +60,9 @@ pub async fn read_object(request: Request) -> Result<Map<String, Value>> {
 
 pub async fn read_object_within(request: Request, limit: usize) -> Result<Map<String, Value>> {
     let body = read_body_within(request, limit).await?;
-    let json: Value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body })
+    let parsed: Value = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body })
         .map_err(|error| Error::invalid("body", format!("is not valid JSON: {error}")))?;
-    match (json_depth(&json), json) {
+    match (json::depth(&parsed), parsed) {
         (..=JSON_DEPTH, Value::Object(fields)) => Ok(fields),
         _ => Err(Error::invalid(
             "body",

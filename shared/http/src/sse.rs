@@ -19,8 +19,12 @@ pub fn push_frame(out: &mut String, event: &str, data: &impl serde::Serialize) {
     push_data(out, data);
 }
 
-/// Some clients split lines at three characters that JSON leaves unescaped.
 pub fn push_data(out: &mut String, data: &impl serde::Serialize) {
+    out.extend(["data: ", &one_line(data), "\n\n"]);
+}
+
+/// As JSON. Some clients split lines at three characters that JSON leaves unescaped.
+pub fn one_line(data: &impl serde::Serialize) -> String {
     let mut json = myelin_domain::to_json(data);
     if !json.is_ascii() {
         for (raw, escaped) in [
@@ -33,7 +37,7 @@ pub fn push_data(out: &mut String, data: &impl serde::Serialize) {
             }
         }
     }
-    out.extend(["data: ", &json, "\n\n"]);
+    json
 }
 
 /// The stream cannot fail: Lambda would write the error into the body as if it were data.

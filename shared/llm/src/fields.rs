@@ -38,7 +38,7 @@ pub(crate) fn add_all(body: &mut Value, fields: &Map<String, Value>) {
 
 /// Servers parse these again, and refuse the whole request over broken ones.
 pub(crate) fn sound_arguments(call: &Call) -> &str {
-    if call.arguments.trim().is_empty() || call.input().is_err() {
+    if call.arguments.trim().is_empty() || call.raw_input().is_none() {
         "{}"
     } else {
         &call.arguments

@@ -11,7 +11,8 @@ use bytes::Bytes;
 use futures::{FutureExt, Stream, StreamExt};
 use myelin_domain::{
     content::Block,
-    limits::{MIB, MODEL_REPLY_BYTES},
+    json,
+    limits::{ARGUMENTS_BYTES, MIB, MODEL_REPLY_BYTES, RECEIVED_VALUES},
     providers::{Api, Profile},
     turn::{Failure, FailureKind, StopReason},
 };
@@ -42,6 +43,19 @@ fn too_large() -> Error {
         MODEL_REPLY_BYTES / MIB
     );
     Error::Fatal(Failure::new(FailureKind::ModelError, message))
+}
+
+fn too_dense() -> Error {
+    let message = format!(
+        "The model's reply passed the limit of {} MiB or {RECEIVED_VALUES} JSON values for its calls' arguments.",
+        ARGUMENTS_BYTES / MIB
+    );
+    Error::Fatal(Failure::new(FailureKind::ModelError, message))
+}
+
+fn arguments(reply: &Reply) -> impl Iterator<Item = &str> {
+    let calls = reply.blocks.iter().filter_map(Block::call);
+    calls.map(|call| call.arguments.as_str())
 }
 
 /// Reads a response body to its end marker. `stall` is the longest silence.
@@ -102,6 +116,9 @@ pub async fn read_reply(
             None | Some(Err(_)) => return Err(Error::broken("broke off its reply")),
         };
         unparsed.store(0, Relaxed);
+        if json::exceeds(&data, RECEIVED_VALUES) {
+            return Err(too_dense());
+        }
         if !data.trim().is_empty() && parser.feed(&surrogates.mend(&data), reply, sink)? {
             // Only a body that was read to its end leaves its connection fit for the next call.
             timeout(Duration::from_millis(20), events.next()).await.ok();
@@ -110,6 +127,12 @@ pub async fn read_reply(
         if reply.bytes() > MODEL_REPLY_BYTES || reply.blocks.len() > BLOCKS {
             return Err(too_large());
         }
+        if arguments(reply).map(str::len).sum::<usize>() > ARGUMENTS_BYTES {
+            return Err(too_dense());
+        }
+    }
+    if arguments(reply).map(json::count_values).sum::<usize>() > RECEIVED_VALUES {
+        return Err(too_dense());
     }
     match (reply.stop, reply.blocks.last_mut()) {
         (None, _) => return Err(Error::broken("broke off its reply")),

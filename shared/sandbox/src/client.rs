@@ -134,6 +134,12 @@ impl Guest {
             .await
     }
 
+    /// The bytes of memory that its processes and files hold.
+    pub async fn memory(&self) -> Result<u64> {
+        let request = self.request(Method::GET, "/memory").timeout(QUICK);
+        Self::json(self.send(request).await?, 64).await
+    }
+
     /// Waits for a guest that is starting or waking.
     pub async fn ready(&self, patience: Duration) -> Result<()> {
         let started = tokio::time::Instant::now();

@@ -5,6 +5,7 @@ mod client;
 mod docker;
 mod local;
 mod microvm;
+mod pool;
 mod retry;
 mod socket;
 mod started;

@@ -1,11 +1,6 @@
-//! Sandboxes on this machine. A session's guest is kept for a while after its turn, to spare the next a restore.
+//! Sandboxes on this machine.
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use myelin_domain::{config, id::SessionKey, logged::Logged};
@@ -15,13 +10,9 @@ use crate::{
     Error, Launcher, Opened, Result, Sandbox, bubblewrap,
     client::{self, Guest},
     docker,
+    pool::{Pool, Warm},
     socket::Socket,
-    started::Started,
 };
-
-const KEPT_FOR: Duration = Duration::from_secs(300);
-/// An idle guest holds its workspace in memory.
-const KEPT_IDLE: usize = 8;
 
 const INVENTORY: &str = r#"
 printf 'Programs:'
@@ -34,15 +25,6 @@ names = "numpy pandas scipy matplotlib openpyxl PIL sklearn docx pptx pypdf repo
 print("\nPython packages besides the standard library:", " ".join(filter(u.find_spec, names)) or "none")'
 true"#;
 
-struct Warm {
-    _started: Started,
-    /// The latest worker's client. While that worker holds it too, the guest is in use.
-    guest: Arc<Guest>,
-    used_at: Instant,
-}
-
-type Pool = Mutex<HashMap<SessionKey, Warm>>;
-
 pub struct Local {
     /// A program that runs the guest when given `guest` as its first argument.
     program: PathBuf,
@@ -51,43 +33,12 @@ pub struct Local {
     inventory: OnceCell<std::result::Result<String, String>>,
 }
 
-fn lock(pool: &Pool) -> std::sync::MutexGuard<'_, HashMap<SessionKey, Warm>> {
-    pool.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn evict(pool: &Pool) {
-    let mut pool = lock(pool);
-    let mut idle = Vec::new();
-    for (&key, warm) in pool.iter_mut() {
-        if Arc::strong_count(&warm.guest) > 1 {
-            warm.used_at = Instant::now();
-        } else {
-            idle.push((warm.used_at.elapsed(), key));
-        }
-    }
-    idle.sort_by_key(|&(age, _)| age);
-    for (_, (_, key)) in idle
-        .iter()
-        .enumerate()
-        .filter(|(rank, (age, _))| *rank >= KEPT_IDLE || *age > KEPT_FOR)
-    {
-        pool.remove(key);
-    }
-}
-
 impl Local {
     pub fn new(program: PathBuf, limits: config::Sandbox) -> Self {
-        let pool = Arc::<Pool>::default();
-        let weak = Arc::downgrade(&pool);
-        tokio::spawn(async move {
-            while weak.upgrade().inspect(|pool| evict(pool)).is_some() {
-                tokio::time::sleep(KEPT_FOR / 10).await;
-            }
-        });
         Self {
             program,
+            pool: Pool::new(&limits),
             probe_limits: limits,
-            pool,
             inventory: OnceCell::new(),
         }
     }
@@ -164,7 +115,7 @@ impl Launcher for Local {
         epoch: u64,
         limits: &config::Sandbox,
     ) -> Result<Opened> {
-        let kept = lock(&self.pool).get_mut(&key).map(|warm| {
+        let kept = self.pool.lock().get_mut(&key).map(|warm| {
             warm.guest = Arc::new(Guest {
                 epoch,
                 limits: limits.clone(),
@@ -184,10 +135,9 @@ impl Launcher for Local {
                 }
             }
         }
-        evict(&self.pool);
         let warm = self.start(epoch, limits).await?;
         let sandbox = warm.guest.clone();
-        lock(&self.pool).insert(key, warm);
+        self.pool.add(key, warm);
         Ok(Opened {
             sandbox,
             handle: None,
@@ -195,7 +145,7 @@ impl Launcher for Local {
     }
 
     async fn end(&self, key: SessionKey, _: Option<&str>) -> Result<()> {
-        lock(&self.pool).remove(&key);
+        self.pool.lock().remove(&key);
         Ok(())
     }
 }

@@ -197,7 +197,7 @@ impl Follower {
 
     /// For a reader that leaves before the last batch.
     pub async fn close(&mut self) {
-        if let Some(permit) = self.follow.permit.take() {
+        if let Some(permit) = &mut self.follow.permit {
             permit.release().await;
         }
     }

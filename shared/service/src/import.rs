@@ -4,7 +4,8 @@ use myelin_domain::{
     config::seconds,
     id::TurnId,
     import::{LeftOpen, OpenCalls, Past, import},
-    limits::{IMPORTED_TURNS, MIB},
+    json,
+    limits::{IMPORTED_TURNS, MIB, RECEIVED_VALUES},
     log::{Body, Entry, Head, Prompt, Record},
     overlay::Overlay,
     session::{OpenTurn, Phase, State, Status},
@@ -77,6 +78,16 @@ impl Service {
         }
         if standing.state.turn.is_some() {
             return Err(Error::SessionRunning);
+        }
+        let arguments = history.iter().map(|past| match past {
+            Past::Call(call, _) => json::count_values(&call.arguments),
+            Past::Message(_) | Past::Text(_) | Past::Result(_) => 0,
+        });
+        if arguments.sum::<usize>() > RECEIVED_VALUES {
+            let problem = format!(
+                "its calls' arguments may hold at most {RECEIVED_VALUES} JSON values together"
+            );
+            return Err(Error::invalid("input", problem));
         }
         let blank = Prompt {
             sent_at: Some(self.now()),

@@ -9,7 +9,8 @@ use myelin_domain::{id::ProjectId, logged::Logged, time::Time};
 
 use crate::{Error, Principal, Result, Service};
 
-/// One open stream. Dropping it frees the permit in this process; `release` frees it for the others too.
+/// One open stream. `release` frees the permit for other processes. In this one it counts until it is
+/// dropped, which a reader that takes no bytes puts off.
 pub struct StreamPermit {
     service: Arc<Service>,
     project: ProjectId,
@@ -85,8 +86,8 @@ impl StreamPermit {
     }
 
     /// Lambda freezes a process once it has replied, so this must be awaited before the stream ends.
-    pub(crate) async fn release(self) {
-        if self.stored {
+    pub(crate) async fn release(&mut self) {
+        if std::mem::take(&mut self.stored) {
             let released = self
                 .service
                 .store

@@ -6,6 +6,7 @@ use futures::{FutureExt, TryFutureExt};
 use myelin_domain::{
     config::seconds,
     id::{DeliveryId, SessionKey},
+    json::RawJson,
     limits::PROJECT_WEBHOOKS,
     log::{Body, Entry, Record, Sequel},
     pending::{IfRunning, Tickets},
@@ -23,7 +24,7 @@ pub enum Settlement {
     End {
         outcome: Outcome,
         usage: Option<Usage>,
-        output: Option<serde_json::Value>,
+        output: Option<RawJson>,
     },
     Wait(Vec<PendingCall>),
 }

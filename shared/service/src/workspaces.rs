@@ -2,7 +2,7 @@
 
 use std::{fs::File, ops::Range};
 
-use myelin_domain::{content::Media, id::SessionKey, logged::Logged, to_json};
+use myelin_domain::{content::Media, id::SessionKey, logged::Logged, text::is_plain_name, to_json};
 use myelin_store::{object_keys, objects::Object};
 
 use crate::{Download, Error, Result, Service, resources::secret_context};
@@ -85,6 +85,30 @@ impl Service {
     }
 
     pub async fn media(&self, key: SessionKey, media: &Media) -> Result<Option<Vec<u8>>> {
-        Ok(self.store.media(key, media).await?)
+        Ok(self.store.media(key, &media.name).await?)
+    }
+
+    pub async fn download_media(
+        &self,
+        key: SessionKey,
+        name: &str,
+        mime_type: &str,
+        disposition: &str,
+    ) -> Result<Download> {
+        self.state(key).await?;
+        let missing = || Error::missing("media", name);
+        if !is_plain_name(name) {
+            return Err(missing());
+        }
+        let object = object_keys::media(key, name);
+        let found = match self.store.objects.size(&object).await? {
+            Some(_) => {
+                self.download_object(&object, mime_type, disposition)
+                    .await?
+            }
+            // Release 0.1.0 kept images in the log.
+            None => (self.store.media(key, name).await?).map(|bytes| Download::Bytes(bytes.into())),
+        };
+        found.ok_or_else(missing)
     }
 }

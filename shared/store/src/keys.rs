@@ -143,6 +143,11 @@ pub(crate) fn ranking(project: ProjectId, date: &str) -> String {
 
 pub(crate) const ERASURE: &str = "ERASURE";
 
+/// Whether the partition is that of a user's tombstone.
+pub fn is_erasure(pk: &str) -> bool {
+    pk.split('#').nth(1) == Some(ERASURE)
+}
+
 pub(crate) fn erasure(key: UserKey) -> Key {
     Key::new(format!("{}#{ERASURE}#{}", key.project, key.user), "-")
 }

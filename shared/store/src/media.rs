@@ -19,18 +19,14 @@ impl Store {
         Ok(media)
     }
 
-    pub async fn media(&self, key: SessionKey, media: &Media) -> Result<Option<Vec<u8>>> {
-        if let Some(inline) = format_1::InlineImage::named(&media.name) {
+    pub async fn media(&self, key: SessionKey, name: &str) -> Result<Option<Vec<u8>>> {
+        if let Some(inline) = format_1::InlineImage::named(name) {
             let Some(item) = self.table.get(keys::entry(key, inline.seq)).await? else {
                 return Ok(None);
             };
             return inline.bytes_in(&self.payload_bytes(key, &item).await?);
         }
-        match self
-            .objects
-            .get(&object_keys::media(key, &media.name))
-            .await?
-        {
+        match self.objects.get(&object_keys::media(key, name)).await? {
             Some(object) => object.into_bytes().await.map(Some),
             None => Ok(None),
         }
@@ -44,7 +40,7 @@ impl Store {
         media: &Media,
     ) -> Result<Option<Media>> {
         if format_1::InlineImage::named(&media.name).is_some() {
-            let Some(bytes) = self.media(from, media).await? else {
+            let Some(bytes) = self.media(from, &media.name).await? else {
                 return Ok(None);
             };
             return self

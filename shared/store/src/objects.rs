@@ -29,6 +29,15 @@ pub struct Object {
     pub chunks: BoxStream<'static, io::Result<Bytes>>,
 }
 
+impl From<Vec<u8>> for Object {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self {
+            size: bytes.len() as u64,
+            chunks: futures::stream::iter([Ok(bytes.into())]).boxed(),
+        }
+    }
+}
+
 impl Object {
     pub async fn into_bytes(mut self) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.size as usize);

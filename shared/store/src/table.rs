@@ -18,6 +18,8 @@ pub(crate) use write::{Write, Written};
 use crate::{Error, Result, keys::Key};
 
 const ATTEMPTS: u32 = 12;
+/// The embedded DynamoDB loads as many rows as a query may return, and only then cuts the page at 1 MB.
+const LARGEST_PAGE: usize = 1024;
 
 pub(crate) struct Table {
     pub client: Client,
@@ -68,6 +70,10 @@ impl Query {
         self.values
             .extend([(":a", a)].into_iter().chain(b.map(|b| (":b", b))));
         Self { condition, ..self }
+    }
+
+    fn limit(&self) -> usize {
+        self.page_size.unwrap_or(LARGEST_PAGE).min(LARGEST_PAGE)
     }
 }
 
@@ -142,7 +148,7 @@ impl Table {
             .set_expression_attribute_values(Some(values))
             .consistent_read(query.index != Some(crate::keys::DUE_INDEX))
             .scan_index_forward(!query.descending)
-            .set_limit(query.page_size.map(|size| size.min(10_000) as i32))
+            .limit(query.limit() as i32)
             .set_exclusive_start_key(query.after.clone().map(|item| item.0));
         let reply = request.send().await.map_err(Error::unavailable)?;
         let items = reply
@@ -156,12 +162,19 @@ impl Table {
 
     /// Every item, fetched a page at a time as the stream is read.
     pub fn query(&self, query: Query) -> BoxStream<'_, Result<Item>> {
+        let largest = query.limit();
         let pages = futures::stream::try_unfold(Some(query), move |query| async move {
             let Some(query) = query else {
                 return Ok::<_, Error>(None);
             };
             let (items, after) = self.page(&query).await?;
-            let next = after.is_some().then_some(Query { after, ..query });
+            // If large items cut this page short, the next will hold about as few.
+            let page_size = Some(largest.min(2 * items.len() + 1));
+            let next = after.is_some().then_some(Query {
+                after,
+                page_size,
+                ..query
+            });
             Ok(Some((futures::stream::iter(items).map(Ok), next)))
         });
         pages.try_flatten().boxed()

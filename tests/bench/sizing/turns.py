@@ -127,7 +127,7 @@ async def largest(rig: Rig) -> None:
         ["MB", "Seconds", "CPU, s", "Prompt, MiB", "Peak, MiB", "Fits", "Longest between renewals, s", "Lease kept"],
         [await row([size], largest_at(rig, size, images, history)) for size in rig.sizes(256, 512, 1024)],
         "One live turn on a full window of 1,000,000 tokens. It has six attachments: the three images that take the "
-        "most to decode, and three that fill a prompt. One step makes four MCP calls of 131,000 blocks each, reads "
+        "most to decode, and three that fill a prompt. One step makes four MCP calls of 33,000 blocks each, reads "
         "the first three images and prints 16 MiB. The reply is almost 8 MiB. Memory is measured and not enforced, "
         f"and includes the binary's pages. A lease lasts {LEASE_SECONDS} s.",
     )

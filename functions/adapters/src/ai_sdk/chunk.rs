@@ -1,6 +1,9 @@
 //! The frames of the UI message stream.
 
-use myelin_domain::id::{EventId, TurnId};
+use myelin_domain::{
+    id::{EventId, TurnId},
+    json::RawJson,
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -40,7 +43,7 @@ pub enum Chunk {
     ToolInputAvailable {
         tool_call_id: String,
         tool_name: String,
-        input: Value,
+        input: RawJson,
         provider_executed: bool,
     },
     ToolApprovalRequest {
@@ -75,7 +78,7 @@ pub enum Chunk {
         data: Value,
     },
     DataOutput {
-        data: Value,
+        data: RawJson,
     },
     DataSteer {
         data: Value,

@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use myelin_domain::{
     content::{CallOutcome, ToolResult},
     id::{SessionKey, TurnId},
+    json::RawJson,
     log::Channel,
     narration::{Beat, BeatKind, KnownCall, Narrator, Part},
     projection::UpdateKind,
@@ -281,7 +282,7 @@ impl Chunker {
         false
     }
 
-    fn end(&mut self, outcome: Outcome, output: Option<Value>) {
+    fn end(&mut self, outcome: Outcome, output: Option<RawJson>) {
         if self.step.is_answered {
             self.next_step();
         }

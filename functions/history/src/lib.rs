@@ -1,9 +1,13 @@
-//! A session's whole events.
+//! A session's whole events. One can be larger than a reply that Lambda buffers, so this function streams.
 
 use futures::TryStreamExt;
 use myelin_domain::event::Event;
-use myelin_http::{App, Caller, Page, PageParams, Paging, Params, Path, Result, op};
+use myelin_http::{App, Caller, Page, PageParams, Paging, Params, Path, Result, Routes, op};
 use myelin_service::{Error, EventQuery, Order};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(utoipa_axum::routes!(list_events))
+}
 
 /// List a session's events
 ///
@@ -18,7 +22,7 @@ use myelin_service::{Error, EventQuery, Order};
     ),
     responses((status = 200, body = Page<Event>, description = "A page of events")),
 )]
-pub(crate) async fn list_events(
+async fn list_events(
     service: App,
     caller: Caller<op::ReadSession>,
     Path(id): Path<String>,

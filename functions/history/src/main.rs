@@ -1,0 +1,5 @@
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let service = myelin_service::lambda::start().await?;
+    myelin_http::run_streaming(myelin_http::router(myelin_history::routes(), service)).await
+}
