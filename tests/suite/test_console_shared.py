@@ -103,7 +103,7 @@ def test_each_sub_agents_calls_are_under_its_task(page, api):
         calls = page.get_by_role("group", name=f"Sub-agent: /bash echo {name}1").locator("summary code")
         expect(calls).to_have_text([f"echo {name}1", f"echo {name}2"])
     page.get_by_text("Timeline").click()
-    expect(timeline_steps(page).filter(has_text="task")).to_have_count(2)
+    expect(timeline_steps(page).filter(has_text="Sub-agent")).to_have_count(2)
     expect(timeline_steps(page).filter(has_text="bash")).to_have_count(4)
 
 

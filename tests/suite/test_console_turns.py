@@ -42,11 +42,10 @@ window.fetch = async (url, init) => {
 
 # Within one frame, as when a card closes and the turn's next events follow at once.
 SHRINK_THEN_GROW = """async () => {
-  const {style} = document.querySelector(".transcript");
-  const viewport = document.querySelector(".viewport");
-  style.marginBottom = "-200px";
-  viewport.scrollTop;
-  style.marginBottom = "200px";
+  const card = document.querySelector(".question");
+  card.hidden = true;
+  document.querySelector(".viewport").scrollTop;
+  card.hidden = false;
   await new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)));
 }"""
 
