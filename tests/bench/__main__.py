@@ -20,6 +20,7 @@ from bench import (
     bill,
     cold_start,
     compare,
+    console,
     content,
     growth,
     history,
@@ -64,6 +65,7 @@ PARTS = {
     "bill": bill.bill,
     "long-session-reads": bill.long_session_reads,
     "history": history.history,
+    "console": console.console,
 }
 # Flag: full size, size under --quick, meaning.
 SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
@@ -96,6 +98,8 @@ SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
     "sub-agents": (45, 3, "history: in a turn, at most 49"),
     "outputs": (20_000, 500, "history: files in outputs/"),
     "fork-images": ([5, 55], [1, 3], "history: the two counts of images before a fork"),
+    "console-events": ([500, 5000], [40, 120], "console: the two lengths of a session"),
+    "console-tokens": (600, 60, "console: in a reply"),
 }
 
 

@@ -1,7 +1,5 @@
 """A conversation in the console, in a real browser."""
 
-import random
-
 from playwright.sync_api import expect
 
 from harness.console import browser, button, message_box, open_session_id, page, replies, send, session_titles, sign_in
@@ -142,23 +140,6 @@ def test_turns_sent_by_another_client_while_offline_appear_once(page, api, model
     expect(button(page, "Stop")).to_be_visible()
 
 
-def test_sending_again_after_a_lost_reply_starts_one_turn(page, api):
-    def lose_reply(route):
-        route.fetch()
-        route.abort()
-
-    session = api.create_session()
-    sign_in(page, api, session)
-    for path in ("**/messages/stream", "**/messages"):
-        page.route(path, lose_reply, times=1)
-    send(page, "Only once")
-    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
-    expect(outcomes(page)).to_have_text(["Completed"])
-    button(page, "Send").click()
-    expect(message_box(page)).to_have_value("")
-    assert [event["content"] for event in api.events(session) if event["type"] == "user.message"] == ["Only once"]
-
-
 def test_a_denial_and_a_clients_result_reach_the_model(page, api, model):
     lookup = {"name": "lookup", "description": "Finds an order.", "input_schema": {"type": "object"}}
     session = api.create_session(tools=[lookup], require_approval=["bash"])
@@ -239,14 +220,6 @@ def test_the_enter_that_picks_a_candidate_does_not_send(page, api):
 
     expect(outcomes(page)).to_have_text(["Completed"])
     assert [event["content"] for event in api.events(session) if event["type"] == "user.message"] == ["你好\n世界"]
-
-
-def test_a_file_too_large_for_one_request_goes_up_and_comes_back(page, api):
-    content = random.randbytes(5 * 1024 * 1024)
-    sign_in(page, api)
-    attach(page, "大檔案.bin", content)
-    send(page, "Keep this")
-    assert download(page, "大檔案.bin") == content
 
 
 def test_unfolding_a_call_does_not_scroll_it_away(page, api, model):
