@@ -1,11 +1,12 @@
 """The largest settings, messages and bodies."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import httpx
 
-from harness.bulk import CONTROL, JSON_VALUES, MIB, QUOTE, compact, dense, dense_bytes
+from harness.bulk import CONTROL, MIB, QUOTE, compact, dense, dense_bytes
 from harness.client import Client
 from harness.config import ROOMY, Json
 from harness.shapes import WIDE
@@ -13,6 +14,10 @@ from harness.shapes import WIDE
 BODY_BYTES = 2 * MIB
 VENDOR_BODY_BYTES = 4 * MIB
 TEXT_CHARS = 100_000
+SCHEMA_VALUES = 50_000
+"""In a session's client tools, and again in its MCP tools."""
+RECEIVED_VALUES = 100_000
+"""In a reply's or an import's arguments together, in a typed answer, or in an MCP result."""
 SETTINGS_BYTES = 350_000
 """Those of an agent, or of another vendor's request."""
 END = "THE-END"
@@ -77,7 +82,7 @@ def every_field(character: str) -> Json:
 SESSIONS: dict[str, Callable[..., Json]] = {
     "quotes": lambda **named: settings(QUOTE, [], **every_field(QUOTE) | named),
     "control characters": lambda **named: settings(CONTROL, [], **every_field(CONTROL) | named),
-    "dense JSON": lambda **named: settings(QUOTE, dense(JSON_VALUES - 13_000), **every_field(QUOTE) | named),
-    "a schema of numbers": lambda **named: settings(QUOTE, [123_456_789] * (JSON_VALUES - 500), **named),
+    "dense JSON": lambda **named: settings(QUOTE, dense(SCHEMA_VALUES - 500), **every_field(QUOTE) | named),
+    "a schema of numbers": lambda **named: settings(QUOTE, [-sys.float_info.max] * (SCHEMA_VALUES - 500), **named),
 }
 """Bodies of 2 MiB that create a session, with any more fields that they are given."""

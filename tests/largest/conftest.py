@@ -27,6 +27,8 @@ def stack(tmp_path_factory, config, collector):
             config.but(
                 default_model=ROOMY,
                 models=[models[ROOMY] | {"context_window": WINDOW}, models[VISION[0]]],
+                # So that a stream which its reader has left is not charged to later requests.
+                limits={"idle_stream_seconds": 10},
                 sandbox={"allow_hosts": ["*.test"]},
                 traces=collector.settings | {"include_text": True},
             )

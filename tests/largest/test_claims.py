@@ -27,6 +27,8 @@ MEASURED = {
     "A denial's reason": ANSWERS,
     "Metadata": SESSION,
     "A session or an agent": MESSAGE,
+    "The schemas of a session's client tools": SESSION,
+    "The settings in another vendor's request": VENDORS,
     "A session's sandbox": SESSION,
     "A message": MESSAGE,
     "A session's pending messages, waiting agent_chat calls included": "test_as_many_pending_messages_as_may_wait",
@@ -59,7 +61,9 @@ MEASURED = {
     "Tools in a request": "test_ten_servers_list_the_largest_tools",
     "An MCP server's instructions; files in one result": "test_ten_servers_give_long_instructions_and_many_files",
     "An MCP server's connection; a call; a reply": "test_ten_servers_give_dense_results",
+    "The tools of a session's MCP servers": "test_ten_servers_list_the_largest_tools",
     "A model's reply": REPLY,
+    "The arguments of a reply's calls": "test_the_largest_session_waits_on_the_largest_arguments",
     "A model's reply, in time": "test_a_reply_that_outlasts_its_invocation_fails_the_turn_before_the_timeout",
     "A typed answer": "test_a_typed_answer_of_dense_json",
     "A delivered file": FILES,
@@ -86,6 +90,11 @@ NOT_A_SIZE = {
     "disabled": "test_a_disabled_project_is_refused_and_keeps_its_data",
     "A command's time": "test_a_command_is_stopped_at_its_timeout_and_keeps_its_output",
     "Sub-agents": "test_nesting_ends_at_the_third_level",
+    "Connections": "test_more_idle_connections_than_files_may_be_open_shut_nobody_out",
+    "A request that is arriving": "test_a_request_that_stops_arriving_is_ended_and_leaves_nothing",
+    "A reply that is not being read": "test_a_reader_that_takes_nothing_keeps_its_permit_until_it_is_dropped",
+    # No test waits out its 75 s.
+    "Time between a connection's requests": "test_more_idle_connections_than_files_may_be_open_shut_nobody_out",
     # No test waits out its 300 s.
     "setup": "test_a_failed_setup_is_a_warning_and_the_model_gets_the_end_of_its_output",
 }

@@ -2,13 +2,13 @@
 
 import pytest
 
-from harness.bulk import CONTROL, JSON_VALUES, MIB, QUOTE, compact, dense, dense_bytes
+from harness.bulk import CONTROL, MIB, QUOTE, compact, dense, dense_bytes
 from harness.client import ok
 from harness.config import ROOMY
 from harness.managed_agents import message
 from harness.openai_client import assistant, data_url, user
 from harness.replies import Reply, text
-from largest.bodies import END, SETTINGS_BYTES, VENDOR_BODY_BYTES, filled, post, text_of
+from largest.bodies import END, RECEIVED_VALUES, SCHEMA_VALUES, SETTINGS_BYTES, VENDOR_BODY_BYTES, filled, post, text_of
 from largest.routes import SENDERS, body_of, conversation, expect, read_back, read_lists
 
 TURNS = 1000
@@ -26,14 +26,18 @@ def openai_turns(words):
     return {"input": [*(item for question in asked for item in (question, assistant(words + END))), user("More")]}
 
 
-def openai_call(arguments):
+def openai_call(items, words=""):
+    arguments = compact({"items": items, "rest": words})
     call = {"type": "function_call", "call_id": "c", "name": "lookup", "arguments": arguments}
     return {"input": [user("Look"), call, {"type": "function_call_output", "call_id": "c", "output": "Seen."}]}
 
 
-def openai_tool():
-    schema = {"type": "object", "examples": dense_bytes(SETTINGS_BYTES - 1000)}
-    return {"input": "Hello", "tools": [{"type": "function", "name": "a", "description": "A.", "parameters": schema}]}
+def openai_tool(words):
+    schema = {"type": "object", "examples": dense(SCHEMA_VALUES - 100)}
+    return {
+        "input": "Hello",
+        "tools": [{"type": "function", "name": "a", "description": f"A{words}", "parameters": schema}],
+    }
 
 
 def ui_message(number, role, *parts):
@@ -51,7 +55,7 @@ def ai_sdk_turns(words):
 
 
 def ai_sdk_call(words):
-    arguments = {"items": dense(JSON_VALUES - 100), "rest": words}
+    arguments = {"items": dense(RECEIVED_VALUES - 100), "rest": words}
     call = {"type": "tool-lookup", "toolCallId": "c", "state": "output-available", "input": arguments, "output": "Seen"}
     said = {"type": "text", "text": "Look"}
     messages = [ui_message(0, "user", said), ui_message(0, "assistant", call), ui_message(1, "user", said)]
@@ -65,9 +69,8 @@ def largest(make, character=QUOTE):
 RESPONSES, CHAT = "/openai/v1/responses", "/ai-sdk/chat"
 BODIES = {
     "OpenAI, 1,000 turns and 100 files": (RESPONSES, largest(openai_turns)),
-    "OpenAI, a dense tool": (RESPONSES, openai_tool),
-    # Arguments are a string there, which the limit on a body's values does not look into.
-    "OpenAI, dense arguments": (RESPONSES, lambda: openai_call(compact({"items": dense_bytes(3 * MIB)}))),
+    "OpenAI, a dense tool": (RESPONSES, lambda: filled(openai_tool, QUOTE, SETTINGS_BYTES - 1000)),
+    "OpenAI, dense arguments": (RESPONSES, largest(lambda words: openai_call(dense(RECEIVED_VALUES - 100), words))),
     "AI SDK, 1,000 turns and 100 files": (CHAT, largest(ai_sdk_turns, CONTROL)),
     "AI SDK, dense arguments": (CHAT, largest(ai_sdk_call)),
 }
@@ -80,6 +83,13 @@ def test_a_vendors_body_of_4_mib(gauge, api, body):
         reply = post(api, path, make() | {"model": ROOMY})
         expect(END.encode(), body_of(reply))
     read_back(gauge, api, reply.headers["myelin-session-id"])
+
+
+def test_arguments_of_too_many_values_are_refused_within_memory(gauge, api):
+    """They are a string here, which the limit on a body's values does not look into."""
+    with gauge.during("the request"):
+        reply = post(api, RESPONSES, openai_call(dense_bytes(3 * MIB)) | {"model": ROOMY})
+    expect(b"100000 JSON values", reply.content)
 
 
 def test_anthropics_events_of_4_mib(gauge, api):

@@ -7,13 +7,12 @@ from harness.config import ROOMY
 from harness.mcp_mock import McpMock, register
 from harness.receiver import Reply
 from harness.replies import tool
-from largest.bodies import END
+from largest.bodies import END, RECEIVED_VALUES, SCHEMA_VALUES
 from largest.routes import expect, queued, read_back
 
 SERVERS = 10
 TOOLS = 256
 MESSAGE_BYTES = 4 * MIB - 1000
-MESSAGE_VALUES = 100_000
 
 
 class Verbose(McpMock):
@@ -41,15 +40,19 @@ def listed(name="look", description="Looks.", examples=()):
     return {"name": name, "description": description, "inputSchema": schema, "annotations": {"readOnlyHint": True}}
 
 
-def within_limits():
+def within_limits(values):
     """As many values as a message may have, and the quotes that bring it to its size."""
-    items = dense(MESSAGE_VALUES - 100)
+    items = dense(values - 100)
     return [*items, QUOTE * ((MESSAGE_BYTES - len(compact(items))) // 2)]
 
 
-CONTENTS = {"4 MiB of values": lambda: dense_bytes(MESSAGE_BYTES), "100,000 values": within_limits}
+CONTENTS = {
+    "4 MiB of values": lambda: dense_bytes(MESSAGE_BYTES),
+    "100,000 values": lambda: within_limits(RECEIVED_VALUES),
+}
 LISTS = {
-    **{name: lambda make=make: [[listed(examples=make())]] for name, make in CONTENTS.items()},
+    "4 MiB of values": lambda: [[listed(examples=dense_bytes(MESSAGE_BYTES))]],
+    "50,000 values": lambda: [[listed(examples=within_limits(SCHEMA_VALUES))]],
     "256 tools": lambda: [[listed(f"t{number}", "x" * (MESSAGE_BYTES // TOOLS - 200)) for number in range(TOOLS)]],
     "16 pages of 4 MiB": lambda: [[listed(f"t{number}", "x" * MESSAGE_BYTES)] for number in range(16)],
 }

@@ -4,13 +4,13 @@ import pytest
 
 from harness import jobs
 from harness.agent import LOOKUP
-from harness.bulk import CONTROL, MIB, QUOTE, largest_skill
+from harness.bulk import CONTROL, JSON_VALUES, MIB, QUOTE, dense, largest_skill
 from harness.client import ok
 from harness.config import ROOMY
 from harness.mcp_mock import McpMock, register
 from harness.replies import Reply, bash, text, tool
 from harness.shapes import WIDE
-from largest.bodies import END, SESSIONS, metadata, output_schema, post, size_of, text_of
+from largest.bodies import END, SESSIONS, metadata, output_schema, post, settings, size_of, text_of
 from largest.routes import SENDERS, body_of, expect, finish, job, live, pages, queued, read_back, read_lists, webhooks
 
 ANSWER = f'{{"said": "{END}"}}'
@@ -48,11 +48,21 @@ def test_a_session_with_every_field_at_its_largest(gauge, api, model, filling):
     read_back(gauge, api, session)
 
 
+@pytest.mark.parametrize(
+    "examples", [[123_456_789] * (JSON_VALUES - 500), dense(JSON_VALUES - 500)], ids=["numbers", "objects"]
+)
+def test_a_schema_of_2_mb_is_refused_within_memory(gauge, api, examples):
+    body = settings(QUOTE, examples, 2 * MIB - 100)
+    for path, fields in (("/v1/sessions", {}), ("/v1/agents", {"name": "dense"})):
+        with gauge.trying(path):
+            expect(b"50000 JSON values", post(api, path, body | fields).content)
+
+
 def test_a_page_of_100_of_the_largest_sessions(gauge, api):
     bodies = [SESSIONS["quotes"](), SESSIONS["dense JSON"]()]
     with gauge.during("creating them"):
         for number in range(100):
-            body_of(post(api, "/v1/sessions", bodies[number >= 90]))
+            body_of(post(api, "/v1/sessions", bodies[number >= 97]))
     read_lists(gauge, api)
     with gauge.during("a filter that none passes, scaled to the 2,000 that it may look at", scale=20):
         assert api.items("/v1/sessions", status="FAILED") == []

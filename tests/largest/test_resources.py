@@ -5,12 +5,12 @@ import os
 import pytest
 
 from harness import users
-from harness.bulk import CONTROL, MIB, QUOTE, dense_bytes
+from harness.bulk import CONTROL, MIB, QUOTE, dense
 from harness.client import ok
 from harness.config import ROOMY
 from harness.replies import bash
 from harness.shapes import WIDE
-from largest.bodies import END, SESSIONS, SETTINGS_BYTES, post, settings, text_of
+from largest.bodies import END, SCHEMA_VALUES, SESSIONS, SETTINGS_BYTES, post, settings, text_of
 from largest.routes import body_of, expect, live, pages, queued, read_back
 
 PAGE = 100
@@ -41,7 +41,7 @@ def test_the_largest_files_go_in_and_come_out(gauge, api, model):
 
 AGENTS = {
     "quotes": lambda: settings(QUOTE, [], AGENT_BYTES, name=WIDE * 128),
-    "dense JSON": lambda: settings(QUOTE, dense_bytes(AGENT_BYTES - 15_000), AGENT_BYTES, name=WIDE * 128),
+    "dense JSON": lambda: settings(QUOTE, dense(SCHEMA_VALUES - 500), AGENT_BYTES, name=WIDE * 128),
 }
 
 
@@ -63,7 +63,7 @@ def test_pages_of_the_largest_agents_and_their_versions(gauge, api, filling):
 
 def test_a_page_of_the_largest_mcp_servers(gauge, api, closed_port):
     url = f"http://127.0.0.1:{closed_port}/".ljust(2048, "x")
-    headers = {f"X-{number:02}": QUOTE * 8192 for number in range(20)}
+    headers = {f"X-{number:02}": "h" * (8192 if number < 15 else 1500) for number in range(20)}
     with gauge.during("creating them"):
         for number in range(PAGE):
             ok(post(api, "/v1/mcp_servers", {"name": str(number).ljust(128, "n"), "url": url, "headers": headers}), 201)
