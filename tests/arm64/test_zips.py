@@ -125,7 +125,7 @@ def test_queued_and_live_turns_run_commands_in_the_guest(cloud, new_project, mod
 
 def test_every_other_function_answers(cloud, new_project):
     api = new_project(cloud)
-    for path in ("/console/", "/jobs", "/openai/v1/models"):
+    for path in ("/console/", "/jobs", "/openai/v1/models", f"/v1/sessions/{api.create_session()}/events"):
         assert api.get(path).status_code == 200, path
     assert b"error" not in cloud.invoke("sweeper", {})
     assert b"error" not in cloud.invoke("watchdog", {"Records": []})

@@ -83,7 +83,7 @@ class Meter:
             case "TransactWriteItems":
                 writes = request["TransactItems"]
                 return 0, sum(self._write(kind, write, applied, 2) for each in writes for kind, write in each.items())
-            case "DescribeTable" | "DescribeEndpoints":
+            case "DescribeEndpoints":
                 return 0, 0
         raise NotImplementedError(f"no price for DynamoDB's {operation}")
 

@@ -33,6 +33,7 @@ async def first_requests(stack: Lambdas) -> Operations:
     unknown = uuid.uuid4().hex
     return {
         "sessions": lambda: client.call("GET", f"/v1/sessions/{turn.session}"),
+        "history": lambda: client.call("GET", f"/v1/sessions/{turn.session}/events"),
         "stream": lambda: client.call("GET", f"/v1/sessions/{turn.session}/events/stream"),
         "live": send_again,
         "resources": lambda: client.call("GET", "/v1/files"),

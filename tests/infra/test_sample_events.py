@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from deploy import build
 from harness.config import SCRIPTED
 from harness.environment import ROOT
 from harness.receiver import Receiver
@@ -47,6 +48,11 @@ def test_every_file_has_a_test():
     assert used == {path.name for path in (ROOT / "events").glob("*.json")}
 
 
+def test_every_function_has_a_file():
+    functions = {f"myelin-{path.name.partition('-')[0]}" for path in (ROOT / "events").glob("*.json")}
+    assert functions == set(build.FUNCTIONS)
+
+
 def test_a_rest_event_with_a_stage_and_a_base64_body_creates_a_session(api, send):
     session = json.loads(buffered(send("sessions-create.json"), 201))
     assert api.session(session["id"])["instruction"] == "回答簡潔"
@@ -76,6 +82,19 @@ def test_the_stream_replays_a_turn(api, send):
     api.run_turn(session)
     types = re.findall(r"(?m)^event: (.+)", streamed(send("stream-follow.json", session)))
     assert (types[0], types[-1]) == ("user.message", "turn.completed")
+
+
+def test_the_history_function_streams_a_page_of_events(api, send):
+    session = api.create_session(SCRIPTED)
+    turn = api.run_turn(session)
+    assert json.loads(streamed(send("history-page.json", session)))["items"] == turn.events
+
+
+def test_the_adapters_function_streams_a_chats_messages(api, send):
+    session = api.create_session(SCRIPTED)
+    api.run_turn(session)
+    messages = json.loads(streamed(send("adapters-messages.json", session)))["messages"]
+    assert [message["role"] for message in messages] == ["user", "assistant"]
 
 
 def test_the_live_function_runs_a_turn_and_streams_it(api, send):

@@ -77,18 +77,25 @@ class Requests:
         async def send() -> None:
             await self._client.turn(Script(chunks=1), self._short.session)
 
+        return Work(
+            send,
+            {
+                "200,000 JSON values": self._dense("/v1/sessions"),
+                "A fork of a full window": lambda: self._rig.fork(self._full),
+            },
+        )
+
+    def history(self) -> Work:
         async def second_page() -> None:
             path = f"/v1/sessions/{self._long.session}/events"
             cursor = (await self._client.call("GET", path))["meta"]["next_cursor"]
             await self._client.call("GET", path, params={"cursor": cursor})
 
         return Work(
-            send,
+            self._get(f"/v1/sessions/{self._short.session}/events"),
             {
-                "200,000 JSON values": self._dense("/v1/sessions"),
                 "A page of 2 MiB": self._get(f"/v1/sessions/{self._full}/events?limit=100"),
                 "A page with a reply of 8 MiB": second_page,
-                "A fork of a full window": lambda: self._rig.fork(self._full),
             },
         )
 
@@ -206,6 +213,7 @@ async def others(rig: Rig) -> None:
     requests = Requests(rig, short, long)
     works = {
         "sessions": requests.sessions(),
+        "history": requests.history(),
         "resources": requests.resources(),
         "adapters": requests.adapters(),
         "live": requests.live(),
@@ -235,6 +243,6 @@ async def others(rig: Rig) -> None:
             for size in rig.sizes(128, 256, 512)
         ],
         "Times are the invocation's own, and a cold one includes the process's start. The usual request is a send, "
-        "an upload, a chat's messages, a live turn, a replay, a list, a delivery and a check. The heavy ones "
-        "follow on the same process, and the largest is the one that set its peak.",
+        "a page of events, an upload, a chat's messages, a live turn, a replay, a list, a delivery and a check. "
+        "The heavy ones follow on the same process, and the largest is the one that set its peak.",
     )
