@@ -89,6 +89,7 @@ SIZES: dict[str, tuple[int | list[int], int | list[int], str]] = {
         "routes: turns in a session, and each other resource; five times as many sessions",
     ),
     "long-reply": (20_000, 2000, "routes and live: chunks in a long reply"),
+    "read-mb": ([20, 80], [1, 4], "routes: the two sizes of a history that is read whole"),
     "resent-turns": ([20, 200], [2, 4], "adapters: the two lengths of a resent history"),
     "call-ms": (4000, 300, "parallel: the length of each call"),
     "bill-seconds": (60, 5, "bill: the length of the streaming turns"),

@@ -1,58 +1,24 @@
-"""Every route of both APIs, and the command line, at a usual size and at ten times that."""
+"""Every route of `/v1`."""
 
 import asyncio
-import re
 import secrets
-from collections import defaultdict
 from itertools import product
 from typing import Any
 
-from aiohttp import FormData
-
 from bench.client import Turn
 from bench.clients import CLIENT_TOOL, MyelinClient
-from bench.growth import add_sessions, as_uuid
-from bench.interfaces import interfaces
+from bench.content import picture
+from bench.growth import add_sessions
 from bench.model import Script
-from bench.processes import BINARIES
-from bench.report import Cell, median, now, require, table
-from bench.servers import ADMIN_KEY, Bench, myelin
+from bench.report import require
+from bench.routes.timing import TimingClient, multipart
+from bench.servers import Bench
 
-ID = re.compile(r"\b[a-z]+_[0-9a-f]{32}\b|(?<=/versions/)\d+|(?<=/workspace/).+")
-# Shaped like ids, so that their routes are filed as others are.
-USER = f"user_{'0' * 32}"
-NOTE = f"note_{'0' * 32}"
+CSV = b"north,12\n" * 5000
+USER = "ann"
+NOTE = "tastes"
 # Nothing listens there, and no turn is run while a webhook or an MCP session would use it.
 UNUSED_URL = "http://127.0.0.1:9/unused"
-
-
-class TimingClient(MyelinClient):
-    """Files the time of every call under its method and path, and its `label` if it has one."""
-
-    times: defaultdict[str, list[float]]
-
-    async def call(self, method: str, path: str, body: object = None, label: str = "", **options: Any) -> Any:
-        began = now()
-        reply = await super().call(method, path, body, **options)
-        self.times[f"{method} {ID.sub('{id}', path)}{label}"].append(now() - began)
-        return reply
-
-    async def command(self, *arguments: str) -> None:
-        began = now()
-        environment = {"MYELIN_API": self.origin, "MYELIN_KEY": self.key, "MYELIN_ADMIN_KEY": ADMIN_KEY}
-        quiet = asyncio.subprocess.DEVNULL
-        process = await asyncio.create_subprocess_exec(
-            BINARIES / "myelin", *arguments, env=environment, stdin=quiet, stdout=quiet, stderr=asyncio.subprocess.PIPE
-        )
-        _, complaint = await process.communicate()
-        require(process.returncode == 0, f"myelin {' '.join(arguments)} failed: {complaint.decode()}")
-        self.times[ID.sub("ID", f"myelin {' '.join(arguments)}")].append(now() - began)
-
-
-def multipart(filename: str, content: str) -> FormData:
-    form = FormData()
-    form.add_field("file", content.encode(), filename=filename)
-    return form
 
 
 async def create_resources(client: MyelinClient) -> dict[str, str]:
@@ -62,8 +28,8 @@ async def create_resources(client: MyelinClient) -> dict[str, str]:
     agent = await client.call("POST", "/v1/agents", {"name": name, "model_id": "scripted"})
     nightly = {"agent_id": agent["id"], "content": "Sum up.", "cron": "0 0 29 2 *", "user": USER}
     created = {
-        "files": await client.call("POST", "/v1/files", data=multipart("sales.csv", "north,12\n" * 5000)),
-        "skills": await client.call("POST", "/v1/skills", data=multipart("SKILL.md", skill)),
+        "files": await client.call("POST", "/v1/files", data=multipart("sales.csv", CSV)),
+        "skills": await client.call("POST", "/v1/skills", data=multipart("SKILL.md", skill.encode())),
         "mcp_servers": await client.call("POST", "/v1/mcp_servers", {"name": name, "url": UNUSED_URL}),
         "schedules": await client.call("POST", "/v1/schedules", nightly),
         "agents": agent,
@@ -75,6 +41,7 @@ async def populate(client: MyelinClient, size: int) -> str:
     """Fills the client's project, and returns a session of `size` turns."""
     await add_sessions(client, 5 * size)
     session = await client.create_session(metadata={"user": "first"}, user=USER)
+    await client.call("PATCH", f"/v1/sessions/{session}", {"title": "Quarterly sales"})
     for _ in range(size):
         await client.turn(Script(chunks=50), session)
         await create_resources(client)
@@ -82,12 +49,18 @@ async def populate(client: MyelinClient, size: int) -> str:
     return session
 
 
+async def fork(client: MyelinClient, source: str) -> str:
+    """Visits work on forks, so that every round meets a history of the same length."""
+    return (await client.call("POST", f"/v1/sessions/{source}/fork", {}))["id"]
+
+
 async def visit_sessions(client: MyelinClient, source: str) -> None:
-    """Works on a fork, so that every round meets a history of the same length."""
-    session = (await client.call("POST", f"/v1/sessions/{source}/fork", {}))["id"]
+    session = await fork(client, source)
     path = f"/v1/sessions/{session}"
     for read in "/v1/sessions", "/v1/sessions?metadata.user=first", path, f"{path}/events", f"{path}/events?order=desc":
         await client.call("GET", read)
+    require((await client.call("GET", "/v1/sessions?title=sales"))["items"], "no session was found by its title")
+    await client.call("GET", "/v1/sessions?title=nowhere")
     await client.call("PATCH", path, {"metadata": {"user": "second"}})
     await client.call("POST", f"{path}/tokens", {"access": "read"})
     await client.send(Turn(session, Script()))
@@ -110,7 +83,7 @@ async def visit_pending_messages(client: TimingClient) -> None:
 
 
 async def visit_replacement(client: TimingClient, source: str) -> None:
-    path = f"/v1/sessions/{(await client.call('POST', f'/v1/sessions/{source}/fork', {}))['id']}"
+    path = f"/v1/sessions/{await fork(client, source)}"
     (latest,) = (await client.call("GET", f"{path}/events?order=desc&limit=1"))["items"]
     await client.call("POST", f"{path}/messages/stream", {"replaces": latest["turn_id"]}, label=", with replaces")
     await client.call("DELETE", path)
@@ -155,7 +128,7 @@ async def visit_resources(client: TimingClient) -> None:
     async with client.http.put(slot["upload_url"], data=b"1", raise_for_status=True):
         pass
     await client.call("POST", f"/v1/files/{slot['id']}/complete")
-    for path in "/v1/models", "/v1/usage", "/v1/health", "/v1/openapi.json", "/console/":
+    for path in "/v1/key", "/v1/models", "/v1/usage", "/v1/health", "/v1/openapi.json", "/console/":
         await client.call("GET", path)
 
 
@@ -199,77 +172,14 @@ async def visit_admin(client: MyelinClient) -> None:
         await call("GET", path)
 
 
-async def visit_jobs(client: MyelinClient, source: str) -> None:
-    session = await client.job("fork_agent_session", session_id=as_uuid(source))
-    await client.job("list_agent_sessions")
-    await client.job("get_agent_session", **session)
-    await client.job("rename_agent_session", title="Renamed", **session)
-    await client.job("tag_agent_session", tag="tagged", **session)
-    await client.job("agent_chat", message=str(Script()), **session)
-    await client.call("POST", "/jobs/agent_chat/events", {"arguments": {"message": str(Script()), **session}})
-    await client.job("delete_agent_session", **session)
-
-    running = Turn(await client.create_session(), Script(pause_ms=1000))
-    await client.send(running)
-    await client.job("cancel_agent_turn", session_id=as_uuid(running.session))
-    await client.watch(running)
-    await client.call("GET", "/jobs")
-    await client.call("GET", "/health")
-
-
-async def visit_command_line(client: TimingClient, session: str) -> None:
-    for kind in "sessions", "files", "skills", "mcp-servers", "agents", "schedules", "users", "projects":
-        await client.command(kind, "list")
-    await client.command("sessions", "get", session)
-    await client.command("events", session)
-    await client.command("usage")
-    await client.command("chat", "hello", "--model", "scripted")
-
-
-async def measure(bench: Bench, size: int) -> dict[str, float]:
-    async with myelin(bench, settings='outbound_allow = ["127.0.0.0/8"]') as server:
-        client = TimingClient(bench.http, server.client.origin)
-        client.times = defaultdict(list)
-        await client.sign_in(ADMIN_KEY)
-        session = await populate(client, size)
-        client.times.clear()
-        for _ in range(2 * bench.options.rounds):
-            await visit_sessions(client, session)
-            await visit_pending_messages(client)
-            await visit_replacement(client, session)
-            await visit_answers(client)
-            await visit_resources(client)
-            await visit_users(client)
-            await visit_workspace(client)
-            await visit_admin(client)
-            await visit_jobs(client, session)
-            await visit_command_line(client, session)
-        await require_every_route(server.client, set(client.times))
-    return {name: median(times) for name, times in client.times.items()}
-
-
-async def require_every_route(client: MyelinClient, visited: set[str]) -> None:
-    paths = (await client.call("GET", "/v1/openapi.json"))["paths"]
-    documented = {f"{method.upper()} {re.sub('{[^}]*}', '{id}', path)}" for path in paths for method in paths[path]}
-    # `myelin serve` takes its configuration from a file, and refuses this one.
-    missing = documented - visited - {"PUT /v1/admin/config"}
-    require(not missing, f"these routes are not timed: {sorted(missing)}")
-
-
-async def routes(bench: Bench) -> None:
-    """Every route and the command line, at a usual size and at ten times that; a live turn through each interface."""
-    size = bench.options.usual
-    usual, large = await measure(bench, size), await measure(bench, 10 * size)
-    slowest_first = sorted(usual, key=large.__getitem__, reverse=True)
-    rows: list[list[Cell]] = [
-        [f"`{name}`", usual[name], large[name], large[name] / usual[name]] for name in slowest_first
-    ]
-    table(
-        "Every route",
-        ["Median, ms", "Usual", "Ten times", "Ratio"],
-        rows,
-        f"Usual is {5 * size} sessions, {size} turns in the one that is used, and {size} each of files, skills, "
-        "MCP servers, agents, schedules and keys. Streams are read to the end of a 200-chunk turn, or after an answer "
-        "of one chunk. Jobs are called without `limit`.",
-    )
-    await interfaces(bench)
+async def shown_picture(bench: Bench, client: MyelinClient) -> str:
+    """The path of a picture that a tool showed the model."""
+    source = bench.folder("picture") / "noise.png"
+    picture(640, 400)(source)
+    file = await client.call("POST", "/v1/files", data=multipart(source.name, source.read_bytes()))
+    script = await bench.calling([("read_file", {"path": "inputs/noise.png"})])
+    path = f"/v1/sessions/{await client.create_session('vast')}"
+    await client.call("POST", f"{path}/messages/stream", {"content": str(script), "files": [file["id"]]})
+    events = (await client.call("GET", f"{path}/events"))["items"]
+    (media,) = next(event["media"] for event in events if event["type"] == "agent.tool_result")
+    return f"{path}/media/{media['name']}"

@@ -4,15 +4,16 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 
-from bench.client import Turn
+from bench.client import Client, Turn
 from bench.clients import MyelinClient
 from bench.growth import as_uuid
 from bench.model import Script
 from bench.processes import BINARIES
+from bench.protocols import AiSdk, Anthropic, OpenAi, Protocol
 from bench.report import Cell, median, require, table
 from bench.servers import Bench, myelin
 
-Interface = Callable[[MyelinClient, Turn], Awaitable[None]]
+type Interface[C] = Callable[[C, Turn], Awaitable[None]]
 
 
 def chat_arguments(turn: Turn) -> dict[str, str]:
@@ -47,7 +48,7 @@ async def command_line(client: MyelinClient, turn: Turn) -> None:
     require(process.returncode == 0, f"myelin chat failed: {complaint.decode()}")
 
 
-INTERFACES: dict[str, Interface] = {
+INTERFACES: dict[str, Interface[MyelinClient]] = {
     "`POST …/messages/stream`": lambda client, turn: client.live().run(turn),
     "`agent_chat`": agent_chat,
     "`agent_chat`, streamed": agent_chat_streamed,
@@ -56,7 +57,10 @@ INTERFACES: dict[str, Interface] = {
 }
 
 
-async def time_turns(client: MyelinClient, interface: Interface, chunks: int, count: int) -> list[float]:
+PROTOCOLS: dict[str, type[Protocol]] = {"`/ai-sdk`": AiSdk, "`/openai`": OpenAi, "`/anthropic`": Anthropic}
+
+
+async def time_turns[C: Client](client: C, interface: Interface[C], chunks: int, count: int) -> list[float]:
     """The medians of the first token and of the whole call."""
     turns = []
     for _ in range(count):
@@ -71,12 +75,15 @@ async def time_turns(client: MyelinClient, interface: Interface, chunks: int, co
 async def interfaces(bench: Bench) -> None:
     rounds = bench.options.rounds
     counts = {200: 5 * rounds, bench.options.long_reply: rounds}
-    rows: list[list[Cell]] = []
+
+    async def row[C: Client](name: str, client: C, interface: Interface[C]) -> list[Cell]:
+        times = [await time_turns(client, interface, chunks, count) for chunks, count in counts.items()]
+        return [name, *(time for pair in times for time in pair)]
+
     async with myelin(bench) as server:
         await server.client.turn(Script())
-        for name, interface in INTERFACES.items():
-            times = [await time_turns(server.client, interface, chunks, count) for chunks, count in counts.items()]
-            rows.append([name, *(time for pair in times for time in pair)])
+        rows = [await row(name, server.client, interface) for name, interface in INTERFACES.items()]
+        rows += [await row(name, protocol(server.client), protocol.run) for name, protocol in PROTOCOLS.items()]
     table(
         "A live turn through each interface",
         ["Median, ms", *(f"{chunks:,} chunks: {span}" for chunks in counts for span in ("first token", "whole"))],
