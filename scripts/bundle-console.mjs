@@ -8,12 +8,19 @@ const CONSOLE = "functions/console";
 const check = process.argv.includes("--check");
 const license = readFileSync(`${CONSOLE}/assets/vendor/marked.LICENSE.txt`, "utf8");
 
+const common = { bundle: true, minify: true };
+
+// The styles travel in the script, which leaves one more of a first load's five requests for the API.
+const styles = await build({ ...common, entryPoints: [`${CONSOLE}/assets/styles/index.css`], write: false });
+const adoptStyles = `document.adoptedStyleSheets=[new CSSStyleSheet];
+document.adoptedStyleSheets[0].replaceSync(${JSON.stringify(styles.outputFiles[0].text)});`;
+
 const { outputFiles = [] } = await build({
-  entryPoints: ["main.js", "styles/index.css"].map((file) => ({ in: `${CONSOLE}/assets/${file}`, out: "console" })),
-  outdir: `${CONSOLE}/bundle`,
-  bundle: true,
+  ...common,
+  entryPoints: [`${CONSOLE}/assets/main.js`],
+  outfile: `${CONSOLE}/bundle/console.js`,
   format: "esm",
-  minify: true,
+  banner: { js: adoptStyles },
   footer: { js: `/* This includes marked, under this license.\n\n${license}*/` },
   write: !check,
 });

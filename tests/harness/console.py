@@ -175,6 +175,12 @@ def tab_to(target: Locator, key: str = "Tab") -> None:
     raise AssertionError(f"{key} never reaches {target}")
 
 
+def press(target: Locator, key: str = "Tab") -> None:
+    """Reaches a control by keyboard alone, and presses Enter on it."""
+    tab_to(target, key)
+    target.page.keyboard.press("Enter")
+
+
 def assert_accessible(page: Page) -> None:
     """axe finds nothing serious in what is on screen, in light or in dark."""
     if not page.evaluate("'axe' in window"):

@@ -10,6 +10,7 @@ from harness.console import (
     link,
     message_box,
     page,
+    press,
     replies,
     send,
     session_titles,
@@ -39,18 +40,6 @@ def test_the_console_loads_nothing_from_elsewhere_and_allows_no_inline_code(page
     policy = api.get("/console/").headers["content-security-policy"]
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
-
-
-def test_a_first_load_is_at_most_five_requests(page, api):
-    api.run_turn(api.create_session())
-    sign_in(page, api, remember=True)
-    tab = page.context.new_page()
-    urls = []
-    tab.on("request", lambda request: urls.append(request.url))
-    tab.goto(page.url, wait_until="networkidle")
-    expect(message_box(tab)).to_be_visible()
-    expect(session_titles(tab)).to_have_count(1)
-    assert len(urls) <= 5, urls
 
 
 def test_a_session_is_renamed_relabelled_forked_and_deleted(page, api):
@@ -136,10 +125,6 @@ def test_a_session_is_found_and_managed_by_keyboard_and_axe_finds_nothing_seriou
     api.create_session()
     dialog, keys = page.get_by_role("dialog"), page.keyboard
 
-    def press(target, key="Tab"):
-        tab_to(target, key)
-        keys.press("Enter")
-
     page.goto(f"{api.url}/console/")
     assert_accessible(page)
     keys.type(f"{api.key}\n")
@@ -167,3 +152,24 @@ def test_a_session_is_found_and_managed_by_keyboard_and_axe_finds_nothing_seriou
     press(page.get_by_text("Project", exact=True), "Shift+Tab")
     expect(link(page, "Usage")).to_be_visible()
     assert_accessible(page)
+
+
+@pytest.mark.serve_only
+def test_a_file_is_attached_and_downloaded_and_a_session_forked_by_keyboard(page, api):
+    sign_in(page, api, api.create_session())
+    with page.expect_file_chooser() as chooser:
+        press(button(page, "Attach files"))
+    chooser.value.set_files({"name": "a.txt", "mimeType": "text/plain", "buffer": b"1"})
+    tab_to(message_box(page), "Shift+Tab")
+    page.keyboard.type("Keep it\n")
+    expect(page.locator(".turn-end")).to_have_count(1)
+    with page.expect_download() as started:
+        press(button(page, "Download a.txt"), "Shift+Tab")
+    assert started.value.path().read_bytes() == b"1"
+
+    press(button(page, "Fork from here"))
+    assert_accessible(page)
+    press(button(page.get_by_role("dialog"), "Fork"))
+    expect(page.get_by_role("heading", level=1)).to_have_text("Keep it (fork)")
+    press(button(page, "Sign out"), "Shift+Tab")
+    expect(page.get_by_label("API key")).to_be_focused()

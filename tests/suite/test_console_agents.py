@@ -17,6 +17,7 @@ from harness.console import (
     link,
     open_session_id,
     page,
+    press,
     second_tab,
     send,
     tab_to,
@@ -301,10 +302,6 @@ def test_an_agent_is_edited_and_deleted_by_keyboard_and_leaves_every_tabs_list(p
     other = second_tab(page, api)
     expect(link(other, "nightly")).to_be_visible()
     assert_accessible(other)
-
-    def press(control):
-        tab_to(control)
-        page.keyboard.press("Enter")
 
     press(link(page, "nightly"))
     press(link(page, "Edit"))

@@ -16,6 +16,7 @@ from harness.console import (
     link,
     open_session_id,
     page,
+    press,
     second_tab,
     tab_to,
     visit,
@@ -89,6 +90,24 @@ def test_a_sessions_details_lead_to_a_schedule_for_it(page, api):
     button(dialog, "Try again").click()
     expect(dialog.get_by_label("Send to")).to_have_value(session)
     expect(message(dialog)).to_have_value("Typed meanwhile.")
+
+
+def test_one_escape_too_many_does_not_cost_what_was_typed(page, api):
+    visit(page, api, "#/schedules")
+    dialog = page.get_by_role("dialog")
+    press(button(page, "New schedule"))
+    page.keyboard.press("Escape")
+    expect(dialog).to_have_count(0)
+
+    press(button(page, "New schedule"))
+    for words in ("Check ", "in."):
+        page.keyboard.type(words)
+        page.keyboard.press("Escape")
+        expect(dialog.get_by_role("status")).to_have_text("Press Escape again to discard what you entered.")
+    expect(message(dialog)).to_have_value("Check in.")
+    assert_accessible(page)
+    page.keyboard.press("Escape")
+    expect(dialog).to_have_count(0)
 
 
 def test_times_are_put_in_words_only_where_the_words_are_true(page, api):
@@ -193,10 +212,6 @@ def test_a_skipped_run_says_why(page, timed, clock, new_project):
 def test_a_schedule_on_a_session_is_made_paused_and_deleted_by_keyboard(page, api):
     session = api.create_session(SCRIPTED)
     visit(page, api, "#/schedules")
-
-    def press(control):
-        tab_to(control)
-        page.keyboard.press("Enter")
 
     press(button(page, "New schedule"))
     page.keyboard.type("Check in.")

@@ -166,6 +166,31 @@ def test_a_double_click_on_fork_makes_one_dialog_and_one_fork(page, api):
     assert len(api.items("/v1/sessions")) == 2
 
 
+def test_a_fork_whose_reply_was_lost_is_listed_and_not_called_a_failure(page, api):
+    sign_in(page, api, titled(api, "Report"))
+    lost = Held(page, "/fork$")
+    button(page, "Fork").click()
+    button(dialog(page), "Fork").click()
+    lost.lose_reply()
+    expect(dialog(page).get_by_role("alert")).to_contain_text("it may have been saved")
+    button(dialog(page), "Cancel").click()
+    expect(session_titles(page)).to_have_text(["Report (fork)", "Report"])
+
+
+def test_renaming_and_deleting_reach_the_views_of_other_tabs(page, api):
+    sign_in(page, api, titled(api, "Old", user="ada"))
+    same, users = second_tab(page, api), second_tab(page, api)
+    users.evaluate("location.hash = '#/users/ada'")
+    expect(link(users.get_by_role("main"), "Old")).to_be_visible()
+    button(page, "Rename").click()
+    page.keyboard.type("New\n")
+    expect(same.get_by_role("heading", level=1)).to_have_text("New")
+    button(page, "Delete").click()
+    button(dialog(page), "Delete").click()
+    expect(same.get_by_role("alert")).to_contain_text("may have been deleted")
+    expect(users.get_by_text("This user has no sessions.")).to_be_visible()
+
+
 def test_adding_a_pair_changes_no_other(page, api):
     odd = {"lines": "\none\r\ntwo=2\n", "a=b": " padded ", "__proto__": "x"}
     session = api.create_session(metadata=odd | {"changed": "old", "removed": "old"})

@@ -181,6 +181,35 @@ def test_an_earlier_message_is_edited_and_the_draft_that_it_displaced_comes_back
     assert "Frist" not in "".join(model.requests[-1].texts("user"))
 
 
+def test_an_edit_asks_for_the_same_typed_answer_or_says_that_it_cannot(page, api, model):
+    session = api.create_session()
+    for total in (1, 2, 3):
+        model.reply(text(f'{{"total": {total}}}'))
+    api.run_turn(session, "Theirs", output_schema={"type": "object"})
+    sign_in(page, api, session)
+    typed = button(page, "Remove the typed answer")
+    button(page, "Edit message").click()
+    expect(problem(page)).to_contain_text("its schema cannot be read back")
+    button(page, "Cancel the edit").click()
+
+    button(page, "Ask for a typed answer").click()
+    page.get_by_label("JSON Schema").fill('{"type": "object", "required": ["total"]}')
+    button(page, "Done").click()
+    send(page, "Mine")
+    expect(page.locator(".turn-end")).to_have_count(2)
+    page.reload()
+    expect(typed).to_have_count(0)
+    button(page, "Edit message").last.click()
+    expect(typed).to_be_visible()
+    message_box(page).fill("Mine, reworded")
+    button(page, "Edit message").last.click()
+    expect(message_box(page)).to_be_focused()
+    expect(message_box(page)).to_have_value("Mine, reworded")
+    button(page, "Send").click()
+    expect(page.locator(".turn-end")).to_have_count(3)
+    assert api.events(session)[-1]["output"] == {"total": 3}
+
+
 def test_a_stream_that_goes_silent_is_given_up_and_resumed(page, api, model):
     gate = model.hold(text("Half. "))
     session = api.create_session()

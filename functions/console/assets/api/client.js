@@ -6,6 +6,8 @@ import { currentKey, dropRefusedKey } from "./identity.js";
 // Relative, because a gateway's stage name may come before both /console and /v1.
 export const BASE = new URL("../../v1/", import.meta.url);
 const MAX_PAGE_SIZE = 100;
+/** A read that takes longer has lost its connection. A page can hold 2 MiB, which takes a while on a slow line. */
+const READ_PATIENCE_MS = 60_000;
 
 /** A refusal by the API, or, with status 0, a failure to reach it. */
 export class ApiError extends Error {
@@ -86,7 +88,8 @@ export async function request(method, path, { query = {}, body, headers, signal,
 
 /** @param {string} method @param {string} path @param {Options} [options] @returns {Promise<any>} The reply's JSON. */
 export async function api(method, path, options) {
-  const response = await request(method, path, options);
+  const ends = [options?.signal, method === "GET" && AbortSignal.timeout(READ_PATIENCE_MS)].flatMap((it) => it || []);
+  const response = await request(method, path, { ...options, signal: AbortSignal.any(ends) });
   return response.status === 204 ? null : response.json().catch(connectionLost);
 }
 
@@ -108,10 +111,4 @@ export async function remove(path) {
   await request("DELETE", path).catch((error) => {
     if (!(error instanceof ApiError && error.status === 404)) throw error;
   });
-}
-
-/** For `catch`: a key without the scope for an optional list sees it as empty. @param {unknown} error */
-export function emptyIfForbidden(error) {
-  if (error instanceof ApiError && error.status === 403) return [];
-  throw error;
 }

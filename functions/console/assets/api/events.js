@@ -1,13 +1,8 @@
 // Kinds of event, and the frames that carry them.
 
-/** @import { Delta, SessionEvent, TerminalEvent } from "./types.js" */
-import { connectionLost } from "./client.js";
+/** @import { SessionEvent, TerminalEvent } from "./types.js" */
+import { api, connectionLost } from "./client.js";
 import { unlessSilent } from "./silence.js";
-
-/** A fragment of what the agent says or thinks. @param {SessionEvent} event @returns {event is Delta} */
-export function isDelta(event) {
-  return event.type === "agent.message.delta" || event.type === "agent.thinking.delta";
-}
 
 /** @typedef {Extract<SessionEvent, {delta: string}>} Fragment */
 
@@ -19,6 +14,15 @@ export function isFragment(event) {
 /** @param {SessionEvent} event @returns {event is TerminalEvent} */
 export function isTerminal(event) {
   return ["turn.completed", "turn.cancelled", "turn.failed"].includes(event.type);
+}
+
+/**
+ * The first event that a query of a session's history gives.
+ * @param {string} sessionId @param {{turn_id?: string, order?: string}} query @param {AbortSignal} signal
+ * @returns {Promise<SessionEvent | undefined>}
+ */
+export async function oneEvent(sessionId, query, signal) {
+  return (await api("GET", `sessions/${sessionId}/events`, { query: { ...query, limit: 1 }, signal })).items[0];
 }
 
 /** @typedef {AsyncGenerator<{id?: string, data?: string, retry?: string}>} Frames */

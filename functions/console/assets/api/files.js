@@ -32,19 +32,19 @@ export async function uploadFile(file, signal, user) {
 }
 
 /**
- * The file's bytes at a blob: URL, which the caller revokes. They are relabelled because such a URL
+ * Stored bytes at a blob: URL, which the caller revokes. They are relabelled because such a URL
  * has the console's origin: opened in a tab, an HTML or SVG file must not become a page there.
- * @param {{id: string}} file
+ * @param {string} path Below /v1/.
  */
-async function fileUrl(file) {
-  const response = await request("GET", `files/${file.id}/content`);
+export async function blobUrl(path) {
+  const response = await request("GET", path);
   const bytes = await response.blob().catch(connectionLost);
   return URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
 }
 
 /** Saves the file under its name. @param {{id: string, filename: string}} file */
 export async function downloadFile(file) {
-  const href = await fileUrl(file);
+  const href = await blobUrl(`files/${file.id}/content`);
   h("a", { href, download: file.filename }).click();
   setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_GRACE_MS);
 }

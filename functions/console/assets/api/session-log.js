@@ -18,8 +18,6 @@ const NEWS_PAGE_SIZE = 4;
 const POLL_MS = 5000;
 /** How soon another client's answer is, in a tab that shows the question. */
 const WAITING_POLL_MS = 1500;
-/** A page can hold 2 MiB, which takes a while on a slow line. */
-const PAGE_PATIENCE_MS = 60_000;
 const RECONNECT_MS = 1000;
 
 export class SessionLog {
@@ -162,8 +160,7 @@ export class SessionLog {
 
   /** @param {string | null} cursor @param {number} limit @param {AbortSignal} signal @returns {Promise<Page<SessionEvent>>} */
   #page(cursor, limit, signal) {
-    const query = { order: "desc", limit, cursor };
-    return attempt(signal, (signal) => api("GET", this.#path, { query, signal }), PAGE_PATIENCE_MS);
+    return api("GET", this.#path, { query: { order: "desc", limit, cursor }, signal });
   }
 
   /** The whole events after `#newest`, oldest first. @param {AbortSignal} signal */

@@ -7,7 +7,7 @@ import { ApiError, api } from "./client.js";
 
 const PAGE_SIZE = 30;
 /** Also within a pasted address or log line. */
-const SESSION_ID = /ses_[0-9a-f]{32}/;
+export const SESSION_ID = /ses_[0-9a-f]{32}/;
 /** A space starts a new pair only before the next `name=`, so a value may hold spaces. */
 const BETWEEN_PAIRS = /\s+(?=[^\s=＝]+[=＝])/;
 const STARTS_WITH_PAIR = /^[^\s=＝]+\s*[=＝]/;
@@ -21,9 +21,7 @@ function lastPage(items) {
 function meanings(text) {
   const order = "updated";
   if (!text) return [{ order }];
-  const pairs = STARTS_WITH_PAIR.test(text)
-    ? parsePairs(text.replace(/\s*([=＝])\s*/, "$1").split(BETWEEN_PAIRS), "=")
-    : {};
+  const pairs = STARTS_WITH_PAIR.test(text) ? parsePairs(text.replace(/\s*([=＝])\s*/, "$1").split(BETWEEN_PAIRS)) : {};
   const metadata = Object.entries(pairs).map(([name, value]) => [`metadata.${name}`, value]);
   return [
     { title: text, order },

@@ -5,8 +5,9 @@
 import { can } from "../api/identity.js";
 import { h } from "../lib/dom.js";
 import { icon, iconButton } from "../lib/icons.js";
+import { spinner } from "../lib/load.js";
 import { toast } from "../lib/toast.js";
-import { chips, chooseSchema, chooseSkills, spinner } from "./message-parts.js";
+import { chips, chooseSchema, chooseSkills } from "./message-parts.js";
 
 /** What Safari reports for the Enter that picks a candidate, having already ended the composition. */
 const IME_KEY_CODE = 229;

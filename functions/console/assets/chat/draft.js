@@ -1,6 +1,7 @@
 // All that has been written for a session and not yet sent: text, files, skills and settings.
 // A draft outlives its view, so uploads and sends go on while the user is elsewhere, and it survives a reload.
 
+/** @import { Opening } from "../api/first-message.js" */
 /** @import { IfRunning, MessageIn, PendingMessage } from "../api/types.js" */
 /** @import { Message, Part } from "./message.js" */
 /** @import { Attempt } from "./send-attempt.js" */
@@ -20,11 +21,18 @@ import { attemptAt, metOpenTurn } from "./send-attempt.js";
  * @property {IfRunning} timing What a message does to an open turn.
  * @property {Record<string, {schema?: object}>} claims By id, the pending messages that come back here if they are withdrawn.
  * @property {object} [lastSchema]
- * @property {import("../views/session-settings.js").Settings} [settings] Of a session that is yet to be made.
- * @property {import("../api/first-message.js").Opening} [opening]
+ * @property {{text: string, schema: object}[]} [typed] The latest messages that went with a schema, which no event repeats.
+ * @property {Settings} [settings]
+ * @property {Opening} [opening]
+ *
+ * @typedef {Record<"agent" | "version" | "user" | "model" | "instruction" | "approvals" | "metadata", string>} Texts
+ * @typedef {Texts & {thinking: boolean, askFirst: boolean, servers: {id: string, name: string}[]}} Settings
+ * Of a session that is yet to be made, as its form holds them: an empty text stands for the default.
  *
  * @typedef {(body: MessageIn, key: string) => Promise<{pendingId?: string}>} Deliver
  */
+
+const SCHEMAS_KEPT = 20;
 
 /** @type {Map<string, Draft>} */
 const open = new Map();
@@ -125,6 +133,11 @@ export class Draft extends EventTarget {
     this.write({ files: others(this.message.files), skills: others(this.message.skills) });
   }
 
+  /** The schema that a message from this tab went with. @param {string} text */
+  schemaOf(text) {
+    return this.state.typed?.findLast((sent) => sent.text === text)?.schema;
+  }
+
   /** Puts an earlier message in the box, and keeps what was there for afterwards. @param {Message} edit */
   beginEdit(edit) {
     this.problem = "";
@@ -210,9 +223,11 @@ export class Draft extends EventTarget {
     const { state } = this;
     const body = bodyOf(message);
     const attempt = attemptAt(state.attempt, body, state.timing, running);
+    const { text, schema } = message;
+    if (schema) state.typed = [...(state.typed ?? []), { text, schema }].slice(-SCHEMAS_KEPT);
     this.update({ attempt });
     const { pendingId } = await deliver({ ...body, if_running: attempt.ifRunning }, attempt.key);
-    if (pendingId) state.claims[pendingId] = { schema: message.schema };
+    if (pendingId) state.claims[pendingId] = { schema };
     state.outgoing = state.attempt = undefined;
     // Stopping a turn should be chosen each time.
     if (state.timing === "interrupt") state.timing = "steer";

@@ -5,6 +5,7 @@ import { downloadFile } from "../api/files.js";
 import { can } from "../api/identity.js";
 import { h } from "../lib/dom.js";
 import { size } from "../lib/format.js";
+import { whileBusy } from "../lib/guard.js";
 import { icon, iconButton } from "../lib/icons.js";
 import { onceSeen, picture } from "./picture.js";
 
@@ -18,14 +19,9 @@ export function fileChip(file) {
   const facts = [icon("file"), h("bdi", { class: "clip" }, label), h("small", {}, size(file.size_bytes))];
   if (!can("files:read")) return h("div", { class: "attachment" }, h("div", { class: "chip" }, facts));
 
-  const button = iconButton("download", `Download ${label}`, download);
+  /** @type {HTMLElement} */
+  const button = iconButton("download", `Download ${label}`, () => whileBusy(button, () => downloadFile(file)));
   const element = h("div", { class: "attachment" }, h("div", { class: "file" }, facts, button));
-
-  async function download() {
-    if (button.ariaBusy) return;
-    button.ariaBusy = "true";
-    await downloadFile(file).finally(() => (button.ariaBusy = null));
-  }
 
   const preview = async () => element.prepend(await picture(`files/${file.id}/content`, label));
   if (PICTURE.test(file.mime_type) && file.size_bytes <= MAX_PREVIEW_BYTES) {

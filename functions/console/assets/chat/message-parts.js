@@ -8,7 +8,7 @@ import { openDialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { checkboxes, field } from "../lib/forms.js";
 import { icon, iconButton } from "../lib/icons.js";
-import { region } from "../lib/load.js";
+import { region, spinner } from "../lib/load.js";
 import { isUploading } from "./draft.js";
 
 const EXAMPLE_SCHEMA = { type: "object", properties: { answer: { type: "string" } }, required: ["answer"] };
@@ -39,11 +39,6 @@ function partChip(draft, part, kind) {
     draft.canUploadAgain(part) && iconButton("retry", `Upload ${name} again`, () => draft.uploadAgain(part)),
     iconButton("close", `Remove ${name}`, () => draft.remove(part)),
   );
-}
-
-/** @param {string} label */
-export function spinner(label) {
-  return h("span", { class: "spinner", role: "img", "aria-label": label });
 }
 
 /** @param {Draft} draft */

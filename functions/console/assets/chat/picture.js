@@ -1,16 +1,13 @@
 // Pictures in the conversation. They are fetched with the key, so an <img> cannot name their address.
 
 /** @import { EventOf } from "../api/types.js" */
-import { connectionLost, request } from "../api/client.js";
+import { blobUrl } from "../api/files.js";
 import { h } from "../lib/dom.js";
 import { region } from "../lib/load.js";
 
 /** @param {string} path Below /v1/. @param {string} alt */
 export async function picture(path, alt) {
-  const response = await request("GET", path);
-  const bytes = await response.blob().catch(connectionLost);
-  // Relabelled, so that whatever the bytes are, they cannot become a page of the console's origin.
-  const src = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
+  const src = await blobUrl(path);
   const image = h("img", { src, alt });
   await image.decode().finally(() => URL.revokeObjectURL(src));
   return image;

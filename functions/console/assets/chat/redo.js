@@ -1,9 +1,9 @@
 // Retry and Edit: having a turn again, in place of it and of all that came after it.
 
-/** @import { EventOf, Page } from "../api/types.js" */
+/** @import { EventOf, Session, SessionEvent } from "../api/types.js" */
 /** @import { Deliver, Draft } from "./draft.js" */
 /** @import { Attempt } from "./send-attempt.js" */
-import { api } from "../api/client.js";
+import { oneEvent } from "../api/events.js";
 import { openDialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { messageFrom } from "./message.js";
@@ -18,8 +18,11 @@ import { attemptAt, metOpenTurn } from "./send-attempt.js";
  * @property {AbortSignal} signal
  */
 
-/** @param {string} sessionId @param {Draft} draft @param {View} view */
-export function redoActions(sessionId, draft, { deliver, isRunning, latestTurn, focus, signal }) {
+const SCHEMA_UNKNOWN =
+  "That turn asked for a typed answer, and its schema cannot be read back. Ask for one again, or the answer will be free text.";
+
+/** @param {Session} session @param {Draft} draft @param {View} view */
+export function redoActions(session, draft, { deliver, isRunning, latestTurn, focus, signal }) {
   /** @type {Attempt | undefined} */
   let attempt;
   let busy = false;
@@ -63,10 +66,16 @@ export function redoActions(sessionId, draft, { deliver, isRunning, latestTurn, 
       });
     }),
     edit: guarded(async (turnId) => {
-      // The turn's start may be on a page of history that is not loaded.
-      /** @type {Page<EventOf<"user.message">>} */
-      const start = await api("GET", `sessions/${sessionId}/events`, { query: { turn_id: turnId, limit: 1 }, signal });
-      draft.beginEdit({ ...messageFrom(start.items[0]), replaces: turnId });
+      // What has been changed in an edit that is open stays.
+      if (draft.message.replaces === turnId) return focus();
+      // The turn may be on a page of history that is not loaded.
+      const [first, last] = /** @type {[EventOf<"user.message">, SessionEvent]} */ (
+        await Promise.all(["asc", "desc"].map((order) => oneEvent(session.id, { turn_id: turnId, order }, signal)))
+      );
+      const wasFreeText = last.type === "turn.completed" && last.stop_reason === "end_turn" && !("output" in last);
+      const schema = wasFreeText ? undefined : draft.schemaOf(first.content);
+      draft.beginEdit({ ...messageFrom(first), schema, replaces: turnId });
+      if ("output" in last && !schema && !session.output_schema) draft.report(new Error(SCHEMA_UNKNOWN));
       focus();
     }),
   };

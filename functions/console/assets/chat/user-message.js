@@ -11,9 +11,7 @@ import { fileChip } from "./file-chip.js";
 
 /** @param {EventOf<"user.message" | "user.steer">} event @param {TurnActions} actions */
 export function userMessage(event, actions) {
-  const skills = event.skills.map((skill) =>
-    h("span", { class: "chip" }, icon("skill"), typeof skill === "string" ? skill : skill.name),
-  );
+  const skills = event.skills.map((skill) => h("span", { class: "chip" }, icon("skill"), skill.name));
   const extras = [...event.files.map(fileChip), ...skills];
   const isSteer = event.type === "user.steer";
   return h(

@@ -31,7 +31,9 @@ export function openDialog({ title, fields, action, danger, wide, insist, submit
   const life = new AbortController();
   const cancel = h("button", { type: "button", class: "button", onclick: close }, action ? "Cancel" : "Close");
   const confirm = action && h("button", { class: `button ${danger ? "danger" : "primary"}` }, action);
-  const body = form(Array.isArray(fields) ? fields : fields(life.signal), [!insist && cancel, confirm], send);
+  const warning = h("small", { role: "status" });
+  const body = form(Array.isArray(fields) ? fields : fields(life.signal), [warning, !insist && cancel, confirm], send);
+  let hasInput = false;
   const dialog = h("dialog", { "aria-label": title, class: wide && "wide" }, h("h2", {}, title), body);
 
   function close() {
@@ -60,9 +62,18 @@ export function openDialog({ title, fields, action, danger, wide, insist, submit
     }
   }
 
+  body.addEventListener("input", () => {
+    hasInput = Boolean(action);
+    warning.textContent = "";
+  });
   // Browsers let a second Escape through, which frees the user from a request that hangs.
   dialog.addEventListener("cancel", (event) => {
-    if (event.target === dialog && (insist || cancel.disabled)) event.preventDefault();
+    if (event.target !== dialog) return;
+    if (insist || cancel.disabled) return event.preventDefault();
+    if (!hasInput || warning.textContent) return;
+    // Escape also closes a list of suggestions, and one too many must not cost what was typed.
+    event.preventDefault();
+    warning.textContent = "Press Escape again to discard what you entered.";
   });
   dialog.addEventListener("close", () => (insist && dialog.isConnected ? dialog.showModal() : close()));
   addEventListener("hashchange", () => insist || location.hash === openedAt || close(), { signal: life.signal });

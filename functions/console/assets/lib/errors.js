@@ -72,6 +72,16 @@ export function explain(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
+/**
+ * What to throw for a failed request that makes something, and has no key against repeats. Without a reply it may still
+ * have made it, and sending it again would make two.
+ * @param {unknown} error @param {string} advice
+ */
+export function unconfirmed(error, advice) {
+  if (!(error instanceof ApiError && error.outage)) return error;
+  return new Error(`The server did not confirm this, but it may have been saved. ${advice}`, { cause: error });
+}
+
 /** Whether it only means that the user went elsewhere. @param {unknown} error */
 export function isAbort(error) {
   return error instanceof DOMException && error.name === "AbortError";

@@ -26,18 +26,23 @@ export function checkboxes(items, checked = []) {
   };
 }
 
+/** Reads names that spaces, commas or line breaks part. @param {string} text */
+export function parseNames(text) {
+  return [...new Set(text.split(/[\s,，、]+/).filter(Boolean))];
+}
+
 /**
  * Reads lines such as `name=value`.
- * @param {string[]} lines @param {"=" | ":"} separator
+ * @param {string[]} lines
  * @returns {Record<string, string>}
  */
-export function parsePairs(lines, separator) {
+export function parsePairs(lines) {
   const pairs = lines
     .filter((line) => line.trim())
     .map((line) => {
-      // NFKC lets the full-width separator of a Chinese input method pass.
-      const at = line.split("").findIndex((character) => character.normalize("NFKC") === separator);
-      if (at < 1) throw new Error(`Write “${line.trim()}” as name${separator}value.`);
+      // NFKC lets the full-width sign of a Chinese input method pass.
+      const at = line.split("").findIndex((character) => character.normalize("NFKC") === "=");
+      if (at < 1) throw new Error(`Write “${line.trim()}” as name=value.`);
       return [line.slice(0, at).trim(), line.slice(at + 1).trim()];
     });
   return Object.fromEntries(pairs);

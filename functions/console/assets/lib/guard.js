@@ -25,6 +25,17 @@ export function guard(element) {
   return element;
 }
 
+/** Marks a control as busy during its work, and does nothing if it is already. @param {Element} control @param {() => unknown} work */
+export async function whileBusy(control, work) {
+  if (control.ariaBusy) return;
+  control.ariaBusy = "true";
+  try {
+    await work();
+  } finally {
+    control.ariaBusy = null;
+  }
+}
+
 /** Makes a double click, or a held Enter, press one control once, wherever it is on the page. */
 export function guardPage() {
   /** What the first click of a series landed on. @type {Element | null} */

@@ -12,8 +12,13 @@ import { icon } from "./icons.js";
 
 const PAGE_SIZE = 30;
 
+/** @param {string} label */
+export function spinner(label) {
+  return h("span", { class: "spinner", role: "img", "aria-label": label });
+}
+
 export function loading() {
-  return h("div", { class: "empty" }, h("span", { class: "spinner", role: "img", "aria-label": "Loading" }));
+  return h("div", { class: "empty" }, spinner("Loading"));
 }
 
 /** What stands where there is nothing to show. @param {IconName} name @param {string} text @param {...Child} actions */

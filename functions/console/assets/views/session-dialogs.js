@@ -1,12 +1,13 @@
 // What can be done to a session as a whole: rename, inspect, fork, delete.
 
 /** @import { Model, Session, SessionPatch } from "../api/types.js" */
-import { api, listAll, remove } from "../api/client.js";
+import { api, listAll } from "../api/client.js";
 import { can } from "../api/identity.js";
-import { announce } from "../api/session-changes.js";
+import { announce, deleteResource } from "../api/other-tabs.js";
 import { address } from "../lib/address.js";
 import { confirmDelete, openDialog } from "../lib/dialog.js";
 import { fold, h } from "../lib/dom.js";
+import { unconfirmed } from "../lib/errors.js";
 import { titleOf } from "../lib/format.js";
 import { field } from "../lib/forms.js";
 import { region } from "../lib/load.js";
@@ -22,7 +23,7 @@ const FORK_SUFFIX = " (fork)";
 /** @param {Session} session @param {SessionPatch} body @returns {Promise<Session>} */
 async function patch({ id }, body) {
   const changed = await api("PATCH", `sessions/${id}`, { body });
-  announce({ id });
+  announce("sessions", { key: id });
   return changed;
 }
 
@@ -46,6 +47,11 @@ export function renameSession(session, done) {
   title.select();
 }
 
+/** A pair whose value is empty is a pair too. @param {Record<string, string>} metadata */
+function shownValues(metadata) {
+  return Object.fromEntries(Object.entries(metadata).map(([name, value]) => [name, value || "(empty)"]));
+}
+
 /** @param {Session} session @param {Done} done */
 export function showDetails(session, done) {
   const editable = can("sessions:write");
@@ -59,7 +65,7 @@ export function showDetails(session, done) {
     editor = metadataEditor(session.metadata);
     const readOnly =
       Object.keys(session.metadata).length > 0 &&
-      h("fieldset", {}, h("legend", {}, "Metadata"), factList(session.metadata));
+      h("fieldset", {}, h("legend", {}, "Metadata"), factList(shownValues(session.metadata)));
     const schedule = h("a", { href: address("schedules", null, { session: session.id }) }, "Schedule a message");
     return [
       facts,
@@ -109,8 +115,12 @@ export function forkSession(session, upToEventId, done) {
       const model_id = model.value && model.value !== session.model_id ? model.value : undefined;
       const body = { title: titleIn(title), model_id, up_to_event_id: upToEventId };
       /** @type {Session} */
-      const copy = await api("POST", `sessions/${session.id}/fork`, { body });
-      announce({ id: copy.id });
+      const copy = await api("POST", `sessions/${session.id}/fork`, { body }).catch((error) => {
+        // The list shows the fork if it was made after all.
+        announce("sessions", { key: session.id });
+        throw unconfirmed(error, "Look for the fork among the sessions before you try again.");
+      });
+      announce("sessions", { key: copy.id });
       return copy;
     },
     done,
@@ -119,11 +129,10 @@ export function forkSession(session, upToEventId, done) {
 
 /** @param {Session} session @param {() => void} done */
 export function deleteSession(session, done) {
-  const { id } = session;
   confirmDelete(
     "Delete session?",
     `“${titleOf(session)}” and its history are deleted for good. Files it delivered are kept.`,
-    () => remove(`sessions/${id}`).then(() => announce({ id, deleted: true })),
+    () => deleteResource("sessions", session.id),
     done,
   );
 }

@@ -4,6 +4,7 @@
 /** @import { Context } from "./view.js" */
 import { ApiError, api } from "../api/client.js";
 import { can } from "../api/identity.js";
+import { onAnnounced } from "../api/other-tabs.js";
 import { h } from "../lib/dom.js";
 import { titleOf } from "../lib/format.js";
 import { iconButton } from "../lib/icons.js";
@@ -53,6 +54,7 @@ export function sessionHeader({ signal, sessions, setHeader }, session) {
     }
   }
 
+  onAnnounced(signal, "sessions", ({ key, deleted }) => key === session.id && !deleted && refresh());
   show(session);
   return { fork, refresh };
 }

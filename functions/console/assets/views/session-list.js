@@ -3,7 +3,7 @@
 /** @import { Page, Session } from "../api/types.js" */
 import { ApiError } from "../api/client.js";
 import { can } from "../api/identity.js";
-import { onAnnounced } from "../api/session-changes.js";
+import { onAnnounced } from "../api/other-tabs.js";
 import { findSessions } from "../api/session-search.js";
 import { address } from "../lib/address.js";
 import { h } from "../lib/dom.js";
@@ -76,7 +76,8 @@ export class SessionList {
       this.element.append(emptyState("lock", lacking("sessions:read")));
       return;
     }
-    this.#list = pagedList(new AbortController().signal, {
+    const { signal: forGood } = new AbortController();
+    this.#list = pagedList(forGood, {
       page: (cursor, signal) => this.#page(this.#search, cursor, signal),
       render: (sessions) => h("ul", {}, sessions.toSorted(latestFirst).map(row)),
       empty: () => h("small", { role: "status" }, this.#whyEmpty()),
@@ -95,7 +96,7 @@ export class SessionList {
       () => this.#search.text && !this.#input.value && search(this.#search.waiting),
     );
     this.#waiting.addEventListener("click", () => search(!this.#search.waiting));
-    onAnnounced(({ id, deleted }) => (deleted ? this.remove(id) : this.#poll()));
+    onAnnounced(forGood, "sessions", ({ key, deleted }) => (deleted ? this.remove(String(key)) : this.#poll()));
     document.addEventListener("visibilitychange", () => this.#poll());
     setInterval(() => this.#poll(), POLL_MS);
   }

@@ -1,18 +1,16 @@
 // The settings that are fixed once a session exists. They are part of the first message's draft.
 
 /** @import { Agent, McpServer, Model, SessionIn } from "../api/types.js" */
-/** @import { Draft } from "../chat/draft.js" */
+/** @import { Draft, Settings } from "../chat/draft.js" */
 import { api, listAll } from "../api/client.js";
 import { can } from "../api/identity.js";
 import { fold, h } from "../lib/dom.js";
 import { explain, isAbort } from "../lib/errors.js";
-import { checkboxes, choice, field, parsePairs } from "../lib/forms.js";
+import { checkboxes, choice, field, parseNames, parsePairs } from "../lib/forms.js";
 import { region } from "../lib/load.js";
 import { maskedUrl } from "./project/urls.js";
 
-/** @typedef {ReturnType<typeof initialSettings>} Settings */
-
-/** As the form holds them: an empty text stands for the default. @param {URLSearchParams} query The address's. */
+/** @param {URLSearchParams} query The address's. @returns {Settings} */
 function initialSettings(query) {
   return {
     agent: query.get("agent") ?? "",
@@ -24,7 +22,6 @@ function initialSettings(query) {
     instruction: "",
     approvals: "",
     metadata: "",
-    /** @type {{id: string, name: string}[]} */
     servers: [],
   };
 }
@@ -115,7 +112,7 @@ export class SessionSettings {
   /** The request that makes a session with these settings. @returns {Promise<SessionIn>} */
   async request() {
     const { agent, version, user, model, thinking, askFirst, instruction, approvals, metadata, servers } = this.#value;
-    const labels = { user: user.trim() || undefined, metadata: parsePairs(metadata.split("\n"), "=") };
+    const labels = { user: user.trim() || undefined, metadata: parsePairs(metadata.split("\n")) };
     const withBash = (/** @type {string[]} */ rules) => [...new Set([...(askFirst ? ["bash"] : []), ...rules])];
     if (!agent) {
       return {
@@ -123,7 +120,7 @@ export class SessionSettings {
         model_id: model || defaultModel(this.#models ?? (await listAll("models"))),
         thinking_enabled: thinking,
         instruction: instruction.trim() || null,
-        require_approval: withBash(approvals.split(/[\s,，、]+/).filter(Boolean)),
+        require_approval: withBash(parseNames(approvals)),
         mcp_servers: servers.map(({ id }) => id),
       };
     }

@@ -7,8 +7,8 @@
 import { ApiError, api } from "../api/client.js";
 import { isFragment, isTerminal } from "../api/events.js";
 import { can } from "../api/identity.js";
-import { otherTabs } from "../api/other-tabs.js";
-import { post, sendPlainly } from "../api/send.js";
+import { announce, onAnnounced } from "../api/other-tabs.js";
+import { newKey, post, sendPlainly } from "../api/send.js";
 import { SessionLog } from "../api/session-log.js";
 import { Composer } from "../chat/composer.js";
 import { draftOf } from "../chat/draft.js";
@@ -42,18 +42,8 @@ export async function sessionView(context, id) {
   const firstReply = firstReplies.get(id);
   if (firstReply) log.adopt(Promise.resolve(firstReply));
   firstReplies.delete(id);
-  const [session, history] = await Promise.all([api("GET", `sessions/${id}`, { signal }), log.older()]).catch(
-    (error) => {
-      unlistIfDeleted(context, id, error);
-      throw error;
-    },
-  );
+  const [session, history] = await Promise.all([api("GET", `sessions/${id}`, { signal }), log.older()]);
   return new SessionView(context, session, log, history);
-}
-
-/** @param {Context} context @param {string} id @param {unknown} error */
-function unlistIfDeleted({ sessions }, id, error) {
-  if (error instanceof ApiError && error.type === "session_not_found") sessions.remove(id);
 }
 
 class SessionView {
@@ -66,7 +56,8 @@ class SessionView {
   #conversation;
   #pending;
   #composer;
-  #tellOtherTabs;
+  /** Tells this view's news from that of others, such as its forerunner with a send that outlasted it. */
+  #name = newKey();
   /** The newest whole event. @type {SessionEvent | undefined} */
   #newest;
   /** Set once the user has answered: when no question is left, they want to see what comes of it. */
@@ -86,7 +77,7 @@ class SessionView {
     this.#log = log;
     this.#header = sessionHeader(context, session);
     this.#transcript = new Transcript(id, {
-      ...redoActions(id, draft, { deliver, isRunning, latestTurn, focus, signal }),
+      ...redoActions(session, draft, { deliver, isRunning, latestTurn, focus, signal }),
       fork: this.#header.fork,
       answer: (route, body) => this.#answer(route, body),
       answered: () => {
@@ -95,11 +86,13 @@ class SessionView {
       },
     });
     this.#conversation = scroller(log, this.#transcript, this.#status.element, signal);
-    this.#tellOtherTabs = otherTabs(id, signal, () => {
+    onAnnounced(signal, "sessions", ({ key, deleted }) => deleted && key === id && log.wake());
+    onAnnounced(signal, `sessions/${id}/events`, ({ key }) => {
+      if (key === this.#name) return;
       log.wake();
       if (this.#running) this.#pending.load();
     });
-    this.#pending = new PendingMessages(id, draft, signal, { changed: this.#tellOtherTabs, focus });
+    this.#pending = new PendingMessages(id, draft, signal, { changed: () => this.#tellOtherTabs(), focus });
     this.#composer = can("sessions:write")
       ? new Composer(draft, { signal, deliver, stop: () => this.#stop(), user: session.user })
       : null;
@@ -111,7 +104,7 @@ class SessionView {
     if (this.#running) this.#pending.load();
     this.#follow().catch((error) => {
       if (signal.aborted || isAbort(error)) return;
-      unlistIfDeleted(context, id, error);
+      if (error instanceof ApiError && error.type === "session_not_found") context.sessions.remove(id);
       this.#setRunning(false);
       this.#status.element.remove();
       foot.prepend(failure(error, context.reload));
@@ -124,6 +117,10 @@ class SessionView {
 
   get #running() {
     return this.#newest !== undefined && (!isTerminal(this.#newest) || Boolean(this.#newest.next_turn_id));
+  }
+
+  #tellOtherTabs() {
+    announce(`sessions/${this.#id}/events`, { key: this.#name });
   }
 
   #follow() {

@@ -3,6 +3,7 @@
 /** @import { Agent } from "../../api/types.js" */
 /** @import { Context, View } from "../view.js" */
 import { can } from "../../api/identity.js";
+import { deleteResource } from "../../api/other-tabs.js";
 import { address } from "../../lib/address.js";
 import { copyButton } from "../../lib/copy.js";
 import { confirmDelete } from "../../lib/dialog.js";
@@ -11,7 +12,6 @@ import { dateTime } from "../../lib/format.js";
 import { iconButton } from "../../lib/icons.js";
 import { region } from "../../lib/load.js";
 import { backLink, page, section, textButton } from "../project/parts.js";
-import { deleteResource } from "../project/resource-page.js";
 import { sessionList } from "../project/session-rows.js";
 import { snippets } from "../snippets.js";
 import { DELETING_AN_AGENT } from "./agents.js";
@@ -20,7 +20,7 @@ import { draftOf } from "./draft.js";
 import { callout, facts, linkButton, longText } from "./parts.js";
 import { canSchedule } from "./schedule-parts.js";
 import { SETTINGS, same, valueOf } from "./settings.js";
-import { comparison, loadAgent, rollBack, versionList } from "./versions.js";
+import { VERSIONS_LISTED, comparison, loadVersions, rollBack, versionList } from "./versions.js";
 
 /** Other settings are shown only if they were chosen. */
 const ALWAYS_SHOWN = ["thinking_enabled", "builtin_tools"];
@@ -60,10 +60,9 @@ function aboutOlder(context, older, newest) {
 export async function agentView(context, id) {
   const { signal, query, setHeader } = context;
   const asked = query.get("version");
-  const [newest, pinned] = await Promise.all([
-    loadAgent(id, null, signal),
-    asked ? loadAgent(id, asked, signal) : null,
-  ]);
+  const versions = await loadVersions(id, VERSIONS_LISTED, signal);
+  const { newest } = versions;
+  const pinned = asked ? await versions.get(asked, signal) : null;
   const [agent, version] = [pinned ?? newest, pinned?.version];
   const isNewest = agent.version >= newest.version;
   const editable = isNewest && can("agents:write");
@@ -100,7 +99,7 @@ export async function agentView(context, id) {
         [schedule && linkButton("calendar", "Schedule", address("schedules", null, { agent: id }))],
         sessionList(signal, { agent_id: id, limit: 5 }, "No session has used this agent yet.").element,
       ),
-    section("Versions", [compare], versionList(context, newest).element),
+    section("Versions", [compare], versionList(context, versions.page).element),
     section(pinned ? `Use version ${version} from code` : "Use it from code", [], snippets({ agent, version })),
   );
 }

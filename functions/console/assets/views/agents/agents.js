@@ -5,7 +5,8 @@
 import { address } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
 import { dateTime } from "../../lib/format.js";
-import { badge, resourcePage } from "../project/resource-page.js";
+import { badge } from "../project/parts.js";
+import { resourcePage } from "../project/resource-page.js";
 import { draftOf } from "./draft.js";
 import { opening } from "./parts.js";
 

@@ -10,12 +10,15 @@ import { backLink, page } from "../project/parts.js";
 import { loadCatalog } from "./catalog.js";
 import { changesBetween } from "./changes.js";
 import { select } from "./parts.js";
-import { comparison, loadAgent } from "./versions.js";
+import { comparison, loadVersions } from "./versions.js";
+
+/** Older ones are fetched when they are chosen. */
+const VERSIONS_AT_HAND = 20;
 
 /** @param {Context} context @param {string} id @returns {Promise<View>} */
 export async function compareView({ signal, query, setHeader }, id) {
   setHeader("Compare versions");
-  const newest = await loadAgent(id, null, signal);
+  const { newest, get } = await loadVersions(id, VERSIONS_AT_HAND, signal);
   /** @type {[number, string][]} */
   const options = Array.from({ length: newest.version }, (_, index) => {
     const version = newest.version - index;
@@ -27,7 +30,7 @@ export async function compareView({ signal, query, setHeader }, id) {
   const changes = region(
     signal,
     async (own) => {
-      const [before, after] = await Promise.all([from, to].map(({ value }) => loadAgent(id, value, own)));
+      const [before, after] = await Promise.all([from, to].map(({ value }) => get(value, own)));
       const dates = [before, after].map((agent) => `Version ${agent.version} was saved ${dateTime(agent.updated_at)}.`);
       return [
         h("small", {}, [...new Set(dates)].join(" ")),

@@ -2,8 +2,9 @@
 
 import { h } from "../../lib/dom.js";
 import { keepFocus } from "../../lib/focus.js";
-import { choice, field } from "../../lib/forms.js";
+import { choice, field, parseNames } from "../../lib/forms.js";
 import { icon, iconButton } from "../../lib/icons.js";
+import { region } from "../../lib/load.js";
 import { select } from "./parts.js";
 
 /**
@@ -12,6 +13,7 @@ import { select } from "./parts.js";
  * @property {() => any} read What it holds.
  * @property {(held: any) => void} write
  * @property {(held: any) => unknown} parse Gives the setting's value, or throws what is wrong.
+ * @property {(signal: AbortSignal) => void} [reveal] Called when it first comes into view.
  *
  * @typedef {{label: string, hint?: string}} Caption
  * @typedef {{id: string, name: string, description?: string}} Option
@@ -58,14 +60,9 @@ export function oneOf(caption, value, options) {
   return written(caption, select("", options), value ?? "", (text) => text || null);
 }
 
-/** @param {string} text */
-function namesIn(text) {
-  return [...new Set(text.split(/[\s,，、]+/).filter(Boolean))];
-}
-
 /** @param {Caption} caption @param {string[]} value */
 export function names(caption, value) {
-  return written(caption, h("textarea", { ...CODE, rows: 2 }), value.join("\n"), namesIn);
+  return written(caption, h("textarea", { ...CODE, rows: 2 }), value.join("\n"), parseNames);
 }
 
 /** @param {Caption} caption @param {unknown} value @param {[] | null} none @param {string} placeholder */
@@ -101,6 +98,34 @@ export function someOf(caption, value, options) {
     write: (held) => inputs.forEach((input) => (input.checked = held.includes(input.value))),
     // Those that were there keep their order.
     parse: (held) => [...new Set([...value.filter((id) => held.includes(id)), ...held])],
+  };
+}
+
+/**
+ * Ticks for options that are fetched only once they are in view. Until then it holds what it was given.
+ * @param {Caption} caption @param {string[]} value
+ * @param {(wanted: string[], signal: AbortSignal) => Promise<{options: Option[], hint?: string}>} load Offers all of `wanted`.
+ * @returns {Control}
+ */
+export function someOfFetched({ label }, value, load) {
+  const element = h("div");
+  let held = value;
+
+  /** @param {AbortSignal} signal */
+  async function ticks(signal) {
+    const { options, hint } = await load([...new Set([...value, ...held])], signal);
+    const control = someOf({ label, hint }, value, options);
+    control.write(held);
+    control.element.addEventListener("input", () => (held = /** @type {string[]} */ (control.parse(control.read()))));
+    return control.element;
+  }
+
+  return {
+    element,
+    read: () => held,
+    write: (ids) => (held = ids),
+    parse: (ids) => ids,
+    reveal: (signal) => element.append(region(signal, ticks, "field-sized").element),
   };
 }
 

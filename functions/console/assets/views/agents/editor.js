@@ -9,7 +9,7 @@ import { can } from "../../api/identity.js";
 import { address } from "../../lib/address.js";
 import { openDialog } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
-import { lacking, plainly } from "../../lib/errors.js";
+import { lacking, plainly, unconfirmed } from "../../lib/errors.js";
 import { form } from "../../lib/forms.js";
 import { emptyState } from "../../lib/load.js";
 import { toast } from "../../lib/toast.js";
@@ -21,8 +21,7 @@ import { callout, pathOf } from "./parts.js";
 import { Clash, saveChanges, settleClash } from "./save.js";
 import { fieldsFor, same, valueOf } from "./settings.js";
 
-const UNCONFIRMED =
-  "The server did not confirm this, but it may have been saved. Look under Agents before you try again: this form is kept.";
+const IF_LOST = "Look under Agents before you try again: this form is kept.";
 
 /** @param {Context} context @param {string | null} id Null for a new agent. @returns {Promise<View>} */
 export async function editorView({ signal, setHeader, reload }, id) {
@@ -31,7 +30,7 @@ export async function editorView({ signal, setHeader, reload }, id) {
   /** @type {[Agent | null, Catalog, Model[]]} */
   const [agent, catalog, models] = await Promise.all([
     id ? api("GET", pathOf("agents", id), { signal }) : null,
-    loadCatalog(signal),
+    loadCatalog(signal, []),
     listAll("models", { signal }),
   ]);
   if (agent) setHeader(`Edit ${agent.name}`);
@@ -86,10 +85,10 @@ export async function editorView({ signal, setHeader, reload }, id) {
     } catch (error) {
       if (signal.aborted) return toast("The agent was not saved. Your changes are still in its form.");
       if (error instanceof Clash) return settleClash(error, changes, catalog, save, leave);
-      // Creating takes no key against repeats, so trying again could make two.
-      if (!id && error instanceof ApiError && error.outage) throw new Error(UNCONFIRMED, { cause: error });
       const [first] = (error instanceof ApiError && error.details.fields) || [];
-      throw (first && fields.fault(first.path, `${plainly(first.message)}.`)) ?? error;
+      throw (
+        (first && fields.fault(first.path, `${plainly(first.message)}.`)) ?? (id ? error : unconfirmed(error, IF_LOST))
+      );
     }
   }
 
@@ -120,7 +119,7 @@ export async function editorView({ signal, setHeader, reload }, id) {
       unsaved
         ? callout(h("p", {}, "The changes that you had not saved are back."), startOver)
         : h("p", { class: "about" }, about),
-      ...fields.elements(),
+      ...fields.elements(signal),
     ],
     [
       status,

@@ -22,14 +22,16 @@ export class Fields {
     });
   }
 
-  /** The basics, and then a fold for each other group, which is open if it is in use. */
-  elements() {
+  /** The basics, and then a fold for each other group, which is open if it is in use. @param {AbortSignal} signal */
+  elements(signal) {
     return Object.entries(GROUPS).map(([heading, settings], index) => {
       const rows = this.rows.filter(({ setting }) => settings.includes(setting));
       const content = h("div", { class: "form" }, ...rows.map(({ control }) => control.element));
       if (index === 0) return content;
       const open = rows.some(({ inUse }) => inUse);
-      return h("details", { class: "fold card group", open }, h("summary", {}, heading), content);
+      const fold = h("details", { class: "fold card group", open }, h("summary", {}, heading), content);
+      fold.addEventListener("toggle", () => rows.forEach(({ control }) => control.reveal?.(signal)), { once: true });
+      return fold;
     });
   }
 

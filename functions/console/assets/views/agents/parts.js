@@ -11,6 +11,14 @@ export function pathOf(kind, id) {
   return `${kind}/${encodeURIComponent(id)}`;
 }
 
+/** Gives a function that runs one task at a time: a list has many rows, and a new AWS account runs only ten functions at once. */
+export function inTurn() {
+  /** @type {Promise<unknown>} */
+  let last = Promise.resolve();
+  /** @template T @param {() => Promise<T>} task */
+  return (task) => (last = last.then(task, task));
+}
+
 /** @param {IconName} name @param {string} label @param {string} href @param {string} [className] */
 export function linkButton(name, label, href, className = "") {
   return h("a", { class: `button ${className}`, href }, icon(name), label);

@@ -2,7 +2,8 @@
 
 /** @import { Run, Schedule, SessionEvent } from "../../api/types.js" */
 /** @import { Child } from "../../lib/dom.js" */
-import { ApiError, api } from "../../api/client.js";
+import { ApiError } from "../../api/client.js";
+import { oneEvent } from "../../api/events.js";
 import { can } from "../../api/identity.js";
 import { describeFailure } from "../../chat/failure-words.js";
 import { outcome as ending } from "../../chat/turn-end.js";
@@ -10,8 +11,9 @@ import { address } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
 import { explain, isAbort, plainly } from "../../lib/errors.js";
 import { keepFocus } from "../../lib/focus.js";
-import { badge, resourceList } from "../project/resource-page.js";
-import { pathOf } from "./parts.js";
+import { badge } from "../project/parts.js";
+import { resourceList } from "../project/resource-page.js";
+import { inTurn, pathOf } from "./parts.js";
 import { inZone } from "./times.js";
 
 const RECHECK_MS = 2000;
@@ -29,11 +31,8 @@ const REFUSALS = {
 
 /** The newest event of the turn that began a session. @param {string} session @param {AbortSignal} signal */
 async function latestOfFirstTurn(session, signal) {
-  /** @param {Record<string, string>} query @returns {Promise<SessionEvent | undefined>} */
-  const one = async (query) =>
-    (await api("GET", `${pathOf("sessions", session)}/events`, { query: { ...query, limit: 1 }, signal })).items[0];
-  const first = await one({});
-  return first && one({ turn_id: first.turn_id, order: "desc" });
+  const first = await oneEvent(session, {}, signal);
+  return first && oneEvent(session, { turn_id: first.turn_id, order: "desc" }, signal);
 }
 
 /** Null while the turn is at work. @param {SessionEvent | undefined} event @returns {Child[] | null} */
@@ -52,12 +51,11 @@ function outcomeOf(event) {
 function outcomes(signal) {
   /** @type {Map<string, HTMLElement>} */
   const shown = new Map();
-  /** One at a time, since a new AWS account runs only ten functions at once. @type {Promise<unknown>} */
-  let queue = Promise.resolve();
+  const queue = inTurn();
 
   /** @param {string} session @param {HTMLElement} element */
   async function check(session, element) {
-    const again = () => signal.aborted || (queue = queue.then(() => check(session, element)));
+    const again = () => signal.aborted || queue(() => check(session, element));
     /** @param {Child[]} content */
     const show = (content) => keepFocus(element, () => element.replaceChildren(...content.flatMap((it) => it || [])));
     try {
@@ -76,7 +74,7 @@ function outcomes(signal) {
     /** @param {string} session */
     of(session) {
       const element = shown.get(session) ?? h("p", { class: "outcome" }, badge("Sent"));
-      if (!shown.has(session)) queue = queue.then(() => check(session, element));
+      if (!shown.has(session)) queue(() => check(session, element));
       shown.set(session, element);
       return element;
     },

@@ -6,7 +6,7 @@ import { can } from "../../api/identity.js";
 import { address } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
 import { titleOf } from "../../lib/format.js";
-import { opening, pathOf } from "./parts.js";
+import { inTurn, opening, pathOf } from "./parts.js";
 
 export const DELETING_A_SCHEDULE = "It will not run again. The sessions that it made are kept.";
 
@@ -29,6 +29,7 @@ export function setPaused(schedule, paused) {
 export function targets(signal) {
   /** @type {Map<string, Promise<string>>} */
   const names = new Map();
+  const queue = inTurn();
 
   /** @param {Schedule} schedule */
   return ({ agent_id, session_id }) => {
@@ -41,7 +42,8 @@ export function targets(signal) {
     const name = h("bdi", {}, session_id ? "that it was given" : "its agent");
     const element = h("span", {}, lead, h("a", { href: address(kind, id) }, name));
     const asking =
-      names.get(id) ?? api("GET", pathOf(kind, id), { signal }).then((found) => found.name ?? titleOf(found));
+      names.get(id) ??
+      queue(() => api("GET", pathOf(kind, id), { signal })).then((found) => found.name ?? titleOf(found));
     names.set(id, asking);
     asking.then(
       (text) => (name.textContent = text),

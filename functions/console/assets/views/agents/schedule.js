@@ -4,28 +4,21 @@
 /** @import { Context, View } from "../view.js" */
 import { api } from "../../api/client.js";
 import { can } from "../../api/identity.js";
+import { deleteResource } from "../../api/other-tabs.js";
 import { newKey } from "../../api/send.js";
 import { address } from "../../lib/address.js";
 import { copyButton } from "../../lib/copy.js";
 import { confirmDelete } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
 import { keepFocus } from "../../lib/focus.js";
-import { guard } from "../../lib/guard.js";
+import { guard, whileBusy } from "../../lib/guard.js";
 import { icon, iconButton } from "../../lib/icons.js";
 import { backLink, badge, page, section, textButton } from "../project/parts.js";
-import { deleteResource } from "../project/resource-page.js";
 import { facts, longText, pathOf } from "./parts.js";
 import { runList } from "./runs.js";
 import { editSchedule } from "./schedule-dialogs.js";
 import { DELETING_A_SCHEDULE, canSchedule, nameOf, setPaused, targets } from "./schedule-parts.js";
 import { describeNext, describeTimes } from "./times.js";
-
-/** Does nothing while the button's last press is at work. @param {HTMLElement} button @param {() => Promise<unknown>} work */
-async function oneAtATime(button, work) {
-  if (button.ariaBusy) return;
-  button.ariaBusy = "true";
-  await work().finally(() => (button.ariaBusy = null));
-}
 
 /** @param {Context} context @param {string} id @returns {Promise<View>} */
 export async function scheduleView({ signal, setHeader, sessions }, id) {
@@ -39,13 +32,13 @@ export async function scheduleView({ signal, setHeader, sessions }, id) {
   let runKey = null;
 
   const pause = textButton("pause", "Pause", () =>
-    oneAtATime(pause, async () => {
+    whileBusy(pause, async () => {
       show(await setPaused(schedule, !schedule.paused));
       guard(pause);
     }),
   );
   const edit = textButton("rename", "Edit", () => editSchedule(schedule, show));
-  const run = textButton("play", "Run now", () => oneAtATime(run, runNow));
+  const run = textButton("play", "Run now", () => whileBusy(run, runNow));
   const actions = [
     copyButton("Copy the schedule's id", id),
     ...(can("schedules:write") ? [iconButton("trash", "Delete schedule", remove)] : []),

@@ -4,7 +4,7 @@
 /** @import { Catalog, Kind } from "./catalog.js" */
 /** @import { Caption, Control } from "./controls.js" */
 import { count } from "../../lib/format.js";
-import { nameIn } from "./catalog.js";
+import { nameIn, readKind } from "./catalog.js";
 import * as controls from "./controls.js";
 
 /**
@@ -50,17 +50,19 @@ function references(kind) {
   return {
     unset: [],
     text: (/** @type {string[]} */ ids, catalog) => ids.map((id) => nameIn(catalog, kind, id)).join("\n"),
-    control({ label, hint }, /** @type {string[]} */ ids, catalog) {
-      const known = catalog[kind];
-      const description = known ? "Untick it to save the agent." : "With this key, untick it to save the agent.";
-      const others = ids.filter((id) => !known?.some((item) => item.id === id));
-      const options = [
-        ...(known ?? []).map(({ id, name }) => ({ id, name })),
-        ...others.map((id) => ({ id, name: nameIn(catalog, kind, id), description })),
-      ];
-      const none = known ? "This project has none yet." : "This key is not allowed to see them.";
-      return controls.someOf({ label, hint: options.length ? hint : none }, ids, options);
-    },
+    control: (caption, value, catalog) =>
+      controls.someOfFetched(caption, value, async (ids, signal) => {
+        await readKind(catalog, kind, signal);
+        const known = catalog[kind];
+        const description = known ? "Untick it to save the agent." : "With this key, untick it to save the agent.";
+        const others = ids.filter((id) => !known?.some((item) => item.id === id));
+        const options = [
+          ...(known ?? []).map(({ id, name }) => ({ id, name })),
+          ...others.map((id) => ({ id, name: nameIn(catalog, kind, id), description })),
+        ];
+        const none = known ? "This project has none yet." : "This key is not allowed to see them.";
+        return { options, hint: options.length ? caption.hint : none };
+      }),
   };
 }
 

@@ -1,6 +1,6 @@
 // An agent's versions: reading one, listing them, and going back to one.
 
-/** @import { Agent } from "../../api/types.js" */
+/** @import { Agent, Page } from "../../api/types.js" */
 /** @import { Context } from "../view.js" */
 import { ApiError, api } from "../../api/client.js";
 import { address } from "../../lib/address.js";
@@ -9,18 +9,36 @@ import { h } from "../../lib/dom.js";
 import { dateTime } from "../../lib/format.js";
 import { region } from "../../lib/load.js";
 import { toast } from "../../lib/toast.js";
-import { badge, resourceList } from "../project/resource-page.js";
+import { badge } from "../project/parts.js";
+import { resourceList } from "../project/resource-page.js";
 import { loadCatalog } from "./catalog.js";
 import { changesBetween } from "./changes.js";
 import { pathOf } from "./parts.js";
+
+export const VERSIONS_LISTED = 5;
 
 /**
  * @param {string} id @param {string | number | null} version Null for the newest. @param {AbortSignal} signal
  * @returns {Promise<Agent>}
  */
-export function loadAgent(id, version, signal) {
+function loadAgent(id, version, signal) {
   const below = version ? `/versions/${encodeURIComponent(version)}` : "";
   return api("GET", pathOf("agents", id) + below, { signal });
+}
+
+/**
+ * An agent and its latest versions, from one request.
+ * @param {string} id @param {number} limit @param {AbortSignal} signal
+ */
+export async function loadVersions(id, limit, signal) {
+  /** @type {Page<Agent>} */
+  const page = await api("GET", `${pathOf("agents", id)}/versions`, { query: { limit }, signal });
+  return {
+    page,
+    newest: page.items[0],
+    /** @param {string} version @param {AbortSignal} own */
+    get: (version, own) => page.items.find((agent) => String(agent.version) === version) ?? loadAgent(id, version, own),
+  };
 }
 
 /** @param {string} id @param {number} from @param {number} to */
@@ -74,14 +92,15 @@ export function rollBack({ reload }, older) {
   });
 }
 
-/** @param {Context} context @param {Agent} newest */
-export function versionList(context, newest) {
-  const { id } = newest;
-  let current = newest.version;
+/** @param {Context} context @param {Page<Agent>} first */
+export function versionList(context, first) {
+  const { id } = first.items[0];
+  let current = 0;
   return resourceList(context.signal, {
     label: "Versions",
     path: `${pathOf("agents", id)}/versions`,
-    query: { limit: 5 },
+    query: { limit: VERSIONS_LISTED },
+    first,
     icon: "history",
     empty: "No versions.",
     key: (/** @type {Agent} */ agent) => agent.version,

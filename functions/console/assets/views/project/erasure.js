@@ -3,12 +3,12 @@
 /** @import { Scope } from "../../api/types.js" */
 import { api } from "../../api/client.js";
 import { can } from "../../api/identity.js";
+import { announce } from "../../api/other-tabs.js";
 import { openDialog } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
 import { field } from "../../lib/forms.js";
 import { icon } from "../../lib/icons.js";
 import { emptyState, region } from "../../lib/load.js";
-import { announceDeleted } from "./deletions.js";
 import { userPath } from "./names.js";
 import { VERBATIM } from "./parts.js";
 
@@ -43,7 +43,7 @@ export function confirmErasure(user) {
     async submit() {
       if (asSeen(typed.value) !== asSeen(user)) throw new Error("That is not their id. Nothing was erased.");
       await api("DELETE", userPath(user));
-      announceDeleted("users", user);
+      announce("users", { key: user, deleted: true });
     },
   });
 }

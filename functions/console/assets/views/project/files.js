@@ -6,6 +6,7 @@
 /** @import { List } from "./resource-page.js" */
 import { api } from "../../api/client.js";
 import { can } from "../../api/identity.js";
+import { SESSION_ID } from "../../api/session-search.js";
 import { address } from "../../lib/address.js";
 import { openDialog } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
@@ -17,7 +18,6 @@ import { resourcePage } from "./resource-page.js";
 import { sessionList } from "./session-rows.js";
 import { userForm } from "./user-form.js";
 
-const SESSION_ID = /ses_[0-9a-f]{32}/;
 const TYPING_PAUSE_MS = 250;
 
 /** @param {string} session */

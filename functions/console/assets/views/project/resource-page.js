@@ -1,22 +1,20 @@
 // A paged list of the project's things of one kind, and the page that is made of one.
 
 /** @import { Query } from "../../api/client.js" */
-/** @import { Scope } from "../../api/types.js" */
+/** @import { Page, Scope } from "../../api/types.js" */
 /** @import { Child } from "../../lib/dom.js" */
 /** @import { IconName } from "../../lib/icons.js" */
 /** @import { Context } from "../view.js" */
-import { ApiError } from "../../api/client.js";
 import { can } from "../../api/identity.js";
+import { deleteResource, onAnnounced } from "../../api/other-tabs.js";
 import { copyButton } from "../../lib/copy.js";
 import { confirmDelete } from "../../lib/dialog.js";
 import { h } from "../../lib/dom.js";
+import { unconfirmed } from "../../lib/errors.js";
+import { whileBusy } from "../../lib/guard.js";
 import { icon, iconButton } from "../../lib/icons.js";
 import { emptyState, pagedList, pagesOf } from "../../lib/load.js";
-import { deleteResource, onDeleted } from "./deletions.js";
 import { page, textButton } from "./parts.js";
-
-export { deleteResource };
-export { badge, page, section, textButton } from "./parts.js";
 
 /** @typedef {{icon: IconName, label: string, scope?: Scope, run: () => unknown}} Action */
 
@@ -48,6 +46,7 @@ export { badge, page, section, textButton } from "./parts.js";
  * @property {string} label
  * @property {string} path
  * @property {Query} [query] Read at each load.
+ * @property {Page<T>} [first] Its first page, if that was fetched already.
  * @property {IconName} icon
  * @property {string} empty
  * @property {(item: T) => string | number} [key] What follows `path` in an item's own, if not its `id`.
@@ -55,30 +54,20 @@ export { badge, page, section, textButton } from "./parts.js";
  */
 
 /**
- * Waits for a request that makes something. Without a reply it may still have, and sending it again would make two.
+ * Waits for a request that makes something. If it fails, the list shows whether the thing was made after all.
  * @template T @param {List<any>} list @param {Promise<T>} request @param {string} [advice]
  */
-export async function created(list, request, advice = "Look for it in the list before you try again.") {
-  try {
-    return await request;
-  } catch (error) {
-    if (!(error instanceof ApiError && error.outage)) throw error;
-    list.refresh();
-    throw new Error(`The server did not confirm this, but it may have been saved. ${advice}`, { cause: error });
-  }
+export function created(list, request, advice = "Look for it in the list before you try again.") {
+  return request.catch((error) => {
+    if (error.outage) list.refresh();
+    throw unconfirmed(error, advice);
+  });
 }
 
-/** It is busy, and does not start again, while a slow action such as a download lasts. @param {Action} action @param {string} name */
+/** @param {Action} action @param {string} name */
 function actionButton(action, name) {
-  const button = iconButton(action.icon, `${action.label} ${name}`, async () => {
-    if (button.ariaBusy) return;
-    button.ariaBusy = "true";
-    try {
-      await action.run();
-    } finally {
-      button.ariaBusy = null;
-    }
-  });
+  /** @type {HTMLElement} */
+  const button = iconButton(action.icon, `${action.label} ${name}`, () => whileBusy(button, action.run));
   return button;
 }
 
@@ -101,12 +90,15 @@ function rowElement(symbol, { name, href, badges, details, meta = [], id, action
 export function resourceList(signal, kind) {
   const { path, key = (/** @type {any} */ item) => item.id } = kind;
   const nextPage = pagesOf(path, () => kind.query ?? {});
+  let { first } = kind;
   let extended = false;
   const paged = pagedList(signal, {
     key,
-    page(cursor, own) {
+    async page(cursor, own) {
+      const fetched = first;
+      first = undefined;
       extended = cursor !== null;
-      return nextPage(cursor, own);
+      return fetched ?? nextPage(cursor, own);
     },
     render: (items) => h("ul", { class: "card resources", "aria-label": kind.label }, items.map(draw)),
     empty: () => h("div", { class: "card" }, emptyState(kind.icon, kind.empty)),
@@ -137,8 +129,9 @@ export function resourceList(signal, kind) {
     return rowElement(kind.icon, { ...row, actions: [...actions, deletion] });
   }
 
-  onDeleted(signal, path, (deleted) => {
-    const item = find(deleted);
+  onAnnounced(signal, path, (change) => {
+    if (!change.deleted) return;
+    const item = find(change.key);
     if (item) list.remove(item);
     else if (!paged.items()) list.refresh();
   });

@@ -3,6 +3,7 @@
 /** @import { Scope } from "../../api/types.js" */
 /** @import { Context, View } from "../view.js" */
 import { can } from "../../api/identity.js";
+import { onAnnounced } from "../../api/other-tabs.js";
 import { address } from "../../lib/address.js";
 import { copyButton } from "../../lib/copy.js";
 import { h } from "../../lib/dom.js";
@@ -10,7 +11,6 @@ import { explain } from "../../lib/errors.js";
 import { keepFocus, rescueFocus } from "../../lib/focus.js";
 import { icon } from "../../lib/icons.js";
 import { emptyState } from "../../lib/load.js";
-import { onDeleted } from "./deletions.js";
 import { confirmErasure, erasureProgress, isBeingErased } from "./erasure.js";
 import { filesOf } from "./file-list.js";
 import { checkedUser } from "./names.js";
@@ -89,7 +89,7 @@ export async function userView(context, user) {
     setHeader(user, copy, ...(can("users:write") ? [erase] : []));
     content.append(...holdings(context, user));
   }
-  onDeleted(signal, "users", (deleted) => deleted === user && showErasure());
+  onAnnounced(signal, "users", ({ key }) => key === user && showErasure());
 
   const padded = user !== user.trim() && h("small", {}, "This id begins or ends with a space, which is part of it.");
   return {

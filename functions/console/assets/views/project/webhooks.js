@@ -5,6 +5,7 @@
 /** @import { List } from "./resource-page.js" */
 import { api } from "../../api/client.js";
 import { can } from "../../api/identity.js";
+import { deleteResource } from "../../api/other-tabs.js";
 import { address } from "../../lib/address.js";
 import { copyButton } from "../../lib/copy.js";
 import { confirmDelete, openDialog } from "../../lib/dialog.js";
@@ -14,7 +15,6 @@ import { checkboxes, choice, field } from "../../lib/forms.js";
 import { iconButton } from "../../lib/icons.js";
 import { emptyState } from "../../lib/load.js";
 import { factList } from "../session-facts.js";
-import { deleteResource } from "./deletions.js";
 import { deliveryList, EVENTS } from "./deliveries.js";
 import { backLink, page, section, textButton, VERBATIM } from "./parts.js";
 import { created, resourcePage } from "./resource-page.js";
