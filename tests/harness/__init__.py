@@ -20,6 +20,8 @@
     versions        saved agents, and sessions that follow them
     managed_agents  Anthropic's SDK, pointed at `/anthropic`
     openai_client   OpenAI's SDK, pointed at `/openai/v1`
+    adapter_routes  the routes of other vendors' protocols, read from their source
+    fuzzing         Schemathesis, and what became of its requests
     traces          a collector of traces, which reads them with OpenTelemetry's own types
     pending         sending messages during a turn, and what became of them
     internet        hosts, names and certificates on loopback, for the sandbox's network

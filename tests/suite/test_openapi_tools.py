@@ -1,46 +1,19 @@
-"""The served OpenAPI document in the hands of standard tools: a fuzzer, and a client generator.
-
-`MYELIN_FUZZ_EXAMPLES` makes the fuzzing longer, and `MYELIN_FUZZ_SEED` makes it different.
-"""
+"""The served OpenAPI document in the hands of standard tools: a fuzzer, and a client generator."""
 
 import json
-import os
-import subprocess
 
 import pytest
 
 from harness.client import ok
 from harness.config import SCRIPTED, Config
-from harness.environment import ROOT
+from harness.fuzzing import CONFORMANCE, PROGRAMS, TIMEOUT, fuzz, run_tool
 from harness.internet.wiring import add_credential
+from harness.media import picture
 from harness.receiver import Receiver
-from harness.serve import bare_environment
 from harness.versions import create_agent
 
-HERE = ROOT / "tests/openapi"
-EXAMPLES = os.environ.get("MYELIN_FUZZ_EXAMPLES", "5")
-SEED = os.environ.get("MYELIN_FUZZ_SEED", "1")
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+CHECKS = ",".join(("not_a_server_error", *CONFORMANCE))
 SKILL = b"---\nname: probe\ndescription: A skill to read.\n---\n"
-
-
-@pytest.fixture(scope="session")
-def tools():
-    subprocess.run([ROOT / "scripts/venv.sh", "openapi", HERE / "requirements.txt"], check=True)
-    return ROOT / ".tools/openapi/bin"
-
-
-@pytest.fixture
-def run(tools, tmp_path):
-    def run(program, *arguments, **variables):
-        variables = bare_environment(tmp_path) | {"PATH": str(tools)} | variables
-        done = subprocess.run(
-            [tools / program, *arguments], cwd=tmp_path, env=variables, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout[-20_000:] + done.stderr[-5_000:]
-        return done.stdout
-
-    return run
 
 
 def furnish(api, url):
@@ -67,6 +40,18 @@ def furnish(api, url):
     }
 
 
+def furnish_names(api):
+    """By path, the ids of a picture that a tool showed, and of a part of a workspace."""
+    session, file = api.create_session(SCRIPTED), api.upload("red.png", picture())
+    script = '/bash echo hello > hello.txt\n/tool read_file {"path": "inputs/red.png"}'
+    (media,) = api.run_turn(session, script, files=[file["id"]]).results[-1]["media"]
+    part, *_ = ok(api.get(f"/v1/sessions/{session}/workspace"))["parts"]
+    return {
+        f"/v1/sessions/{{session_id}}/{kind}/{{name}}": {"session_id": session, "name": found["name"]}
+        for kind, found in (("media", media), ("workspace", part))
+    }
+
+
 def delete_schedules(api):
     """On LocalStack the deployment outlasts the test, and they would fire during others."""
     if api.get("/v1/schedules").is_success:  # The fuzzer may have disabled the project.
@@ -74,29 +59,25 @@ def delete_schedules(api):
             api.delete(f"/v1/schedules/{schedule['id']}")
 
 
-@pytest.mark.timeout(300 + 10 * int(EXAMPLES))
+@pytest.mark.timeout(TIMEOUT)
 @pytest.mark.parametrize("part", ["project", "admin"])
-def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(deploy, new_project, cleanup, run, tmp_path, part):
-    deployment = deploy(Config({"models": [{"id": SCRIPTED, "api": "scripted"}]}))
+def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(deploy, new_project, cleanup, tmp_path, part):
+    deployment = deploy(Config({"models": [{"id": SCRIPTED, "api": "scripted", "vision": True}]}))
     api, receiver = new_project(deployment, writes_per_minute=1_000_000), cleanup.enter_context(Receiver())
     cleanup.callback(delete_schedules, api)
-    settings = {"url": receiver.url, "ids": furnish(api, receiver.url)}
-    if part == "admin":
-        key, paths = deployment.admin_key, "^/v1/admin/(?!config)"
-    else:
-        key, paths = api.key, "^/v1/(?!admin)"
-    (tmp_path / "openapi.json").write_bytes(api.get("/v1/openapi.json").content)
+    settings = {"url": receiver.url, "ids": furnish(api, receiver.url), "ids_by_path": furnish_names(api)}
+    client, paths = (api.admin, "^/v1/admin/(?!config)") if part == "admin" else (api, "^/v1/(?!admin)")
+    options = "--include-path-regex", paths, "--checks", CHECKS, "--phases", "coverage,fuzzing"
 
-    report = run(
-        "schemathesis", "run", "openapi.json", "--url", api.url, "--header", f"Authorization: Bearer {key}",
-        "--include-path-regex", paths, "--checks", CHECKS, "--phases", "coverage,fuzzing",
-        "--max-examples", EXAMPLES, "--seed", SEED, "--generation-database", "none", "--suppress-health-check", "all",
-        SCHEMATHESIS_HOOKS=str(HERE / "hooks.py"), MYELIN_FUZZ=json.dumps(settings),
-    )  # fmt: skip
+    cases = fuzz(tmp_path, client, ok(api.get("/v1/openapi.json")), settings, *options)
 
+    assert "panicked" not in deployment.logs()
+    reads = [case for case in cases if case.route.startswith("GET ") and case.status != 405]
+    assert {case.route for case in reads} == {case.route for case in reads if case.succeeded}
     made = api.admin.items("/v1/admin/projects") if part == "admin" else api.items("/v1/sessions")
-    assert len(made) > 3, f"the fuzzer created nothing:\n{report}"
+    assert len(made) > 4, "the fuzzer created nothing"
     if part == "project":
+        assert any(case.succeeded and "title" in case.query for case in reads)
         urls = {item["url"] for kind in ("webhooks", "mcp_servers") for item in api.items(f"/v1/{kind}")}
         assert urls <= {receiver.url}
 
@@ -107,10 +88,19 @@ def test_the_document_requires_no_more_of_a_request_than_the_server_does(api):
     assert required == {"SessionIn": [], "AgentIn": ["model_id", "name"], "AgentPatch": []}
 
 
-def test_a_generated_client_completes_a_turn(api, run, tmp_path):
+def test_a_generated_client_completes_a_turn(api, tmp_path):
     (tmp_path / "openapi.json").write_bytes(api.get("/v1/openapi.json").content)
-    run("openapi-python-client", "generate", "--path", "openapi.json", "--meta", "none", "--fail-on-warning")
-    printed = run("python", HERE / "complete_turn.py", PYTHONPATH=str(tmp_path), MYELIN_URL=api.url, MYELIN_KEY=api.key)
+    run_tool(
+        tmp_path, "openapi-python-client", "generate", "--path", "openapi.json", "--meta", "none", "--fail-on-warning"
+    )
+    printed = run_tool(
+        tmp_path,
+        "python",
+        PROGRAMS / "complete_turn.py",
+        PYTHONPATH=str(tmp_path),
+        MYELIN_URL=api.url,
+        MYELIN_KEY=api.key,
+    )
     assert json.loads(printed) == {
         "last": "TurnCompletedEvent",
         "delivered": {"summary.csv": "region,amount\nnorth,30\n"},
