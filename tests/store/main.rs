@@ -9,3 +9,7 @@ mod properties;
 mod simulation;
 mod validation;
 mod world;
+
+/// A long simulation is mostly small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

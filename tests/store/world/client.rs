@@ -49,7 +49,9 @@ impl Frame {
 
 impl Client {
     pub fn new(services: Vec<Arc<Service>>, key: String) -> Self {
-        let routes = myelin_sessions::routes().merge(myelin_stream::routes());
+        let routes = myelin_sessions::routes()
+            .merge(myelin_history::routes())
+            .merge(myelin_stream::routes());
         Self {
             instances: services
                 .into_iter()

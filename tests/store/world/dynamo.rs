@@ -187,6 +187,8 @@ impl Network {
         if let Some(sabotage) = faults.sabotage {
             sabotage.apply(operation, &mut request);
         }
+        // Without one, the embedded DynamoDB loads every remaining row for each page.
+        assert!(operation != "Query" || request["Limit"].is_u64());
         request["ReturnConsumedCapacity"] = "TOTAL".into();
         let mut until = began + latency;
         let (status, reply) = match operation {
