@@ -654,6 +654,8 @@ Resources:
     Properties:
       CodeUri: ../target/lambda/myelin-jobs
       Role: !GetAtt JobsRole.Arn
+      # A session's whole history is gathered there.
+      EphemeralStorage: {Size: 5120}
       Timeout: 900
       ReservedConcurrentExecutions: !If [CapsJobs, !Ref JobsConcurrency, !Ref AWS::NoValue]
       Events:

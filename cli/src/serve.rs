@@ -4,6 +4,7 @@ mod banner;
 mod connections;
 mod drain;
 mod models;
+mod unread;
 
 use std::{sync::Arc, time::Duration};
 
@@ -34,7 +35,7 @@ use myelin_service::{Parts, Runner, Service, Sweep};
 use myelin_store::{Store, secrets::ADMIN_KEY_CHARS, vault::FixedKey};
 use myelin_worker::Worker;
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::mpsc,
 };
@@ -161,12 +162,6 @@ pub async fn run(args: args::Serve) -> Result<()> {
     Ok(())
 }
 
-fn send_at_once(socket: &mut TcpStream) {
-    socket
-        .set_nodelay(true)
-        .or_log("a connection will buffer small writes");
-}
-
 fn router(service: &Arc<Service>, runner: Arc<Runner>, disk: Arc<Disk>) -> Router {
     let api = myelin_http::router(crate::openapi::routes(), service.clone())
         .merge(
@@ -282,5 +277,9 @@ pub async fn dynamodb(args: args::Dynamodb) -> Result<()> {
     let dynamo = Arc::new(Dynamo::open(Some(&folder.join("myelin.db")))?);
     let listener = TcpListener::bind(("127.0.0.1", args.port)).await?;
     print(format!("http://{}", listener.local_addr()?))?;
-    Ok(axum::serve(listener.tap_io(send_at_once), dynamo.router(secret)).await?)
+    Ok(axum::serve(
+        listener.tap_io(connections::send_at_once),
+        dynamo.router(secret),
+    )
+    .await?)
 }

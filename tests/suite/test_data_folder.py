@@ -1,6 +1,7 @@
 """The files of `myelin serve`: what is deleted leaves them, and a full disk can be got out of."""
 
 import secrets
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -45,6 +46,20 @@ def test_what_an_earlier_build_left_in_free_pages_goes_at_the_next_start(serve, 
         """)
     assert SECRET.encode() in table_bytes(server)
     server.launch()
+    server.stop()
+    assert SECRET.encode() not in table_bytes(server)
+
+
+def test_a_backup_that_is_reading_the_database_only_puts_off_its_clearing(serve, config, new_project):
+    server = serve(config)
+    api = new_project(server)
+    session = api.create_session(instruction=SECRET)
+    with closing(sqlite3.connect(server.data / "myelin.db")) as backup:
+        backup.executescript("BEGIN; SELECT * FROM sqlite_schema")
+        ok(api.delete(f"/v1/sessions/{session}"), 204)
+        server.restart()
+        until(lambda: "while another program reads" in server.logs(), "the warning")
+        assert api.run_turn(api.create_session()).end["type"] == "turn.completed"
     server.stop()
     assert SECRET.encode() not in table_bytes(server)
 
@@ -128,3 +143,16 @@ def test_on_a_disk_that_another_program_keeps_full_every_delete_works(small, new
     (small.disk / "other").unlink()
     for _ in range(100):
         ok(try_to_create(api), 201)
+
+
+def test_an_earlier_builds_folder_opens_on_a_disk_with_no_room_to_compact_it(small, new_project, tmp_path):
+    api = new_project(small)
+    session = api.create_session()
+    small.stop()
+    (small.disk / "data/reserve").unlink()
+    shutil.copy(small.disk / "data/myelin.db", tmp_path / "old.db")
+    with closing(sqlite3.connect(tmp_path / "old.db")) as database:
+        database.executescript(f"PRAGMA application_id = 0; CREATE TABLE old AS SELECT randomblob({30 * MIB})")
+    shutil.copy(tmp_path / "old.db", small.disk / "data/myelin.db")
+    small.launch()
+    assert ok(api.get(f"/v1/sessions/{session}"))["id"] == session

@@ -2,8 +2,10 @@
 
 import resource
 import socket
+import time
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from harness.client import ok, refused
@@ -46,13 +48,18 @@ def stalled_upload(api, connect):
     return connect(api, f"PUT {url.path}?{url.query}", f"Content-Length: {MIB}", body=b"start")
 
 
-def test_uploads_that_stall_hold_up_no_other_file_work(serve, config, new_project, connect):
+def test_uploads_that_stall_hold_up_no_other_file_work(serve, config, new_project, connect, model):
     server = serve(config.but(limits=PATIENT))
     api = new_project(server)
     for _ in range(520):
         stalled_upload(api, connect)
     until(lambda: len(list(server.data.glob("objects/partial/*"))) == 520, "every upload to have begun")
     assert api.download(api.upload("quick.txt", b"quick")["id"]) == b"quick"
+    session, gate = api.create_session(), model.hold(text("Working. "))
+    with api.send_live(session) as stream:
+        gate.wait_reached()
+        assert api.post(f"/v1/sessions/{session}/cancel").is_success
+        assert whole(stream)[-1]["type"] == "turn.cancelled"
 
 
 def test_a_request_that_stops_arriving_is_ended_and_leaves_nothing(serve, config, new_project, connect):
@@ -101,3 +108,43 @@ def test_a_reader_that_takes_nothing_keeps_its_permit_until_it_is_dropped(
     else:
         until(lambda: api.get(f"/v1/sessions/{idle}/events/stream").is_success, "the reader to be dropped")
         assert b"turn.completed" not in until_closed(reader)
+
+
+def long_reply(api, model):
+    """The request for a page that holds a reply of 7 MiB."""
+    session = api.create_session(ROOMY)
+    model.reply(text("word " * (7 * MIB // 5)))
+    api.send_message(session)
+    api.settled(session)
+    path = f"/v1/sessions/{session}/events?order=desc&limit=1"
+    page = ok(api.get(path))
+    while page["items"][0]["type"] != "agent.message":
+        request = f"{path}&cursor={page['meta']['next_cursor']}"
+        page = ok(api.get(request))
+    return f"GET {request}"
+
+
+def test_pages_that_nobody_reads_are_dropped_once_they_hold_too_much(serve, config, new_project, connect, model):
+    api = new_project(serve(config.but(limits=PATIENT)))
+    request = long_reply(api, model)
+    readers = [connect(api, request, "Connection: close") for _ in range(21)]
+    for reader in readers:
+        assert reader.recv(12) == b"HTTP/1.1 200"
+    ports = {reader.getsockname()[1] for reader in readers}
+
+    def held():
+        return [each for each in psutil.net_connections("tcp4") if each.pid and each.raddr and each.raddr.port in ports]
+
+    until(lambda: len(held()) == 18, "all but 128 MiB to be dropped")
+    kept = held()[0].raddr.port
+    [reader] = [reader for reader in readers if reader.getsockname()[1] == kept]
+    assert until_closed(reader).endswith(b'"}}')
+
+
+def test_a_slow_reader_that_keeps_reading_gets_everything(serve, config, new_project, connect, model):
+    api = new_project(serve(config.but(limits={"client_stall_seconds": 3})))
+    link = connect(api, long_reply(api, model), "Connection: close").makefile("rb")
+    for _ in range(50):
+        assert link.read(20_000)
+        time.sleep(0.1)  # The pace of the link.
+    assert link.read().endswith(b'"}}')

@@ -28,6 +28,8 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
+use super::unread;
+
 const MOST_CONNECTIONS: u32 = 4096;
 /// Besides its socket, a request may hold a file, a connection to the model and one to a sandbox.
 const FILES_PER_CONNECTION: u32 = 4;
@@ -69,9 +71,12 @@ pub async fn serve(
                 std::mem::replace(&mut make_way, stopping.child_token()).cancel();
             }
             let place = places.clone().acquire_owned().await;
-            let served = serve_one(socket, router.clone(), stall, make_way.clone());
+            let router = router.clone();
+            let make_way = make_way.clone();
             tokio::spawn(async move {
-                served.await;
+                let hang_up = CancellationToken::new();
+                let served = serve_one(socket, router, stall, make_way, &hang_up);
+                hang_up.run_until_cancelled(served).await;
                 drop(place);
             });
         }
@@ -81,23 +86,39 @@ pub async fn serve(
     drop(places.acquire_many(room).await);
 }
 
-/// On `make_way` it closes as soon as it has no request under way.
-async fn serve_one(
-    socket: TcpStream,
-    router: Router,
-    stall: Duration,
-    make_way: CancellationToken,
-) {
-    let opened = Instant::now();
+pub fn send_at_once(socket: &mut TcpStream) {
     socket
         .set_nodelay(true)
         .or_log("a connection will buffer small writes");
+    // Linux otherwise takes megabytes at once and then nothing for long, so that a slow reader seems stalled.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&*socket)
+        .set_tcp_notsent_lowat(128 << 10)
+        .or_log("a connection will buffer much that is unsent");
+}
+
+/// On `make_way` it closes as soon as it has no request under way.
+async fn serve_one(
+    mut socket: TcpStream,
+    router: Router,
+    stall: Duration,
+    make_way: CancellationToken,
+    hang_up: &CancellationToken,
+) {
+    let opened = Instant::now();
+    send_at_once(&mut socket);
     let mut socket = TimeoutWriter::new(socket);
     socket.set_timeout(Some(stall));
     let has_asked = AtomicBool::new(false);
     let answer = service_fn(|request: Request<Incoming>| {
         has_asked.store(true, Relaxed);
-        (router.clone()).oneshot(request.map(|body| paced(Body::new(body), stall)))
+        let request = request.map(|body| paced(Body::new(body), stall));
+        let answered = router.clone().oneshot(request);
+        let hang_up = hang_up.clone();
+        async move {
+            let Ok(response) = answered.await;
+            unread::watched(response, hang_up).await
+        }
     });
     let mut connection = std::pin::pin!(
         http1::Builder::new()

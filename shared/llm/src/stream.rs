@@ -53,6 +53,10 @@ fn too_dense() -> Error {
     Error::Fatal(Failure::new(FailureKind::ModelError, message))
 }
 
+fn has_long_arguments(reply: &Reply) -> bool {
+    arguments(reply).map(str::len).sum::<usize>() > ARGUMENTS_BYTES
+}
+
 fn arguments(reply: &Reply) -> impl Iterator<Item = &str> {
     let calls = reply.blocks.iter().filter_map(Block::call);
     calls.map(|call| call.arguments.as_str())
@@ -127,11 +131,13 @@ pub async fn read_reply(
         if reply.bytes() > MODEL_REPLY_BYTES || reply.blocks.len() > BLOCKS {
             return Err(too_large());
         }
-        if arguments(reply).map(str::len).sum::<usize>() > ARGUMENTS_BYTES {
+        if has_long_arguments(reply) {
             return Err(too_dense());
         }
     }
-    if arguments(reply).map(json::count_values).sum::<usize>() > RECEIVED_VALUES {
+    if has_long_arguments(reply)
+        || arguments(reply).map(json::count_values).sum::<usize>() > RECEIVED_VALUES
+    {
         return Err(too_dense());
     }
     match (reply.stop, reply.blocks.last_mut()) {

@@ -83,6 +83,7 @@ impl Local {
             _started: started,
             guest,
             used_at: Instant::now(),
+            bytes: 0,
         })
     }
 }

@@ -18,12 +18,15 @@ const KEPT_FOR: Duration = Duration::from_secs(300);
 const KEPT_IDLE: usize = 8;
 /// While the guests could outgrow their share.
 const WEIGH_INTERVAL: Duration = Duration::from_millis(250);
+const WEIGH_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Warm {
     pub _started: Started,
     /// The latest worker's client. While that worker holds it too, the guest is in use.
     pub guest: Arc<Guest>,
     pub used_at: Instant,
+    /// The memory that it last said it holds.
+    pub bytes: u64,
 }
 
 impl Warm {
@@ -44,14 +47,19 @@ pub(crate) struct Pool {
     grown: Arc<Notify>,
 }
 
-/// Half of this machine's memory, or of its container's.
+/// Half of this machine's memory, or of what its container or service may use.
 #[cfg(target_os = "linux")]
 fn default_share() -> u64 {
     let system = rustix::system::sysinfo();
     let machine = system.totalram * u64::from(system.mem_unit);
-    let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok();
-    let container = container.and_then(|text| text.trim().parse().ok());
-    machine.min(container.unwrap_or(u64::MAX)) / 2
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let own = groups.lines().find_map(|line| line.strip_prefix("0::"));
+    let limit = |group: &std::path::Path| {
+        let file = format!("/sys/fs/cgroup{}/memory.max", group.display());
+        std::fs::read_to_string(file).ok()?.trim().parse().ok()
+    };
+    let ancestors = std::path::Path::new(own.unwrap_or("/")).ancestors();
+    ancestors.filter_map(limit).fold(machine, u64::min) / 2
 }
 
 /// Docker's virtual machine has a size of its own.
@@ -108,14 +116,22 @@ impl Pool {
         let clients: Vec<_> = (self.lock().iter())
             .map(|(key, warm)| (*key, Guest::clone(&warm.guest)))
             .collect();
-        // One that does not answer has ended, or has just been taken by a newer worker.
-        let weigh =
-            async |(key, guest): &(SessionKey, Guest)| (*key, guest.memory().await.unwrap_or(0));
-        let mut weights = futures::future::join_all(clients.iter().map(weigh)).await;
+        let weigh = async |(key, guest): &(SessionKey, Guest)| {
+            // One that is too busy to answer counts as it did last.
+            if let Ok(Ok(bytes)) = tokio::time::timeout(WEIGH_PATIENCE, guest.memory()).await {
+                self.lock()
+                    .entry(*key)
+                    .and_modify(|warm| warm.bytes = bytes);
+            }
+        };
+        futures::future::join_all(clients.iter().map(weigh)).await;
+        let mut guests = self.lock();
+        let mut weights: Vec<_> = (guests.iter())
+            .map(|(key, warm)| (*key, warm.bytes))
+            .collect();
         let mut total = weights
             .iter()
             .fold(0, |sum: u64, (_, bytes)| sum.saturating_add(*bytes));
-        let mut guests = self.lock();
         weights.sort_by_key(|(key, bytes)| {
             (
                 guests.get(key).is_some_and(Warm::is_in_use),

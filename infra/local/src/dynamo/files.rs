@@ -1,7 +1,7 @@
 //! The database's files: synced before a write is answered, cleared of what was deleted, and with room
 //! kept to delete in when the disk is full.
 
-use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
+use std::{fs::File, io, os::unix::fs::FileExt, path::Path, time::Duration};
 
 use myelin_domain::{limits::MIB, logged::Logged};
 use myelin_store::DISK_FULL;
@@ -13,6 +13,8 @@ use crate::reserve::Reserve;
 /// SQLite reuses its log from the start once it has about this much. Space that is already the
 /// file's syncs faster, and cannot run out.
 const LOG_BYTES: usize = 4 * MIB + MIB / 4;
+/// For another program that has locked the database.
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 /// Marks a file whose free pages hold nothing that was deleted.
 const SCRUBBED: i32 = i32::from_be_bytes(*b"Myln");
 
@@ -59,20 +61,28 @@ impl Files {
         // Writes are synced in groups, by `sync`.
         sqlite.pragma_update(None, "synchronous", "NORMAL")?;
         let mark: i32 = sqlite.pragma_query_value(None, "application_id", |row| row.get(0))?;
-        if mark != SCRUBBED {
-            // Some builds of release 0.1.0 left deleted text in free pages.
-            sqlite
-                .execute_batch(&format!("VACUUM; PRAGMA application_id = {SCRUBBED}"))
-                .or_log("the database was not compacted; the next start tries again");
-        }
-        Ok(Self {
+        let files = Self {
             log: File::options()
                 .write(true)
                 .open(format!("{}-wal", path.display()))?,
             engine,
             reserve,
             is_capped: false,
-        })
+        };
+        if mark != SCRUBBED {
+            files.compact();
+        }
+        Ok(files)
+    }
+
+    /// Some builds of release 0.1.0 left deleted text in free pages.
+    fn compact(&self) {
+        (self.engine.sqlite())
+            .execute_batch(&format!("VACUUM; PRAGMA application_id = {SCRUBBED}"))
+            .or_log("the database was not compacted; the next start tries again");
+        // Even a compaction that failed has left its copy there, perhaps in all the free space.
+        self.empty_log()
+            .or_log("the database's log was not emptied");
     }
 
     pub fn call(&mut self, operation: &str, body: &[u8]) -> Reply {
@@ -101,12 +111,11 @@ impl Files {
         self.log.sync_data()
     }
 
-    /// Leaves nothing that was deleted or overwritten in either file.
-    pub fn scrub(&mut self) {
-        if self.empty_log().is_err() {
-            self.make_room();
-        }
+    /// Leaves nothing that was deleted or overwritten in either file, and says whether it could.
+    pub fn scrub(&mut self) -> bool {
+        let is_scrubbed = self.empty_log().unwrap_or_else(|_| self.make_room());
         self.settle();
+        is_scrubbed
     }
 
     /// Takes as much of the reserve as there is room for.
@@ -118,11 +127,13 @@ impl Files {
         self.cap(!is_whole);
     }
 
-    fn make_room(&mut self) {
+    /// Says whether it emptied the log.
+    fn make_room(&mut self) -> bool {
         self.reserve.release();
         self.cap(false);
         self.empty_log()
-            .or_log("the database's log was not emptied");
+            .or_log("the database's log was not emptied")
+            .unwrap_or(false)
     }
 
     fn cap(&mut self, is_capped: bool) {
@@ -135,17 +146,25 @@ impl Files {
             .or_log("the database's size was not limited");
     }
 
-    fn empty_log(&self) -> anyhow::Result<()> {
+    /// False while another program is reading the database.
+    fn empty_log(&self) -> anyhow::Result<bool> {
         let checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)";
-        let is_busy: bool = self
-            .engine
-            .sqlite()
-            .query_row(checkpoint, [], |row| row.get(0))?;
-        anyhow::ensure!(!is_busy, "another program is reading the database");
+        let sqlite = self.engine.sqlite();
+        // It must not wait for such a read, since every call waits behind it.
+        sqlite.busy_timeout(Duration::ZERO)?;
+        let is_busy = sqlite.query_row(checkpoint, [], |row| row.get(0));
+        sqlite.busy_timeout(LOCK_PATIENCE)?;
+        if is_busy? {
+            tracing::warn!(
+                "deleted text stays in the database's log while another program reads it"
+            );
+            return Ok(false);
+        }
         const ZEROS: &[u8] = &[0; 64 * 1024];
         for offset in (0..LOG_BYTES).step_by(ZEROS.len()) {
             self.log.write_all_at(ZEROS, offset as u64)?;
         }
-        Ok(self.sync()?)
+        self.sync()?;
+        Ok(true)
     }
 }

@@ -77,8 +77,8 @@ fn needs_sync(operation: &str, body: &[u8]) -> bool {
 fn serve(mut files: Files, orders: &mpsc::Receiver<Order>) {
     let mut scrub_at: Option<Instant> = None;
     loop {
-        if scrub_at.take_if(|at| *at <= Instant::now()).is_some() {
-            files.scrub();
+        if scrub_at.is_some_and(|at| at <= Instant::now()) {
+            scrub_at = (!files.scrub()).then(|| Instant::now() + SCRUB_AFTER);
         }
         let patience = scrub_at.map_or(Duration::MAX, |at| at - Instant::now());
         let first = match orders.recv_timeout(patience) {
