@@ -3,6 +3,7 @@
 //! `MYELIN_SIM_TURNS` sets how long it runs, and `MYELIN_SIM_SEED` the first seed. A seed fixes the faults and the
 //! clients' choices; ids stay random.
 
+mod diary;
 mod invariants;
 mod nothing_lost;
 mod pending;
@@ -144,6 +145,10 @@ fn run(seed: u64, sabotage: Option<Sabotage>) -> BTreeMap<String, usize> {
             .unwrap();
         tokio::time::sleep(Duration::from_secs(38 * 60)).await;
         let mut counts = invariants::check(&world, project.id, &client.key, &lives).await;
+        for (number, life) in lives.iter().enumerate() {
+            let noted = diary::check(&world, project.id, &user::name(number), life).await;
+            *counts.entry("notes appended".to_owned()).or_default() += noted;
+        }
         counts.extend(
             world
                 .network
@@ -194,6 +199,7 @@ fn no_turn_is_lost_stuck_or_run_twice() {
             "steps with sub-agents together",
             "turns shown from memory",
             "sub-agents' calls",
+            "notes appended",
             "snapshots",
             "deaths",
             "pauses",

@@ -247,6 +247,9 @@ pub async fn check_session(world: &Arc<World>, project: ProjectId, key: &str, se
                         "a stored answer was asked for again"
                     )
                 }
+                Body::Repair { .. } => {
+                    answers.remove(&record.parent);
+                }
                 Body::ToolResult(result)
                     if !result.is_error() && commands.contains_key(&result.call_id) =>
                 {

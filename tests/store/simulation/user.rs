@@ -2,12 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use myelin_domain::id::{ProjectId, SessionKey};
+use myelin_domain::{
+    agent::Agent,
+    id::{ProjectId, SessionKey},
+    settings::Settings,
+};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    invariants, pending,
+    diary, invariants, pending,
     seen::{Session, Turn},
 };
 use crate::world::{
@@ -35,11 +39,16 @@ pub struct User {
     name: String,
     client: Client,
     world: Arc<World>,
-
+    /// What some of its sessions are made from, and follow.
+    agent: Option<Agent>,
     project: ProjectId,
     requests: usize,
     /// Whether other messages are being sent during the turn.
     has_company: bool,
+}
+
+pub fn name(number: usize) -> String {
+    format!("u{number}")
 }
 
 impl User {
@@ -52,9 +61,9 @@ impl User {
     ) -> Self {
         Self {
             habits,
-            name: format!("u{number}"),
+            name: name(number),
             client,
-
+            agent: None,
             world: world.clone(),
             project,
             requests: 0,
@@ -71,6 +80,9 @@ impl User {
         let mut past = Vec::new();
         let mut current = self.create().await;
         for _ in 0..turns {
+            if chance(0.2) {
+                self.revise_agent().await;
+            }
             let early_fork = self
                 .converse(&mut current, chance(self.habits.forks_early))
                 .await;
@@ -111,10 +123,40 @@ impl User {
         replies.remove(0).1
     }
 
+    async fn revise_agent(&mut self) {
+        let settings = Settings {
+            instruction: Some(self.unique()),
+            ..Settings::for_model("scripted")
+        };
+        let service = self.world.process(Life::Perfect);
+        let principal = service.authenticate(&self.client.key).await.unwrap();
+        let name = self.name.clone();
+        let saved = match &self.agent {
+            Some(seen) => {
+                service
+                    .revise_agent(&principal, seen, name, Default::default(), &settings)
+                    .await
+            }
+            None => service
+                .create_agent(&principal, name, Default::default(), &settings)
+                .await
+                .map(Some),
+        };
+        self.agent = Some(saved.unwrap().unwrap().0);
+    }
+
     async fn create(&mut self) -> Session {
         let tool = json!({"name": "ask", "description": "", "input_schema": {"type": "object"}, "sub_agents": true});
         let approval: &[&str] = if chance(0.3) { &["bash", "ask"] } else { &[] };
-        let body = json!({"model_id": "scripted", "metadata": {"user": self.name}, "tools": [tool], "require_approval": approval});
+        let mut body = json!({"model_id": "scripted", "metadata": {"user": self.name}, "tools": [tool], "require_approval": approval});
+        if chance(0.7) {
+            body["user"] = self.name.as_str().into();
+            body["memory"] = true.into();
+        }
+        if chance(0.4) {
+            self.revise_agent().await;
+            body["agent_id"] = json!(self.agent.as_ref().map(|agent| agent.id));
+        }
         let id = self.idempotent("", &body).await["id"]
             .as_str()
             .unwrap()
@@ -183,12 +225,13 @@ impl User {
             "and more ".repeat(fastrand::usize(..8))
         )];
         for _ in 0..fastrand::usize(..3) {
-            lines.push(match fastrand::u8(..6) {
+            lines.push(match fastrand::u8(..7) {
                 0 => "/tool ask {}".to_owned(),
                 1 => {
                     let tasks: Vec<_> = (0..fastrand::usize(1..4)).map(|_| self.task()).collect();
                     format!("/{}", tasks.join("\n/also "))
                 }
+                2 => diary::append(&self.unique()),
                 _ => self.command(),
             });
         }
@@ -205,7 +248,11 @@ impl User {
             format!("/sleep {}", fastrand::u32(..80))
         });
         let max_steps = chance(0.1).then(|| fastrand::u32(1..4));
-        json!({"content": lines.join("\n"), "files": files, "max_steps": max_steps})
+        let output_schema = chance(0.05).then(|| json!({"type": "object"}));
+        if output_schema.is_some() && chance(0.7) {
+            lines.push("/say {}".to_owned());
+        }
+        json!({"content": lines.join("\n"), "files": files, "max_steps": max_steps, "output_schema": output_schema})
     }
 
     /// Takes a turn, and any that come of messages sent during it. Gives the fork that was made while it ran.
