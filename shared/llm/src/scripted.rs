@@ -16,6 +16,7 @@ use serde_json::json;
 use crate::{CallResult, Error, Message, Reply, Request, Sink};
 
 /// Totals the last numeric column by `region`, or by the first column of text.
+/// It runs in single quotes, so it holds none, under LC_ALL=C, in mawk or gawk.
 const TOTALS: &str = include_str!("totals.awk");
 
 struct Script {

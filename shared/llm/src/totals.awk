@@ -1,4 +1,4 @@
-# Runs in single quotes, so it holds none, under LC_ALL=C, in mawk or gawk.
+# Totals the last column of numbers for each region.
 function refuse(why) { print "Cannot read the table: " why "." > "/dev/stderr"; refused = 1; exit 1 }
 function trimmed(text) { gsub(/^ +| +$/, "", text); return text }
 function quoted(text) { if (text !~ /[",\n]/) return text; gsub(/"/, "\"\"", text); return "\"" text "\"" }
