@@ -99,6 +99,11 @@ def send(page: Page, content: str) -> None:
     button(page, "Send").click()
 
 
+def come_back(page: Page) -> None:
+    """As when the user returns to the tab, which then looks for news without waiting for its next check."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
 def open_session_id(page: Page) -> str:
     page.wait_for_url(re.compile("#/sessions/"))
     return page.url.rpartition("/")[2]

@@ -236,6 +236,9 @@ def test_a_bad_setting_is_named_and_focused_and_a_deleted_skill_can_be_taken_off
 def test_any_two_versions_are_compared_and_a_failed_load_shows_no_old_comparison(page, api):
     rules = "".join(f"Rule {number}.\n" for number in range(20))
     agent = scripted_agent(api, instruction=f"{rules}退款需要 三天。")
+    # So many that the first is not among those that come with the page.
+    for number in range(20):
+        change(api, agent, thinking_enabled=number % 2 == 1)
     change(api, agent, model_id=CHAT)
     change(api, agent, instruction=f"{rules}退款需要 五天。")
     visit(page, api, f"#/agents/{agent}")
@@ -248,7 +251,7 @@ def test_any_two_versions_are_compared_and_a_failed_load_shows_no_old_comparison
     failing = Held(page, "/versions/1$")
     source = page.get_by_role("combobox", name="From")
     tab_to(source)
-    page.keyboard.press("ArrowDown")
+    page.keyboard.press("End")
     failing.fail(503)
     expect(page.get_by_role("alert")).to_be_visible()
     expect(page.locator(".changes")).to_have_count(0)

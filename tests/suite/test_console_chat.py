@@ -2,7 +2,18 @@
 
 from playwright.sync_api import expect
 
-from harness.console import browser, button, message_box, open_session_id, page, replies, send, session_titles, sign_in
+from harness.console import (
+    browser,
+    button,
+    come_back,
+    message_box,
+    open_session_id,
+    page,
+    replies,
+    send,
+    session_titles,
+    sign_in,
+)
 from harness.replies import Cut, Gate, Usage, bash, text, thinking, tool
 
 __all__ = ["browser", "page"]
@@ -129,6 +140,7 @@ def test_turns_sent_by_another_client_while_offline_appear_once(page, api, model
     session = api.create_session()
     sign_in(page, api, session)
     page.context.set_offline(True)
+    come_back(page)
     expect(page.get_by_text("Reconnecting…")).to_be_visible()
     for number in ("One", "Two"):
         model.reply(text(number))

@@ -10,6 +10,7 @@ from harness.console import (
     Held,
     browser,
     button,
+    come_back,
     enter_key,
     link,
     message_box,
@@ -156,5 +157,5 @@ def test_the_project_is_named_also_after_it_is_renamed(page, new_project):
     expect(page).to_have_title("New session · 業務部 · Myelin")
     expect(page.get_by_role("complementary")).to_contain_text("業務部")
     api.update(name="Sales")
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    come_back(page)
     expect(page.get_by_role("complementary")).to_contain_text("Sales")

@@ -125,3 +125,50 @@ def test_a_session_whose_making_went_unheard_is_not_left_empty_when_the_settings
     expect(replies(page)).to_have_text(["Done."])
     expect(message_box(page)).to_have_value("Typed meanwhile")
     assert [session["thinking_enabled"] for session in api.items("/v1/sessions")] == [False]
+
+
+def test_no_key_is_lost_while_a_first_message_leads_to_its_session(page, api):
+    sign_in(page, api)
+    slow = Held(page, r"/events\?")
+    page.keyboard.type("Hello\nTyped ")
+    slow.wait()
+    page.keyboard.type("while it ")
+    slow.release()
+    expect(replies(page)).to_have_text(["Done."])
+    page.keyboard.type("loads")
+    expect(message_box(page)).to_have_value("Typed while it loads")
+
+
+def test_a_reload_between_a_first_message_and_its_session_does_not_repeat_it(page, api):
+    sign_in(page, api)
+    # A request that was merely held would fail as the page unloads, and the console would go on from there.
+    page.evaluate("""() => {
+        const real = fetch;
+        const hangs = (url, {method}) => method === "GET" && String(url).includes("/sessions/");
+        fetch = (url, init) => hangs(url, init) ? new Promise(() => window.hung = true) : real(url, init);
+    }""")
+    send(page, "Only once")
+    page.wait_for_function("() => window.hung")
+    page.reload()
+    button(page, "Send").click()
+    expect(replies(page)).to_have_text(["Done."])
+    [session] = api.items("/v1/sessions")
+    assert sent(api, session["id"]) == [("Only once", [])]
+
+
+def test_a_new_users_mistakes_are_told_in_the_forms_own_words(page, api):
+    agent = {"name": "a", "model_id": CHAT, "memory": True, "require_approval": ["bash"]}
+    visit(page, api, f"#/?agent={ok(api.post('/v1/agents', json=agent), 201)['id']}")
+    expect(page.get_by_text("This agent asks before commands in any case.")).to_be_visible()
+    attach(page, data=b"1")
+    button(page, "Send").click()
+    expect(problem(page)).to_have_text("Write a few words to go with the files.")
+    send(page, "Hello")
+    expect(problem(page)).to_have_text("User must be named, because this agent keeps notes on each user.")
+
+    page.get_by_role("combobox", name="Agent").select_option("None")
+    page.get_by_text("More settings").click()
+    page.get_by_label("Other tools that need approval").fill("rm")
+    button(page, "Send").click()
+    expect(problem(page)).to_contain_text("A tool that needs approval must be one of bash")
+    expect(problem(page)).to_contain_text("one of your own tools")

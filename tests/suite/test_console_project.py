@@ -14,6 +14,7 @@ from harness.console import (
     assert_accessible,
     browser,
     button,
+    come_back,
     double_click,
     link,
     open_session_id,
@@ -132,7 +133,7 @@ def test_what_is_deleted_leaves_the_list_in_every_tab_even_if_its_page_was_left_
     expect(names(page)).to_have_text(["a"])
 
     ok(api.delete(f"/v1/files/{ids['a']}"), 204)
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    come_back(page)
     expect(page.get_by_text("No files yet.")).to_be_visible()
 
 

@@ -7,7 +7,19 @@ from playwright.sync_api import expect
 
 from harness.client import ok
 from harness.config import PRICED
-from harness.console import Held, browser, button, double_click, link, page, second_tab, session_titles, sign_in, visit
+from harness.console import (
+    Held,
+    browser,
+    button,
+    come_back,
+    double_click,
+    link,
+    page,
+    second_tab,
+    session_titles,
+    sign_in,
+    visit,
+)
 from harness.replies import Usage, bash, text
 from harness.waiting import until
 
@@ -28,10 +40,6 @@ def titled(api, title, **fields):
 def search(page, words):
     page.get_by_label("Search sessions").fill(words)
     page.keyboard.press("Enter")
-
-
-def come_back(page):
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
 def dialog(page):
@@ -308,7 +316,7 @@ def test_refusals_are_worded_for_people(page, api, model):
     button(page, "Rename").click()
     dialog(page).get_by_label("Title").fill("長" * 1001)
     page.keyboard.press("Enter")
-    expect(problem).to_have_text(re.compile(r"^Title: .*\.$"))
+    expect(problem).to_have_text(re.compile(r"^Title\b.*\.$"))
     expect(dialog(page).get_by_label("Title")).to_have_value("長" * 1001)
 
 

@@ -7,7 +7,7 @@ from test_console_live import allow, prompts, traffic
 from harness.agent import LOOKUP, Agent
 from harness.client import ok
 from harness.config import SCRIPTED
-from harness.console import browser, button, page, replies, send, sign_in
+from harness.console import browser, button, come_back, page, replies, send, sign_in
 from harness.replies import Gate, bash, text, tool
 
 __all__ = ["browser", "page", "traffic"]
@@ -112,10 +112,13 @@ def test_a_replaced_turn_and_those_after_it_are_marked(page, api):
     turns = [api.run_turn(session).id for _ in range(3)]
     sign_in(page, api, session)
     api.send_message(session, "Again", replaces=turns[1])
+    come_back(page)
     for _ in ("as it happens", "from the history"):
         expect(outcomes(page)).to_have_count(4)
         marks = page.locator(".turn-end").get_by_text("Replaced").all()
         assert [mark.is_visible() for mark in marks] == [False, True, True, False]
+        for part in (prompts(page), page.locator(".reply")):
+            assert part.evaluate_all("all => all.map(it => it.matches('.replaced'))") == [False, True, True, False]
         page.reload()
 
 

@@ -109,6 +109,8 @@ def test_a_failed_turn_is_copied_and_edited_by_keyboard(page, api, model):
     expect(outcomes(page)).to_have_text(["Failed", "Completed"])
     assert "First wording" not in json.dumps(model.requests[-1].body)
     expect(page.get_by_text("Replaced").first).to_be_visible()
+    expect(button(page.locator(".failure"), "Retry")).to_have_count(0)
+    assert_accessible(page)
 
     tab_to(button(page, "Retry").last, "Shift+Tab")
     page.keyboard.press("Enter")
@@ -189,6 +191,24 @@ def test_an_answer_in_one_tab_closes_the_question_in_the_other_and_a_denial_is_n
     page.get_by_text("Denied", exact=True).click()
     expect(page.locator(".tool").last).to_contain_text("Keep them")
     expect(page.locator(".tool").last).not_to_contain_text("error")
+
+
+def test_a_question_shows_a_long_number_as_it_is_and_warns_that_a_message_skips_its_call(page, api, model):
+    order = "12345678901234567891"
+    session = api.create_session(tools=[{"name": "refund", "description": "Refunds."}], require_approval=["refund"])
+    model.reply(tool("refund", f'{{"order": {order}, "lines": [{order}]}}'))
+    sign_in(page, api, session)
+    send(page, "Go")
+    for _ in ("as it happens", "from the history"):
+        expect(page.get_by_role("region", name="Allow refund?").locator("pre")).to_have_text([order, f"[ {order} ]"])
+        expect(page.locator(".gist")).to_contain_text(order)
+        page.reload()
+    warning = page.get_by_text("sending it skips the call")
+    message_box(page).fill("Yes, go ahead")
+    expect(warning).to_be_visible()
+    assert_accessible(page)
+    page.get_by_label("When to send").select_option("Queue")
+    expect(warning).to_be_hidden()
 
 
 def test_a_key_that_only_reads_is_offered_no_answer_retry_or_edit(page, api, model):

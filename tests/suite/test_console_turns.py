@@ -12,6 +12,7 @@ from harness.console import (
     assert_accessible,
     browser,
     button,
+    come_back,
     double_click,
     message_box,
     page,
@@ -162,7 +163,9 @@ def test_an_earlier_message_is_edited_and_the_draft_that_it_displaced_comes_back
     button(page, "Edit message").press("Enter")
     expect(message_box(page)).to_have_value("Frist")
     expect(message_box(page)).to_be_focused()
+    expect(page.locator(".prompt.edited")).to_contain_text("Frist")
     button(page, "Cancel the edit").press("Enter")
+    expect(page.locator(".prompt.edited")).to_have_count(0)
     expect(message_box(page)).to_have_value("For later")
 
     button(page, "Edit message").click()
@@ -286,6 +289,6 @@ def test_a_session_that_is_deleted_elsewhere_says_so_and_leaves_the_list(page, a
     sign_in(page, api, session)
     expect(session_titles(page)).to_have_count(1)
     ok(api.delete(f"/v1/sessions/{session}"), 204)
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    come_back(page)
     expect(page.get_by_role("alert")).to_contain_text("may have been deleted")
     expect(session_titles(page)).to_have_count(0)

@@ -1,6 +1,7 @@
 // Requests to the public API, and its errors.
 
 /** @import { Page } from "./types.js" */
+import { parseJson } from "../lib/json.js";
 import { currentKey, dropRefusedKey } from "./identity.js";
 
 // Relative, because a gateway's stage name may come before both /console and /v1.
@@ -90,7 +91,7 @@ export async function request(method, path, { query = {}, body, headers, signal,
 export async function api(method, path, options) {
   const ends = [options?.signal, method === "GET" && AbortSignal.timeout(READ_PATIENCE_MS)].flatMap((it) => it || []);
   const response = await request(method, path, { ...options, signal: AbortSignal.any(ends) });
-  return response.status === 204 ? null : response.json().catch(connectionLost);
+  return response.status === 204 ? null : response.text().then(parseJson).catch(connectionLost);
 }
 
 /** Every item of a list. @template T @param {string} path @param {Options} [options] @returns {Promise<T[]>} */

@@ -13,7 +13,8 @@ import { attempt } from "./silence.js";
  */
 
 /**
- * @param {SessionIn} settings @param {MessageIn} message @param {Memory} memory Lasts from one try to the next.
+ * @param {SessionIn} settings @param {MessageIn} message @param {Memory} memory Lasts from one try to the next, and
+ * after the one that succeeds until the caller clears it.
  * @returns {Promise<{id: string, reply: Reply}>}
  */
 export async function startSession(settings, message, { earlier, keep }) {
@@ -30,7 +31,6 @@ export async function startSession(settings, message, { earlier, keep }) {
   try {
     await giveFilesTo(settings.user, message.files ?? []);
     const reply = await send(id, "messages", { body: message, headers: { "idempotency-key": opening.key } });
-    keep(undefined);
     return { id, reply };
   } catch (error) {
     if (!(error instanceof ApiError) || error.outage) throw error;

@@ -4,6 +4,7 @@
 // that was asleep, closed or on another site at the time finds its key void as soon as it runs again.
 
 /** @import { OwnKey, Scope } from "./types.js" */
+import { parseJson } from "../lib/json.js";
 
 /**
  * @typedef {{key: string, identity: OwnKey, mark: string}} SignIn
@@ -19,7 +20,7 @@ let current = null;
 /** @param {Storage} storage @param {string} item */
 function read(storage, item) {
   try {
-    return JSON.parse(storage.getItem(item) ?? "null");
+    return parseJson(storage.getItem(item) ?? "null");
   } catch {
     return null;
   }

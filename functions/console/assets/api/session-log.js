@@ -5,6 +5,7 @@
 /** @import { Fragment, Frames } from "./events.js" */
 /** @import { Reply } from "./send.js" */
 /** @import { Page, SessionEvent } from "./types.js" */
+import { parseJson } from "../lib/json.js";
 import { ApiError, api, request } from "./client.js";
 import { frames, isFragment, isTerminal } from "./events.js";
 import { Fragments, stillOpen } from "./fragments.js";
@@ -20,9 +21,17 @@ const POLL_MS = 5000;
 const WAITING_POLL_MS = 1500;
 const RECONNECT_MS = 1000;
 
+/**
+ * A page of a session's history, newest event first.
+ * @param {string} sessionId @param {AbortSignal} [signal] @param {string | null} [cursor] @param {number} [limit]
+ * @returns {Promise<Page<SessionEvent>>}
+ */
+export function historyPage(sessionId, signal, cursor, limit = PAGE_SIZE) {
+  return api("GET", `sessions/${sessionId}/events`, { query: { order: "desc", limit, cursor }, signal });
+}
+
 export class SessionLog {
   #sessionId;
-  #path;
   #signal;
   /** The newest whole event handed over. @type {SessionEvent | undefined} */
   #newest;
@@ -43,7 +52,6 @@ export class SessionLog {
   /** @param {string} sessionId @param {AbortSignal} signal */
   constructor(sessionId, signal) {
     this.#sessionId = sessionId;
-    this.#path = `sessions/${sessionId}/events`;
     this.#signal = signal;
     document.addEventListener("visibilitychange", () => this.wake(), { signal });
     signal.addEventListener("abort", () => this.#interrupt());
@@ -53,9 +61,13 @@ export class SessionLog {
     return this.#olderCursor !== null;
   }
 
-  /** The newest page on the first call, then the one before it each time; oldest event first. */
+  /** The page before those given so far, oldest event first. */
   async older() {
-    const page = await this.#page(this.#olderCursor, PAGE_SIZE, this.#signal);
+    return this.take(await historyPage(this.#sessionId, this.#signal, this.#olderCursor));
+  }
+
+  /** Takes a page as the next one back, starting with the newest. Gives it oldest event first. @param {Page<SessionEvent>} page */
+  take(page) {
     this.#olderCursor = page.meta.next_cursor;
     this.#newest ??= page.items[0];
     return page.items.reverse();
@@ -135,11 +147,10 @@ export class SessionLog {
     if (!this.#openTurn) return POLL_MS;
     if (!this.#streamCursor) this.#startReplay();
     const query = this.#streamCursor ? { after: this.#streamCursor } : { turn_id: this.#openTurn };
-    const response = await attempt(signal, (signal) => request("GET", `${this.#path}/stream`, { query, signal })).catch(
-      (error) => {
-        if (!(error instanceof ApiError && error.outOfStreams)) throw error;
-      },
-    );
+    const path = `sessions/${this.#sessionId}/events/stream`;
+    const response = await attempt(signal, (signal) => request("GET", path, { query, signal })).catch((error) => {
+      if (!(error instanceof ApiError && error.outOfStreams)) throw error;
+    });
     if (!response) return this.#poll(onEvent, signal);
     onOpen();
     return this.#read(frames(response, signal), onEvent);
@@ -158,17 +169,12 @@ export class SessionLog {
     return RECONNECT_MS;
   }
 
-  /** @param {string | null} cursor @param {number} limit @param {AbortSignal} signal @returns {Promise<Page<SessionEvent>>} */
-  #page(cursor, limit, signal) {
-    return api("GET", this.#path, { query: { order: "desc", limit, cursor }, signal });
-  }
-
   /** The whole events after `#newest`, oldest first. @param {AbortSignal} signal */
   async #news(signal) {
     const news = [];
     let cursor = null;
     do {
-      const page = await this.#page(cursor, cursor ? PAGE_SIZE : NEWS_PAGE_SIZE, signal);
+      const page = await historyPage(this.#sessionId, signal, cursor, cursor ? PAGE_SIZE : NEWS_PAGE_SIZE);
       for (const event of page.items) {
         if (event.id === this.#newest?.id) return news.reverse();
         news.push(event);
@@ -208,7 +214,7 @@ export class SessionLog {
     for await (const frame of stream) {
       if (frame.retry) retry = Number(frame.retry);
       if (!frame.data) continue;
-      const event = JSON.parse(frame.data);
+      const event = parseJson(frame.data);
       if (join && !(await join(event))) return 0;
       join = undefined;
       this.#streamCursor = frame.id;

@@ -12,6 +12,9 @@ import { chips, chooseSchema, chooseSkills } from "./message-parts.js";
 /** What Safari reports for the Enter that picks a candidate, having already ended the composition. */
 const IME_KEY_CODE = 229;
 
+const SKIPS_THE_CALL =
+  "This is not an approval: sending it skips the call that waits. To allow the call, answer above.";
+
 /** @type {Record<string, {label: string, placeholder: string}>} */
 const TIMINGS = {
   steer: { label: "Steer", placeholder: "Steer the agent while it works" },
@@ -31,6 +34,8 @@ export class Composer {
   #draft;
   #options;
   #running = false;
+  #asking = false;
+  #skips = h("p", { class: "editing", role: "status" }, icon("shield"), h("span", {}, SKIPS_THE_CALL));
   /** What the chips and the outgoing message were last drawn from. Typing must not rebuild them. */
   #drawn = "";
   #input = h("textarea", { rows: 1, "aria-label": "Message", dir: "auto" });
@@ -41,7 +46,11 @@ export class Composer {
     "p",
     { class: "editing" },
     icon("rename"),
-    h("span", {}, "Editing. The agent will forget that turn and all after it; its files stay as they are."),
+    h(
+      "span",
+      {},
+      "Editing the outlined message. The agent will forget its turn and all after it; its files stay as they are.",
+    ),
     iconButton("close", "Cancel the edit", () => this.#draft.clear()),
   );
   #timing = h(
@@ -70,7 +79,16 @@ export class Composer {
       this.#stopButton,
       this.#sendButton,
     );
-    const box = h("div", { class: "composer" }, this.#editing, this.#problem, this.#chips, this.#input, bar);
+    const box = h(
+      "div",
+      { class: "composer" },
+      this.#editing,
+      this.#skips,
+      this.#problem,
+      this.#chips,
+      this.#input,
+      bar,
+    );
     this.element = h("div", { class: "compose" }, this.#outgoing, box);
 
     this.#input.addEventListener("input", () => draft.write({ text: this.#input.value }));
@@ -88,6 +106,13 @@ export class Composer {
   set running(running) {
     if (running === this.#running) return;
     this.#running = running;
+    this.#paint();
+  }
+
+  /** Whether a call waits for the user's answer. @param {boolean} asking */
+  set asking(asking) {
+    if (asking === this.#asking) return;
+    this.#asking = asking;
     this.#paint();
   }
 
@@ -143,7 +168,10 @@ export class Composer {
     // Setting the same value would end an input method's composition.
     if (this.#input.value !== message.text) this.#input.value = message.text;
     if (this.#problem.textContent !== this.#draft.problem) this.#problem.textContent = this.#draft.problem;
-    this.#input.placeholder = choosing ? TIMINGS[timing].placeholder : "Message the agent";
+    const skips = choosing && this.#asking && timing !== "queue";
+    const usual = choosing ? TIMINGS[timing].placeholder : "Message the agent";
+    this.#input.placeholder = skips ? "Answer above, or write to skip the call" : usual;
+    this.#skips.hidden = !skips || !message.text;
     this.#editing.hidden = !message.replaces;
     this.#timing.value = timing;
     this.#timing.hidden = !choosing;

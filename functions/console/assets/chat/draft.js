@@ -74,7 +74,7 @@ export class Draft extends EventTarget {
   }
 
   get canSend() {
-    return !this.state.outgoing && this.message.text.trim() !== "";
+    return !this.state.outgoing && (this.message.text.trim() !== "" || this.message.files.length > 0);
   }
 
   /** @param {Partial<State>} [change] */
@@ -156,7 +156,11 @@ export class Draft extends EventTarget {
    * @param {Deliver} deliver @param {boolean} running Whether a turn is known to be open.
    */
   async send(deliver, running) {
-    if (!this.canSend) return;
+    if (this.state.outgoing) return;
+    if (!this.message.text.trim()) {
+      if (this.message.files.length > 0) this.report(new Error("Write a few words to go with the files."));
+      return;
+    }
     const outgoing = (this.state.outgoing = this.message);
     try {
       const uploaded = this.#uploaded(outgoing);

@@ -8,6 +8,7 @@ import { openDialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { checkboxes, field } from "../lib/forms.js";
 import { icon, iconButton } from "../lib/icons.js";
+import { parseJson } from "../lib/json.js";
 import { region, spinner } from "../lib/load.js";
 import { isUploading } from "./draft.js";
 
@@ -62,7 +63,12 @@ export function chooseSkills(draft) {
 
   openDialog({
     title: "Skills for this message",
-    fields: (signal) => [region(signal, load, "form").element],
+    fields(signal) {
+      const { element, ready } = region(signal, load, "form");
+      // The dialog opened with nothing before Cancel to take the focus.
+      ready.then(() => document.activeElement?.textContent === "Cancel" && element.querySelector("input")?.focus());
+      return [element];
+    },
     action: "Done",
     submit: () => draft.write({ skills: chosen() }),
   });
@@ -92,7 +98,7 @@ export function chooseSchema(draft) {
 function parseSchema(text) {
   let schema;
   try {
-    schema = JSON.parse(text);
+    schema = parseJson(text);
   } catch (error) {
     throw new Error(`That is not JSON: ${/** @type {Error} */ (error).message}`, { cause: error });
   }

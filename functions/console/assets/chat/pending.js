@@ -18,7 +18,8 @@ const WHEN = { steer: "At the next step", queue: "After this turn", interrupt: "
 export class PendingMessages {
   #list = h("ul", { "aria-label": "Pending messages" });
   #problem = h("p", { class: "problem", role: "alert" });
-  element = h("div", { class: "pending" }, this.#problem, this.#list);
+  #count = h("small");
+  element = h("div", { class: "pending" }, this.#problem, this.#count, this.#list);
   #path;
   #draft;
   #signal;
@@ -95,6 +96,8 @@ export class PendingMessages {
     [...this.#shown.values()].forEach(({ row }, index) => {
       if (!row.parentNode) this.#list.insertBefore(row, this.#list.children[index] ?? null);
     });
+    // The list scrolls, so not all of a long one is in sight.
+    this.#count.textContent = messages.length > 2 ? `${messages.length} messages are waiting` : "";
     // The rows have moved under the pointer.
     if (before.size !== this.#shown.size) guard(this.#list);
     this.#problem.textContent = "";

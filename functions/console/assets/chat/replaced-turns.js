@@ -15,6 +15,17 @@ export class ReplacedTurns {
   /** @type {Map<string, HTMLElement>} */
   #badges = new Map();
 
+  /** What is on the page of each turn. @type {Map<string, Element[]>} */
+  #parts = new Map();
+
+  /** Has an element look replaced whenever its turn is. @param {string} turnId @param {Element} element */
+  own(turnId, element) {
+    const parts = this.#parts.get(turnId) ?? [];
+    this.#parts.set(turnId, parts);
+    parts.push(element);
+    if (!this.badge(turnId).hidden) element.classList.add("replaced");
+  }
+
   /** Hidden unless the turn is replaced. @param {string} turnId */
   badge(turnId) {
     const title = "The model no longer sees this turn.";
@@ -35,11 +46,17 @@ export class ReplacedTurns {
     this.#mark();
   }
 
+  /** @param {string} turnId */
+  #markTurn(turnId) {
+    this.badge(turnId).hidden = false;
+    for (const part of this.#parts.get(turnId) ?? []) part.classList.add("replaced");
+  }
+
   #mark() {
     const notReached = new Set();
     for (const event of this.#events) {
       if (isTerminal(event)) {
-        this.badge(event.turn_id).hidden = notReached.size === 0;
+        if (notReached.size > 0) this.#markTurn(event.turn_id);
         notReached.delete(event.turn_id);
       } else {
         notReached.add(replacedBy(event));

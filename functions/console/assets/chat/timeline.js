@@ -15,8 +15,8 @@ export function tokens({ input_tokens, cached_input_tokens, output_tokens }) {
   return `${count(input_tokens)} tokens in${cached}, ${count(output_tokens)} out`;
 }
 
-/** @param {Span[]} spans */
-function legend(spans) {
+/** @param {Span[]} spans @param {number} total */
+function legend(spans, total) {
   const parents = new Set(spans.map((span) => span.parent));
   // A sub-agent's time is that of its own steps and calls.
   const leaves = spans.filter((span) => !span.callId || !parents.has(span.callId));
@@ -24,7 +24,14 @@ function legend(spans) {
     const own = leaves.filter((span) => span.kind === kind);
     return own.length > 0 && h("li", { class: kind }, `${label} ${duration(covered(own))}`);
   });
-  return h("ul", { class: "legend" }, entries);
+  const rest = total - covered(leaves);
+  const title = "Between steps, as when the sandbox starts or is saved";
+  return h(
+    "ul",
+    { class: "legend" },
+    entries,
+    rest >= 1 && h("li", { class: "other", title }, `Other ${duration(rest)}`),
+  );
 }
 
 /** @param {Span} span @param {number} origin @param {number} total @param {boolean} isPriced */
@@ -58,7 +65,7 @@ export function timeline(events) {
   return h(
     "section",
     { class: "timeline", "aria-label": "Timeline" },
-    h("header", {}, h("strong", {}, `${totals} in all`), legend(spans)),
+    h("header", {}, h("strong", {}, `${totals} in all`), legend(spans, total)),
     h("ol", { tabindex: 0 }, rows),
     spans.length > MAX_ROWS && h("small", {}, `The first ${MAX_ROWS} of ${count(spans.length)} steps.`),
   );

@@ -22,10 +22,10 @@ const ENDINGS = {
   succeeded: { label: "Succeeded", icon: "check", tone: "good" },
   failed: { label: "Failed", icon: "alert", tone: "bad" },
   denied: { label: "Denied", icon: "ban", tone: "never" },
-  stopped: { label: "Stopped", icon: "close", tone: "never" },
-  notRun: { label: "Not run", icon: "close", tone: "never" },
-  interrupted: { label: "Interrupted", icon: "close", tone: "never" },
-  unknown: { label: "No result", icon: "close", tone: "never" },
+  stopped: { label: "Stopped", icon: "ban", tone: "never" },
+  notRun: { label: "Not run", icon: "ban", tone: "never" },
+  interrupted: { label: "Interrupted", icon: "ban", tone: "never" },
+  unknown: { label: "No result", icon: "ban", tone: "never" },
 };
 
 /** @param {EventOf<"agent.tool_result">} result */

@@ -27,6 +27,8 @@ export class Transcript {
   #replaced = new ReplacedTurns();
   /** @type {Wait | null} */
   #wait = null;
+  /** @type {string | undefined} */
+  #edited;
 
   /** @param {string} sessionId @param {QuestionActions & TurnActions} actions */
   constructor(sessionId, actions) {
@@ -42,6 +44,13 @@ export class Transcript {
   /** Whether a node is in the last thing that the conversation shows. @param {Node} node */
   isLast(node) {
     return this.#flow.isLast(node);
+  }
+
+  /** Outlines the message that is being edited, if any. @param {string} [turnId] */
+  markEdit(turnId) {
+    if (turnId === this.#edited) return;
+    this.#edited = turnId;
+    for (const [id, turn] of this.#turns) turn.prompt?.classList.toggle("edited", id === turnId);
   }
 
   /** Adds the newest event. @param {SessionEvent} event */
@@ -101,17 +110,21 @@ export class Transcript {
   #place(event, target, side) {
     const node = this.#render(event, side === "append");
     if (!node) return;
+    this.#replaced.own(event.turn_id, node);
     if (!event.parent_call_id) return target[side](node);
     const parent = this.#turn(event).call(event.parent_call_id);
     parent.branch()[side](node);
     if (!parent.element.parentNode) target[side](parent.element);
   }
 
-  /** @param {SessionEvent} event @param {boolean} isNewest @returns {Node | null} What is not on the page yet. */
+  /** @param {SessionEvent} event @param {boolean} isNewest @returns {Element | null} What is not on the page yet. */
   #render(event, isNewest) {
     const turn = this.#turn(event);
     switch (event.type) {
       case "user.message":
+        turn.prompt = userMessage(event, this.#actions);
+        turn.prompt.classList.toggle("edited", event.turn_id === this.#edited);
+        return turn.prompt;
       case "user.steer":
         return userMessage(event, this.#actions);
       case "agent.thinking":
@@ -120,6 +133,7 @@ export class Transcript {
         const text = draft ?? new AgentText(event.type);
         text.finish(event);
         if (event.type === "agent.message") turn.noteReply(text, isNewest);
+        if (draft) this.#replaced.own(event.turn_id, draft.element);
         return draft ? null : text.element;
       }
       case "agent.tool_call":

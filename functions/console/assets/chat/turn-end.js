@@ -58,7 +58,7 @@ export function turnEnd(sessionId, event, badge, actions) {
   const summary = [
     h("strong", {}, outcome(event)),
     badge,
-    usage?.input_tokens ? h("span", {}, tokens(usage)) : null,
+    usage?.input_tokens ? h("span", { class: "tokens" }, tokens(usage)) : null,
     usage?.cost_usd ? h("span", {}, cost(usage.cost_usd)) : null,
     h("u", {}, "Timeline"),
   ];

@@ -5,6 +5,8 @@
 import { ToolCall } from "./tool-call.js";
 
 export class Turn {
+  /** The message that began it. @type {HTMLElement | undefined} */
+  prompt;
   #sessionId;
   /** @type {Map<string, ToolCall>} */
   #calls = new Map();

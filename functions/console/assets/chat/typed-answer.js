@@ -2,14 +2,7 @@
 
 import { h, table } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
-
-/** A number as the model wrote it. JavaScript's own would round a long id, and drop the zero of 1.50. */
-class Numeral {
-  /** @param {string} text */
-  constructor(text) {
-    this.toString = () => text;
-  }
-}
+import { Numeral, parseKeeping } from "../lib/json.js";
 
 /** @param {string} text The reply that holds the answer. @param {unknown} output The answer as the API parsed it. */
 export function typedAnswer(text, output) {
@@ -23,11 +16,8 @@ export function typedAnswer(text, output) {
 
 /** @param {string} text @param {unknown} fallback For JSON that the model wrapped in something else. */
 function exactly(text, fallback) {
-  /** @type {(key: string, value: unknown, context?: {source: string}) => unknown} */
-  const keepDigits = (_, value, context) =>
-    typeof value === "number" && context ? new Numeral(context.source) : value;
   try {
-    return JSON.parse(text, keepDigits);
+    return parseKeeping(text, () => true);
   } catch {
     return fallback;
   }

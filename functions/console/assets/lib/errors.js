@@ -42,10 +42,30 @@ export function lacking(scope) {
   return `This key is not allowed to ${access === "read" ? "see" : "change"} ${words(things)}.`;
 }
 
+/** What the console's forms call the fields that the API names otherwise. @type {Record<string, string>} */
+const FIELDS = {
+  require_approval: "A tool that needs approval",
+  output_schema: "The schema of the typed answer",
+  cron: "The cron expression",
+  timezone: "The time zone",
+  content: "The message",
+};
+
+/** What the server's parsers say, in their place. @type {[RegExp, string][]} */
+const JARGON = [
+  [/ \(Invalid pattern: .*\)/, ""],
+  [/is not valid under any of the schemas listed in the '\w+' keyword/, "is not allowed there"],
+  [/one of `tools`/, "one of your own tools"],
+  [/is required, since `memory` is on/, "must be named, because this agent keeps notes on each user"],
+];
+
 /** @param {{path: string, message: string}} problem */
 function fieldProblem({ path, message }) {
-  const name = words(path.replace(/\[(\d+)\]/g, (_, index) => ` ${Number(index) + 1}`)).replaceAll(".", " › ");
-  const text = name && name !== "body" ? `${name}: ${message}` : message;
+  const numbered = path.replace(/\[(\d+)\]/g, (_, index) => ` ${Number(index) + 1}`);
+  const name = FIELDS[path.replace(/\[\d+\]$/, "")] ?? words(numbered).replaceAll(".", " › ");
+  const fault = JARGON.reduce((text, [jargon, plain]) => text.replace(jargon, plain), message);
+  const joint = /^(is|must|has|cannot|may|needs) /.test(fault) ? " " : ": ";
+  const text = name && name !== "body" ? name + joint + fault : fault;
   return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
 }
 

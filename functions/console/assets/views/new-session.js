@@ -9,7 +9,7 @@ import { draftOf } from "../chat/draft.js";
 import { h } from "../lib/dom.js";
 import { emptyState } from "../lib/load.js";
 import { SessionSettings } from "./session-settings.js";
-import { openNewSession } from "./session.js";
+import { prepareSession } from "./session.js";
 
 /** The user may leave while a message is sent, and come back to a new view of the same draft. @type {Draft | null} */
 let onScreen = null;
@@ -30,12 +30,13 @@ export function newSessionView({ signal, query, sessions, setHeader }) {
       earlier: draft.state.opening,
       keep: (opening) => draft.update({ opening }),
     });
-    draft.update({ settings: undefined });
     sessions.showNewest();
+    const open = await prepareSession(id, reply);
+    draft.update({ settings: undefined, opening: undefined });
     if (onScreen === draft) {
       // What was typed meanwhile goes along.
       draft.moveTo(id);
-      openNewSession(id, reply);
+      open();
     } else {
       reply.stream?.body?.cancel();
     }

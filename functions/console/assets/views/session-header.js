@@ -14,7 +14,7 @@ import { deleteSession, forkSession, renameSession, showDetails } from "./sessio
 export function sessionHeader({ signal, sessions, setHeader }, session) {
   /** @type {HTMLElement[]} */
   const actions = [
-    h("span", { class: "badge clip" }, session.model_id),
+    h("span", { class: "badge clip" }, session.user ? `${session.user} · ${session.model_id}` : session.model_id),
     iconButton("info", "Details", () => showDetails(session, show)),
   ];
   const writes = [

@@ -49,6 +49,7 @@ export class SessionSettings {
   #agent = h("select");
   #version = h("select");
   #model = h("select");
+  #asksAnyway = h("small", {}, "This agent asks before commands in any case.");
   #problem = h("div", { class: "problem", role: "alert" });
   /** Shown only with an agent, and only without. @type {Record<"agent" | "own", HTMLElement[]>} */
   #only = { agent: [], own: [] };
@@ -78,6 +79,7 @@ export class SessionSettings {
         { class: "switches" },
         this.#onlyWith("own", choice("Thinking", this.#tick("thinking"))),
         choice("Ask before commands", this.#tick("askFirst")),
+        this.#asksAnyway,
       ),
       more,
     );
@@ -85,7 +87,10 @@ export class SessionSettings {
       this.#set({ agent: this.#agent.value, version: "" });
       this.#paint();
     });
-    this.#version.addEventListener("change", () => this.#set({ version: this.#version.value }));
+    this.#version.addEventListener("change", () => {
+      this.#set({ version: this.#version.value });
+      this.#paint();
+    });
     this.#model.addEventListener("change", () => this.#set({ model: this.#model.value }));
     this.#paint();
     if (agent) this.load();
@@ -220,7 +225,9 @@ export class SessionSettings {
   #paint() {
     const { agent, version, model } = this.#value;
     const [models, agents] = [this.#models, this.#agents];
-    const newest = agents?.find(({ id }) => id === agent)?.version ?? 0;
+    const chosen = agents?.find(({ id }) => id === agent);
+    const newest = chosen?.version ?? 0;
+    this.#asksAnyway.hidden = !chosen?.require_approval.includes("bash") || Number(version || newest) !== newest;
     const versions = Array.from({ length: newest }, (_, index) => String(newest - index));
     fill(
       this.#agent,

@@ -1,7 +1,7 @@
 // One session: its conversation, followed live, and the box to go on with it.
 
 /** @import { Reply } from "../api/send.js" */
-/** @import { Session, SessionEvent } from "../api/types.js" */
+/** @import { Page, Session, SessionEvent } from "../api/types.js" */
 /** @import { Deliver } from "../chat/draft.js" */
 /** @import { Context, View } from "./view.js" */
 import { ApiError, api } from "../api/client.js";
@@ -9,7 +9,8 @@ import { isFragment, isTerminal } from "../api/events.js";
 import { can } from "../api/identity.js";
 import { announce, onAnnounced } from "../api/other-tabs.js";
 import { newKey, post, sendPlainly } from "../api/send.js";
-import { SessionLog } from "../api/session-log.js";
+import { SessionLog, historyPage } from "../api/session-log.js";
+import { attempt } from "../api/silence.js";
 import { Composer } from "../chat/composer.js";
 import { draftOf } from "../chat/draft.js";
 import { PendingMessages } from "../chat/pending.js";
@@ -17,6 +18,7 @@ import { redoActions } from "../chat/redo.js";
 import { scroller } from "../chat/scroller.js";
 import { Transcript } from "../chat/transcript.js";
 import { TurnStatus } from "../chat/turn-status.js";
+import { address } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { isAbort } from "../lib/errors.js";
 import { icon } from "../lib/icons.js";
@@ -26,24 +28,38 @@ import { sessionHeader } from "./session-header.js";
 /** After these, the session is listed differently. */
 const MILESTONES = ["user.message", "user.steer", "user.answer", "turn.waiting"];
 
-/** By session, the reply to a first message, until that session's view takes it. @type {Map<string, Reply>} */
-const firstReplies = new Map();
+/** @typedef {[Session, Page<SessionEvent>]} Loaded */
 
-/** Goes to a session whose first message was just sent. @param {string} id @param {Reply} reply */
-export function openNewSession(id, reply) {
-  if (reply.stream) firstReplies.set(id, reply);
-  location.hash = `#/sessions/${id}`;
+/** By session, what came of its first message, until its view takes it. @type {Map<string, {reply: Reply, loaded: Loaded | null}>} */
+const handovers = new Map();
+
+/** @param {string} id @param {AbortSignal} [signal] @returns {Promise<Loaded>} */
+function load(id, signal) {
+  return Promise.all([api("GET", `sessions/${id}`, { signal }), historyPage(id, signal)]);
+}
+
+/**
+ * Loads a session whose first message was just sent. Its box can then take the place of the one in which the user is
+ * typing, with no gap in which keys would be lost.
+ * @param {string} id @param {Reply} reply @returns {Promise<() => void>} Goes there.
+ */
+export async function prepareSession(id, reply) {
+  // The message did go. The view tries again, and tells of its own failure.
+  const loaded = await attempt(undefined, (signal) => load(id, signal)).catch(() => null);
+  return () => {
+    handovers.set(id, { reply, loaded });
+    location.hash = address("sessions", id);
+  };
 }
 
 /** @param {Context} context @param {string} id @returns {Promise<View>} */
 export async function sessionView(context, id) {
-  const { signal } = context;
-  const log = new SessionLog(id, signal);
-  const firstReply = firstReplies.get(id);
-  if (firstReply) log.adopt(Promise.resolve(firstReply));
-  firstReplies.delete(id);
-  const [session, history] = await Promise.all([api("GET", `sessions/${id}`, { signal }), log.older()]);
-  return new SessionView(context, session, log, history);
+  const log = new SessionLog(id, context.signal);
+  const { reply, loaded } = handovers.get(id) ?? {};
+  handovers.delete(id);
+  if (reply?.stream) log.adopt(Promise.resolve(reply));
+  const [session, newest] = loaded ?? (await load(id, context.signal));
+  return new SessionView(context, session, log, log.take(newest));
 }
 
 class SessionView {
@@ -81,7 +97,7 @@ class SessionView {
       fork: this.#header.fork,
       answer: (route, body) => this.#answer(route, body),
       answered: () => {
-        this.#status.update({ asking: this.#transcript.isAsking });
+        this.#showAsking();
         focus();
       },
     });
@@ -101,6 +117,9 @@ class SessionView {
     this.element = h("div", { class: "chat" }, this.#conversation.element, foot);
 
     history.forEach((event) => this.#show(event));
+    const markEdit = () => this.#transcript.markEdit(draft.message.replaces);
+    draft.addEventListener("change", markEdit, { signal });
+    markEdit();
     if (this.#running) this.#pending.load();
     this.#follow().catch((error) => {
       if (signal.aborted || isAbort(error)) return;
@@ -136,7 +155,8 @@ class SessionView {
   /** @param {SessionEvent} event */
   #show(event) {
     this.#transcript.append(event);
-    this.#status.update({ event, asking: this.#transcript.isAsking });
+    this.#status.update({ event });
+    this.#showAsking();
     if (isFragment(event)) return;
     this.#newest = event;
     this.#pending.note(event);
@@ -145,6 +165,12 @@ class SessionView {
       this.#hasAnswered = false;
       this.#conversation.toEnd();
     }
+  }
+
+  #showAsking() {
+    const asking = this.#transcript.isAsking;
+    this.#status.update({ asking });
+    if (this.#composer) this.#composer.asking = asking;
   }
 
   /** @param {boolean} running */

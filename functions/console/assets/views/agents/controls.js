@@ -4,6 +4,7 @@ import { h } from "../../lib/dom.js";
 import { keepFocus } from "../../lib/focus.js";
 import { choice, field, parseNames } from "../../lib/forms.js";
 import { icon, iconButton } from "../../lib/icons.js";
+import { parseJson } from "../../lib/json.js";
 import { region } from "../../lib/load.js";
 import { select } from "./parts.js";
 
@@ -70,7 +71,7 @@ export function json(caption, value, none, placeholder) {
   const text = JSON.stringify(value) === JSON.stringify(none) ? "" : JSON.stringify(value, null, 2);
   return written(caption, h("textarea", { ...CODE, rows: 3, placeholder }), text, (held) => {
     try {
-      return held.trim() ? JSON.parse(held) : none;
+      return held.trim() ? parseJson(held) : none;
     } catch (error) {
       throw new Error(`this is not JSON. ${/** @type {Error} */ (error).message}.`, { cause: error });
     }

@@ -3,6 +3,7 @@
 /** @import { Query } from "../../api/client.js" */
 /** @import { Session } from "../../api/types.js" */
 import { address } from "../../lib/address.js";
+import { h } from "../../lib/dom.js";
 import { dateTime, titleOf } from "../../lib/format.js";
 import { badge } from "./parts.js";
 import { resourceList } from "./resource-page.js";
@@ -29,7 +30,11 @@ export function sessionList(signal, query, empty, href = (session) => address("s
       name: titleOf(session),
       href: href(session),
       badges: [statusBadge(session)],
-      meta: [dateTime(session.updated_at), session.model_id],
+      meta: [
+        dateTime(session.updated_at),
+        session.model_id,
+        !query.user && session.user && h("bdi", {}, `For ${session.user}`),
+      ],
     }),
   });
 }
