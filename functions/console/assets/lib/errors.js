@@ -56,6 +56,7 @@ const JARGON = [
   [/ \(Invalid pattern: .*\)/, ""],
   [/is not valid under any of the schemas listed in the '\w+' keyword/, "is not allowed there"],
   [/one of `tools`/, "one of your own tools"],
+  [/^SKILL\.md: it /, "its SKILL.md "],
   [/is required, since `memory` is on/, "must be named, because this agent keeps notes on each user"],
 ];
 
