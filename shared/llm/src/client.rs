@@ -28,8 +28,8 @@ use reqwest::{RequestBuilder, Response, header::HeaderMap};
 use serde_json::Value;
 
 use crate::{
-    Error, Message, Reply, Request, Sink, anthropic, chat, fields::add_all, read_reply, responses,
-    scripted, sign,
+    Error, Message, Reply, Request, Sink, anthropic, chat, fields::add_all, gather::gathered,
+    read_reply, responses, scripted, sign,
 };
 
 const ERROR_BODY_BYTES: usize = 16 * 1024;
@@ -319,7 +319,7 @@ async fn stream_of(
     let label = response.headers().get("content-type");
     let is_labelled_json =
         label.is_some_and(|label| label.as_bytes().starts_with(b"application/json"));
-    let mut body = response.bytes_stream().map_err(io::Error::other).boxed();
+    let mut body = gathered(response.bytes_stream().map_err(io::Error::other).boxed()).boxed();
     if !status.is_success() {
         let said = read_error(body, options).await;
         return Err(Error::from_status(

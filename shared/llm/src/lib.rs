@@ -6,6 +6,7 @@ mod client;
 mod document;
 mod error;
 mod fields;
+mod gather;
 mod reply;
 mod request;
 mod responses;
