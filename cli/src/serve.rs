@@ -145,7 +145,7 @@ pub async fn run(args: args::Serve) -> Result<()> {
         is_first_start,
     ))
     .or_log("the start-up banner was not printed");
-    database.scrub().await;
+    database.set_space_aside();
 
     tokio::select! {
         _ = terminate.recv() => {}

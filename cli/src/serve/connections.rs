@@ -19,6 +19,7 @@ use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use myelin_domain::logged::Logged;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::SockRef;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::Semaphore,
@@ -62,6 +63,10 @@ pub async fn serve(
     stopping: CancellationToken,
 ) {
     let room = room_for_connections();
+    // With the usual backlog of 128, the rest of a burst of connections would wait a second for their retry.
+    SockRef::from(&listener)
+        .listen(room as i32)
+        .or_log("bursts of connections will be slow");
     let places = Arc::new(Semaphore::new(room as usize));
     let accept = async {
         let mut make_way = stopping.child_token();
@@ -92,7 +97,7 @@ pub fn send_at_once(socket: &mut TcpStream) {
         .or_log("a connection will buffer small writes");
     // Linux otherwise takes megabytes at once and then nothing for long, so that a slow reader seems stalled.
     #[cfg(target_os = "linux")]
-    socket2::SockRef::from(&*socket)
+    SockRef::from(&*socket)
         .set_tcp_notsent_lowat(128 << 10)
         .or_log("a connection will buffer much that is unsent");
 }

@@ -60,6 +60,9 @@ impl DataFolder {
 
     /// Whole or not at all, even across a power cut.
     pub fn write(&self, name: &str, content: &str) -> anyhow::Result<()> {
+        if fs::read(self.join(name)).is_ok_and(|there| there == content.as_bytes()) {
+            return Ok(());
+        }
         let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
         file.write_all(content.as_bytes())?;
         file.as_file().sync_all()?;

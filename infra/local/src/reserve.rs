@@ -5,7 +5,7 @@ use std::{fs::File, io, path::Path};
 
 use myelin_domain::{limits::MIB, logged::Logged};
 use rustix::{
-    fs::{FallocateFlags, fallocate},
+    fs::{FallocateFlags, fallocate, fstatvfs},
     io::Errno,
 };
 
@@ -15,9 +15,14 @@ const STEP_BYTES: u64 = MIB as u64;
 pub(crate) struct Reserve(File);
 
 impl Reserve {
-    /// It holds nothing until it is filled.
-    pub fn released(path: &Path) -> io::Result<Self> {
-        File::create(path).map(Self)
+    /// If the disk is short of space for a start, it holds nothing until it is filled.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let reserve = Self(File::options().create(true).append(true).open(path)?);
+        let disk = fstatvfs(&reserve.0)?;
+        if disk.f_bavail.saturating_mul(disk.f_frsize) < BYTES {
+            reserve.release();
+        }
+        Ok(reserve)
     }
 
     pub fn release(&self) {

@@ -54,7 +54,6 @@ fn may_free_space(operation: &str, body: &[u8]) -> bool {
 }
 
 impl Files {
-    /// The reserve must have been released, and is taken again by `settle`.
     pub fn open(path: &Path, reserve: Reserve) -> anyhow::Result<Self> {
         let engine = Engine::open(Some(path))?;
         let sqlite = engine.sqlite();
@@ -118,8 +117,18 @@ impl Files {
         is_scrubbed
     }
 
+    /// Takes the log's space, which a first start lacks, and the reserve's.
+    pub fn set_space_aside(&mut self) {
+        let held = self.log.metadata().map_or(0, |file| file.len());
+        if held < LOG_BYTES as u64 {
+            self.scrub();
+        } else {
+            self.settle();
+        }
+    }
+
     /// Takes as much of the reserve as there is room for.
-    pub fn settle(&mut self) {
+    fn settle(&mut self) {
         let is_whole = self.reserve.fill();
         if !is_whole && !self.is_capped {
             tracing::error!("the disk is full: delete sessions or files, or free space on it");

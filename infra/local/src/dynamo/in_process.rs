@@ -32,6 +32,7 @@ const SCRUB_AFTER: Duration = Duration::from_secs(60);
 
 enum Order {
     Call(Box<HttpRequest>, oneshot::Sender<Reply>),
+    SetSpaceAside,
     Scrub(oneshot::Sender<()>),
 }
 
@@ -41,7 +42,7 @@ pub struct InProcess(mpsc::Sender<Order>);
 impl InProcess {
     /// Do this before all else that writes in its folder: it frees the space that a start needs.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let reserve = Reserve::released(&path.with_file_name("reserve"))?;
+        let reserve = Reserve::open(&path.with_file_name("reserve"))?;
         let files = Files::open(path, reserve)?;
         let (sender, orders) = mpsc::channel();
         std::thread::spawn(move || serve(files, &orders));
@@ -52,7 +53,13 @@ impl InProcess {
         client(self.clone(), RetryConfig::disabled())
     }
 
-    /// Clears the files of all that was deleted, and sets the disk's reserve aside.
+    /// Do this once the start has written all that it must.
+    pub fn set_space_aside(&self) {
+        // It fails only if the thread has stopped, and it has logged why.
+        self.0.send(Order::SetSpaceAside).ok();
+    }
+
+    /// Clears the files of all that was deleted.
     pub async fn scrub(&self) {
         let (sender, done) = oneshot::channel();
         // Both fail only if the thread has stopped, and it has logged why.
@@ -75,7 +82,8 @@ fn needs_sync(operation: &str, body: &[u8]) -> bool {
 /// Group commit. The calls that are waiting run together, one sync of SQLite's log covers them all, and only then is
 /// any of them answered. So nobody sees what a power cut could still undo.
 fn serve(mut files: Files, orders: &mpsc::Receiver<Order>) {
-    let mut scrub_at: Option<Instant> = None;
+    // A crash may have left something.
+    let mut scrub_at = Some(Instant::now() + SCRUB_AFTER);
     loop {
         if scrub_at.is_some_and(|at| at <= Instant::now()) {
             scrub_at = (!files.scrub()).then(|| Instant::now() + SCRUB_AFTER);
@@ -91,6 +99,10 @@ fn serve(mut files: Files, orders: &mpsc::Receiver<Order>) {
         for order in std::iter::once(first).chain(orders.try_iter()).take(GROUP) {
             let (request, caller) = match order {
                 Order::Call(request, caller) => (request, caller),
+                Order::SetSpaceAside => {
+                    files.set_space_aside();
+                    continue;
+                }
                 Order::Scrub(caller) => {
                     files.scrub();
                     caller.send(()).ok();
