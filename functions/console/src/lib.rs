@@ -1,6 +1,6 @@
 //! Serves the web console from inside the binary. The page itself uses only the public API.
 //!
-//! It is one script and one style sheet, since a new account may run only ten functions at once.
+//! It is one script, styles included, since a new account may run only ten functions at once.
 
 use axum::{Router, body::Bytes, http::header, response::Redirect, routing::get};
 
@@ -25,7 +25,6 @@ pub fn routes(object_origin: Option<&str>) -> Router {
     };
     let page = include_str!("../assets/index.html").replace("VERSION", VERSION);
     let script = include_str!("../bundle/console.js");
-    let styles = include_str!("../bundle/console.css");
     Router::new()
         // Relative, since a stage may come before `/console`.
         .route("/console", get(async || Redirect::temporary("console/")))
@@ -33,9 +32,5 @@ pub fn routes(object_origin: Option<&str>) -> Router {
         .route(
             &format!("/console/{VERSION}/console.js"),
             file("text/javascript", FOR_GOOD, script.into()),
-        )
-        .route(
-            &format!("/console/{VERSION}/console.css"),
-            file("text/css", FOR_GOOD, styles.into()),
         )
 }
