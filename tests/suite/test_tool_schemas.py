@@ -15,8 +15,8 @@ class Described(McpMock):
     """Offers a tool for each of `schemas`. One that is None has no schema."""
 
     def __init__(self, schemas):
-        self.schemas = schemas
         super().__init__(dict.fromkeys(schemas, lambda _: "ran"))
+        self.schemas = schemas
 
     def _page(self, start):
         return {"tools": definitions(self.schemas, "inputSchema")}
