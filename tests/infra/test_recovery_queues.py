@@ -83,6 +83,27 @@ def test_a_dead_workers_cancel_ends_its_turn_while_every_worker_is_busy(small, c
     assert small.function("worker")["invocations"] == workers and still_full()
 
 
+def test_a_queued_turn_is_cancelled_at_once_with_no_usage(small, config, new_project, model):
+    small.configure(config)
+    api = new_project(small)
+    others = [model.branch() for _ in range(WORKERS)]
+    gates = [script.hold() for script in others]
+    for script, gate in zip(others, gates, strict=True):
+        api.send_message(api.create_session(), script.marker)
+        gate.wait_reached()
+    session = api.create_session()
+    api.send_message(session)
+
+    assert api.cancel(session)["status"] == "CANCELLED"
+
+    turn = api.finish(session)
+    assert turn.types == ["user.message", "turn.cancelled"]
+    assert turn.end["usage"] is None
+    for gate in gates:
+        gate.release()
+    api.assert_usable(session)
+
+
 def test_the_watchdog_ends_an_unanswered_wait(small, config, new_project, model):
     small.configure(config.but(limits={"wait_seconds": 1}))
     api = new_project(small)

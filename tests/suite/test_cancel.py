@@ -1,4 +1,4 @@
-"""The three cases of cancel: queued, executing and not running."""
+"""Cancelling a turn that executes, or none. One that is queued is in `tests/infra/test_recovery_queues.py`."""
 
 from collections import Counter
 
@@ -9,28 +9,8 @@ from harness.racing import at_once
 from harness.replies import Gate, Reply, text
 from harness.shapes import usage_of
 from harness.sse import TERMINAL
-from harness.waiting import until
 
 STATUS = {"turn.completed": "COMPLETE", "turn.cancelled": "CANCELLED"}
-
-
-def test_a_queued_turn_is_cancelled_at_once_with_no_usage(api, model):
-    model.fallback = lambda _: Reply(Gate())
-
-    def cancel_before_a_worker_comes():
-        # Nothing outside can hold a turn in the queue, so cancels race the worker until one wins.
-        session = api.create_session()
-        replies = at_once(lambda n: api.cancel(session) if n else api.send_message(session), range(6))
-        replies.append(api.cancel(session))
-        turn = api.finish(session)
-        return None if "turn.started" in turn.types else (session, turn, replies[-1])
-
-    session, turn, reply = until(cancel_before_a_worker_comes, "a cancel to find its turn queued")
-    assert reply["status"] == "CANCELLED"
-    assert turn.types == ["user.message", "turn.cancelled"]
-    assert turn.end["usage"] is None
-    model.fallback = lambda _: Reply(text("Done."))
-    api.assert_usable(session)
 
 
 @pytest.mark.parametrize("model_id", FORMATS)
