@@ -153,12 +153,12 @@ async def stream_start(bench: Bench) -> None:
 
 
 async def soak(bench: Bench) -> None:
-    """Many turns streaming at once for minutes: loss, and memory over time."""
+    """Many live turns streaming at once for minutes: loss, and memory over time."""
     streams, seconds = bench.options.streams, bench.options.soak_seconds
     chunks = min(seconds, SOAK_TURN_SECONDS) * 1000 // SOAK_PACE_MS
     outcomes: list[bool] = []
     rows: list[list[Cell]] = []
-    async with myelin(bench) as server:
+    async with myelin(bench, live=True) as server:
         began = time.monotonic()
 
         async def keep_streaming() -> None:
@@ -176,7 +176,7 @@ async def soak(bench: Bench) -> None:
                 busy = (server.cpu_ms() - cpu) / seconds
                 rows.append([f"{seconds * tenth / 10:g}", server.process.resident_mib(), busy, len(outcomes)])
     table(
-        f"{streams} turns streaming at once",
+        f"{streams} live turns streaming at once",
         ["Seconds", "Memory, MiB", "CPU, % of a core", "Turns ended"],
         rows,
         f"Each turn is {chunks} chunks, {SOAK_PACE_MS} ms apart, and another follows it. "
