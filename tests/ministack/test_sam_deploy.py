@@ -18,6 +18,7 @@ from harness.client import Client, ok
 from harness.config import CHAT, PROVIDER_KEY, PROVIDER_KEY_ENV
 from harness.deploying import TOOLS, run_deploy, sam_environment
 from harness.environment import ROOT, binary
+from harness.replies import text
 from harness.serve import bare_environment
 from harness.waiting import PATIENCE, until
 
@@ -91,11 +92,14 @@ def deploy(variables, config, tmp_path):
     return run
 
 
-def answer(api, session):
-    """By polling, since MiniStack buffers streams."""
-    api.send_message(session, "Hello")
-    assert api.settled(session)["status"] == "COMPLETE"
-    return [event["content"] for event in api.events(session) if event["type"] == "agent.message"][-1]
+def assert_answers(api, session, model):
+    """MiniStack serves no streamed route, as the list of events is. So the stored answer is read in the next prompt."""
+    answer = "The answer to keep."
+    model.reply(text(answer))
+    for _ in range(2):
+        api.send_message(session, "Hello")
+        assert api.settled(session)["status"] == "COMPLETE"
+    assert answer in model.requests[-1].dump
 
 
 def test_one_run_gives_a_key_that_completes_a_turn_with_the_providers_model(deploy, model, tmp_path):
@@ -103,7 +107,7 @@ def test_one_run_gives_a_key_that_completes_a_turn_with_the_providers_model(depl
     saved = dict(word.split("=", 1) for word in shlex.split((tmp_path / "key.env").read_text()) if word != "export")
     assert saved["MYELIN_API"] == f"{url}/v1"
     with Client(url, saved["MYELIN_KEY"]) as api:
-        assert answer(api, api.create_session(CHAT)) == "Done."
+        assert_answers(api, api.create_session(CHAT), model)
         assert api.download(api.upload("note.txt", b"Text")["id"]) == b"Text"
 
 
@@ -134,7 +138,7 @@ def test_an_update_of_the_first_releases_stack_goes_on_with_its_data(deploy, var
         (webhook,) = api.items("/v1/webhooks")
         ok(api.delete(f"/v1/webhooks/{webhook['id']}"), 204)
         session = facts["sessions"]["jobs"]
-        assert answer(api, session["id"]) == "Done."
+        assert_answers(api, session["id"], model)
         assert any(all(words in request.dump for words in session["remembers"]) for request in model.requests)
         (sales,) = [file for file in api.items("/v1/files") if file["filename"] == "sales.csv"]
         assert api.download(sales["id"]).startswith(b"region,amount")
