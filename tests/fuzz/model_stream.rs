@@ -33,7 +33,7 @@ fn parse(api: Api, bytes: &[u8], size: usize) -> Option<Reply> {
     let length = |block: &Block| if let Block::Text { text } | Block::Thinking { text, .. } = block { text.len() } else { 0 };
     let mut streamed = std::collections::HashMap::new();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(read_reply(api, &Model::scripted().profile, chunks, Duration::MAX, &mut reply, &mut |position, block| drop(streamed.insert(position, length(block))))).ok()?;
+    runtime.block_on(read_reply(api, &Model::scripted().profile, chunks, Duration::MAX, &mut reply, &mut |position, block| _ = streamed.insert(position, length(block)))).ok()?;
     assert_eq!(reply.blocks.iter().map(length).sum::<usize>(), streamed.values().sum::<usize>());
     Some(reply)
 }
