@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use myelin_domain::{
     id::{KeyId, ProjectId, SessionKey},
     same_secret,
@@ -53,20 +54,22 @@ impl Service {
         }
     }
 
-    async fn look_up(&self, credential: &Bearer) -> Result<Principal> {
-        let token = match credential.kind {
-            BearerKind::Key => None,
-            BearerKind::Token => Some(
-                self.store
-                    .get::<Token>(credential.project, credential.id)
-                    .await?
-                    .ok_or(Error::Unauthorized)?,
-            ),
-        };
-        let key_id = token.as_ref().map_or(credential.id, |token| token.key);
-        Ok(Principal {
-            token: token.map(Arc::new),
-            ..self.holder_of(credential.project, key_id).await?
+    fn look_up<'a>(&'a self, credential: &'a Bearer) -> BoxFuture<'a, Result<Principal>> {
+        Box::pin(async move {
+            let token = match credential.kind {
+                BearerKind::Key => None,
+                BearerKind::Token => Some(
+                    self.store
+                        .get::<Token>(credential.project, credential.id)
+                        .await?
+                        .ok_or(Error::Unauthorized)?,
+                ),
+            };
+            let key_id = token.as_ref().map_or(credential.id, |token| token.key);
+            Ok(Principal {
+                token: token.map(Arc::new),
+                ..self.holder_of(credential.project, key_id).await?
+            })
         })
     }
 

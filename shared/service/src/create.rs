@@ -1,5 +1,6 @@
 //! Creating a session, and checking all that its settings name.
 
+use futures::future::BoxFuture;
 use myelin_domain::{
     agent::AgentLink,
     id::{SessionId, SessionKey},
@@ -250,40 +251,42 @@ impl Service {
     }
 
     /// Whether all that the settings name exists, and may be used.
-    pub(crate) async fn check_settings(
-        &self,
-        principal: &Principal,
-        settings: &Settings,
-    ) -> Result<()> {
-        let project = &principal.project;
-        self.require_model(project, &settings.model_id).await?;
-        self.check_network(principal, settings.sandbox()).await?;
-        if !settings.skills.is_empty() && !settings.uses_sandbox() {
-            return Err(Error::invalid(
-                "skills",
-                "need one of the builtin_tools that can read them",
-            ));
-        }
-        require_distinct_names(
-            &self
-                .require_all::<Skill>(project.id, "skill", &settings.skills)
-                .await?,
-        )?;
-        let servers = self
-            .require_all::<McpServer>(project.id, "mcp_server", &settings.mcp_servers)
-            .await?;
-        let is_stray = |rule: &&String| {
-            rule.starts_with(MCP_TOOL_PREFIX)
-                && !servers
-                    .iter()
-                    .any(|server| is_rule_for_server(rule, &server.name))
-        };
-        match settings.require_approval.iter().find(is_stray) {
-            Some(rule) => Err(Error::invalid(
-                "require_approval",
-                format!("{rule} names none of the session's MCP servers"),
-            )),
-            None => Ok(()),
-        }
+    pub(crate) fn check_settings<'a>(
+        &'a self,
+        principal: &'a Principal,
+        settings: &'a Settings,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let project = &principal.project;
+            self.require_model(project, &settings.model_id).await?;
+            self.check_network(principal, settings.sandbox()).await?;
+            if !settings.skills.is_empty() && !settings.uses_sandbox() {
+                return Err(Error::invalid(
+                    "skills",
+                    "need one of the builtin_tools that can read them",
+                ));
+            }
+            require_distinct_names(
+                &self
+                    .require_all::<Skill>(project.id, "skill", &settings.skills)
+                    .await?,
+            )?;
+            let servers = self
+                .require_all::<McpServer>(project.id, "mcp_server", &settings.mcp_servers)
+                .await?;
+            let is_stray = |rule: &&String| {
+                rule.starts_with(MCP_TOOL_PREFIX)
+                    && !servers
+                        .iter()
+                        .any(|server| is_rule_for_server(rule, &server.name))
+            };
+            match settings.require_approval.iter().find(is_stray) {
+                Some(rule) => Err(Error::invalid(
+                    "require_approval",
+                    format!("{rule} names none of the session's MCP servers"),
+                )),
+                None => Ok(()),
+            }
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use futures::{
     StreamExt, TryStreamExt,
+    future::BoxFuture,
     stream::{self, BoxStream},
 };
 use myelin_domain::{
@@ -41,37 +42,39 @@ async fn fold_onto(
 
 impl Service {
     /// The fold as of entry `last`, and how many bytes of log it took.
-    pub(crate) async fn load_fold(
-        &self,
+    pub(crate) fn load_fold<'a>(
+        &'a self,
         key: SessionKey,
-        state: &State,
+        state: &'a State,
         last: u64,
-    ) -> Result<(Fold, usize)> {
-        let after =
-            |seq: u64| self.history(key, state, seq + 1..=last, Order::OldestFirst, LARGE_PAGE);
-        let read_snapshot = async {
-            if state.snapshot_seq == 0 {
-                Ok(None)
+    ) -> BoxFuture<'a, Result<(Fold, usize)>> {
+        Box::pin(async move {
+            let after =
+                |seq: u64| self.history(key, state, seq + 1..=last, Order::OldestFirst, LARGE_PAGE);
+            let read_snapshot = async {
+                if state.snapshot_seq == 0 {
+                    Ok(None)
+                } else {
+                    Ok(self.store.snapshot(key).await?)
+                }
+            };
+            // The log after the snapshot is nearly always one short page, which is fetched meanwhile.
+            let mut rest = after(state.snapshot_seq);
+            let (snapshot, first) = tokio::try_join!(read_snapshot, rest.try_next())?;
+            let snapshot = snapshot
+                .filter(|snapshot| snapshot.seq <= last)
+                .unwrap_or_default();
+            if snapshot.seq == state.snapshot_seq {
+                fold_onto(
+                    snapshot.fold,
+                    stream::iter(first.map(Ok)).chain(rest).boxed(),
+                )
+                .await
             } else {
-                Ok(self.store.snapshot(key).await?)
+                // The snapshot that the state names is still on its way, or was never written.
+                fold_onto(snapshot.fold, after(snapshot.seq)).await
             }
-        };
-        // The log after the snapshot is nearly always one short page, which is fetched meanwhile.
-        let mut rest = after(state.snapshot_seq);
-        let (snapshot, first) = tokio::try_join!(read_snapshot, rest.try_next())?;
-        let snapshot = snapshot
-            .filter(|snapshot| snapshot.seq <= last)
-            .unwrap_or_default();
-        if snapshot.seq == state.snapshot_seq {
-            fold_onto(
-                snapshot.fold,
-                stream::iter(first.map(Ok)).chain(rest).boxed(),
-            )
-            .await
-        } else {
-            // The snapshot that the state names is still on its way, or was never written.
-            fold_onto(snapshot.fold, after(snapshot.seq)).await
-        }
+        })
     }
 
     /// What the model had seen before `turn`. It reads back only as far as the summary before that,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
+use futures::{FutureExt, future::BoxFuture};
 use myelin_domain::{
     agent::Agent,
     id::{EventId, SessionKey},
@@ -250,16 +250,18 @@ impl Service {
         Ok((next, prompt))
     }
 
-    async fn try_send(self: &Arc<Self>, attempt: &Attempt<'_>) -> Tried {
-        let state = &attempt.standing.state;
-        let (next, mut prompt) = self
-            .prepare(attempt.principal, attempt.standing, attempt.message)
-            .await?;
-        prompt.sent_at = Some(self.now());
-        match &state.turn {
-            Some(turn) => self.leave_pending(attempt, turn, prompt).await,
-            None => self.begin(attempt, next, prompt).await,
-        }
+    fn try_send<'a>(self: &'a Arc<Self>, attempt: &'a Attempt<'a>) -> BoxFuture<'a, Tried> {
+        Box::pin(async move {
+            let state = &attempt.standing.state;
+            let (next, mut prompt) = self
+                .prepare(attempt.principal, attempt.standing, attempt.message)
+                .await?;
+            prompt.sent_at = Some(self.now());
+            match &state.turn {
+                Some(turn) => self.leave_pending(attempt, turn, prompt).await,
+                None => self.begin(attempt, next, prompt).await,
+            }
+        })
     }
 
     async fn begin(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{FutureExt, TryFutureExt};
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use myelin_domain::{
     config::seconds,
     id::{DeliveryId, SessionKey},
@@ -84,125 +84,130 @@ pub(crate) fn wait_expired() -> Outcome {
 impl Service {
     /// Commits an entry whose last record is the settlement's, together with all that follows from
     /// it: the status, the slot's release, the usage, the webhooks that are owed, and the next turn.
-    pub(crate) async fn settle(
-        &self,
+    pub(crate) fn settle<'a>(
+        &'a self,
         key: SessionKey,
-        before: &State,
+        before: &'a State,
         mut entry: Entry,
-        settlement: &Settlement,
-        settler: Settler<'_>,
-    ) -> Result<Commit> {
-        let Some(turn) = &before.turn else {
-            return Ok(Commit::Raced);
-        };
-        let mut after = State {
-            epoch: before.epoch + 1,
-            tail: entry.seq,
-            ..before.next()
-        };
-        let tickets = match settler {
-            Settler::Holder { snapshot_seq } => {
-                after.snapshot_seq = snapshot_seq.unwrap_or(after.snapshot_seq);
-                &before.pending
-            }
-            Settler::Other { tickets } => tickets,
-        };
-        let mut succession = Succession::default();
-        match settlement {
-            Settlement::End { outcome, usage, .. } => {
-                after.status = Status::after(outcome);
-                after.updated_at = entry.at;
-                after.turn = None;
-                if let Some(total) = &mut after.usage {
-                    *total += usage.unwrap_or_default();
-                }
-                let found =
-                    self.succession(key, turn, tickets, usage.unwrap_or_default(), &mut after);
-                let Some(found) = found.boxed().await? else {
-                    return Ok(Commit::Raced);
-                };
-                succession = found;
-            }
-            Settlement::Wait(calls) => {
-                after.turn = Some(self.parked(turn, calls, tickets, entry.at).await?)
-            }
-        }
-        if let Some(Body::End { sequel, .. }) =
-            entry.records.last_mut().map(|record| &mut record.body)
-        {
-            *sequel = succession.sequel;
-        }
-
-        let mut change = self
-            .store
-            .change(key, before, &after)
-            .append(&entry)
-            .unless_pending_changed();
-        change = succession.next.iter().fold(change, Change::append);
-        change = succession
-            .taken
-            .into_iter()
-            .fold(change, Change::remove_pending);
-        change = match succession.slot {
-            Some(slot) => change.take_slot(slot),
-            None if after.is_active() => change,
-            None => change.release_slot(),
-        };
-        change = match settlement {
-            Settlement::End { usage, .. } => change.count_turn(entry.at, usage.unwrap_or_default()),
-            Settlement::Wait(_) => change.unless_cancel_requested(),
-        };
-        if let Settler::Other { .. } = settler {
-            change = change.unless_lease_renewed();
-        }
-        let (deliveries, ()) = tokio::try_join!(
-            self.deliveries_owed(key, &entry, settlement.webhook_event()),
-            self.store.touch(key, &after).err_into()
-        )?;
-        let mut messages = Vec::new();
-        // A session that serves one request is gone before a webhook could be told of it.
-        for delivery in deliveries
-            .into_iter()
-            .filter(|_| before.expires_at.is_none())
-        {
-            change = change.put((key.project, delivery.webhook), &delivery);
-            let message = QueueMessage::Webhook {
-                project: key.project,
-                webhook: delivery.webhook,
-                delivery: delivery.id,
+        settlement: &'a Settlement,
+        settler: Settler<'a>,
+    ) -> BoxFuture<'a, Result<Commit>> {
+        Box::pin(async move {
+            let Some(turn) = &before.turn else {
+                return Ok(Commit::Raced);
             };
-            messages.push((message, Duration::ZERO));
-        }
-        if let Some(next) = after.turn.as_ref().filter(|_| after.is_active()) {
-            let next = key.turn(next.id);
-            messages.push((QueueMessage::Turn(next), Duration::ZERO));
-            if next.turn != turn.id {
-                messages.push((
-                    QueueMessage::Watchdog(next),
-                    self.config().await?.limits.lease(),
-                ));
-            }
-        }
-
-        if matches!(settlement, Settlement::End { .. }) && self.config().await?.traces.is_some() {
-            let turn = key.turn(turn.id);
-            messages.push((QueueMessage::Trace { turn, failures: 0 }, Duration::ZERO));
-        }
-
-        let commit = change.commit().await?;
-        if commit == Commit::Done {
+            let mut after = State {
+                epoch: before.epoch + 1,
+                tail: entry.seq,
+                ..before.next()
+            };
+            let tickets = match settler {
+                Settler::Holder { snapshot_seq } => {
+                    after.snapshot_seq = snapshot_seq.unwrap_or(after.snapshot_seq);
+                    &before.pending
+                }
+                Settler::Other { tickets } => tickets,
+            };
+            let mut succession = Succession::default();
             match settlement {
                 Settlement::End { outcome, usage, .. } => {
-                    telemetry::turn_ended(turn.id, outcome, usage.unwrap_or_default())
+                    after.status = Status::after(outcome);
+                    after.updated_at = entry.at;
+                    after.turn = None;
+                    if let Some(total) = &mut after.usage {
+                        *total += usage.unwrap_or_default();
+                    }
+                    let found =
+                        self.succession(key, turn, tickets, usage.unwrap_or_default(), &mut after);
+                    let Some(found) = found.boxed().await? else {
+                        return Ok(Commit::Raced);
+                    };
+                    succession = found;
                 }
-                Settlement::Wait(_) => tracing::info!(turn_id = %turn.id, "turn waiting"),
+                Settlement::Wait(calls) => {
+                    after.turn = Some(self.parked(turn, calls, tickets, entry.at).await?)
+                }
             }
-            for entry in [entry].into_iter().chain(succession.next) {
-                self.signals.announce(key, entry);
+            if let Some(Body::End { sequel, .. }) =
+                entry.records.last_mut().map(|record| &mut record.body)
+            {
+                *sequel = succession.sequel;
             }
-            self.enqueue(&messages).await;
-        }
-        Ok(commit)
+
+            let mut change = self
+                .store
+                .change(key, before, &after)
+                .append(&entry)
+                .unless_pending_changed();
+            change = succession.next.iter().fold(change, Change::append);
+            change = succession
+                .taken
+                .into_iter()
+                .fold(change, Change::remove_pending);
+            change = match succession.slot {
+                Some(slot) => change.take_slot(slot),
+                None if after.is_active() => change,
+                None => change.release_slot(),
+            };
+            change = match settlement {
+                Settlement::End { usage, .. } => {
+                    change.count_turn(entry.at, usage.unwrap_or_default())
+                }
+                Settlement::Wait(_) => change.unless_cancel_requested(),
+            };
+            if let Settler::Other { .. } = settler {
+                change = change.unless_lease_renewed();
+            }
+            let (deliveries, ()) = tokio::try_join!(
+                self.deliveries_owed(key, &entry, settlement.webhook_event()),
+                self.store.touch(key, &after).err_into()
+            )?;
+            let mut messages = Vec::new();
+            // A session that serves one request is gone before a webhook could be told of it.
+            for delivery in deliveries
+                .into_iter()
+                .filter(|_| before.expires_at.is_none())
+            {
+                change = change.put((key.project, delivery.webhook), &delivery);
+                let message = QueueMessage::Webhook {
+                    project: key.project,
+                    webhook: delivery.webhook,
+                    delivery: delivery.id,
+                };
+                messages.push((message, Duration::ZERO));
+            }
+            if let Some(next) = after.turn.as_ref().filter(|_| after.is_active()) {
+                let next = key.turn(next.id);
+                messages.push((QueueMessage::Turn(next), Duration::ZERO));
+                if next.turn != turn.id {
+                    messages.push((
+                        QueueMessage::Watchdog(next),
+                        self.config().await?.limits.lease(),
+                    ));
+                }
+            }
+
+            if matches!(settlement, Settlement::End { .. }) && self.config().await?.traces.is_some()
+            {
+                let turn = key.turn(turn.id);
+                messages.push((QueueMessage::Trace { turn, failures: 0 }, Duration::ZERO));
+            }
+
+            let commit = change.commit().await?;
+            if commit == Commit::Done {
+                match settlement {
+                    Settlement::End { outcome, usage, .. } => {
+                        telemetry::turn_ended(turn.id, outcome, usage.unwrap_or_default())
+                    }
+                    Settlement::Wait(_) => tracing::info!(turn_id = %turn.id, "turn waiting"),
+                }
+                for entry in [entry].into_iter().chain(succession.next) {
+                    self.signals.announce(key, entry);
+                }
+                self.enqueue(&messages).await;
+            }
+            Ok(commit)
+        })
     }
 
     /// A steer that is pending ends the wait as it begins, just as it would a moment later.

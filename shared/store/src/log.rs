@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 use myelin_domain::{
     id::{EventId, FileId, SessionKey},
     limits::{DAY, MIB},
@@ -57,16 +57,22 @@ impl Store {
         self.with_payload(key, item, entry).await
     }
 
-    async fn decode_entry(&self, key: SessionKey, item: &Item) -> Result<StoredEntry> {
-        let json = self.payload_bytes(key, item).await?;
-        let entry = if item.is_format_1() {
-            format_1::entry(&json)?
-        } else {
-            serde_json::from_slice(&json)?
-        };
-        Ok(StoredEntry {
-            entry,
-            bytes: json.len(),
+    fn decode_entry<'a>(
+        &'a self,
+        key: SessionKey,
+        item: &'a Item,
+    ) -> BoxFuture<'a, Result<StoredEntry>> {
+        Box::pin(async move {
+            let json = self.payload_bytes(key, item).await?;
+            let entry = if item.is_format_1() {
+                format_1::entry(&json)?
+            } else {
+                serde_json::from_slice(&json)?
+            };
+            Ok(StoredEntry {
+                entry,
+                bytes: json.len(),
+            })
         })
     }
 

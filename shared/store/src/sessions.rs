@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use futures::future::BoxFuture;
 use myelin_domain::{
     id::{ExternalKey, OverlayId, ProjectId, SessionId, SessionKey},
     overlay::Overlay,
@@ -177,54 +178,60 @@ impl Store {
     }
 
     /// Those of the sessions that are visible, in the order given.
-    pub async fn sessions(&self, project: ProjectId, ids: &[SessionId]) -> Result<Vec<Session>> {
-        let session_keys = || ids.iter().map(|&session| SessionKey { project, session });
-        let items = self.table.get_many(
-            session_keys()
-                .flat_map(|key| [keys::state(key), keys::config(key)])
-                .collect(),
-        );
-        let mut items: HashMap<_, _> = items
-            .await?
-            .into_iter()
-            .map(|item| (item.to_key(), item))
-            .collect();
-        let mut sessions = Vec::new();
-        for key in session_keys() {
-            // A batch can see half of the transaction that creates a session. A single read cannot.
-            let (state, config) = match (
-                items.remove(&keys::state(key)),
-                items.remove(&keys::config(key)),
-            ) {
-                (None, Some(config)) => (self.table.get(keys::state(key)).await?, Some(config)),
-                found => found,
-            };
-            let Some(state) = state
-                .as_ref()
-                .map(state::decode)
-                .transpose()?
-                .filter(|state| state.purge_at.is_none())
-            else {
-                continue;
-            };
-            let config = if config.is_some() {
-                config
-            } else {
-                self.table.get(keys::config(key)).await?
-            };
-            if let Some(config) = config {
-                let labels = config.json("labels")?;
-                let first_prompt = config.text("first_prompt").map(str::to_owned);
-                sessions.push(Session {
-                    key,
-                    state,
-                    labels,
-                    first_prompt,
-                    config,
-                });
+    pub fn sessions<'a>(
+        &'a self,
+        project: ProjectId,
+        ids: &'a [SessionId],
+    ) -> BoxFuture<'a, Result<Vec<Session>>> {
+        Box::pin(async move {
+            let session_keys = || ids.iter().map(|&session| SessionKey { project, session });
+            let items = self.table.get_many(
+                session_keys()
+                    .flat_map(|key| [keys::state(key), keys::config(key)])
+                    .collect(),
+            );
+            let mut items: HashMap<_, _> = items
+                .await?
+                .into_iter()
+                .map(|item| (item.to_key(), item))
+                .collect();
+            let mut sessions = Vec::new();
+            for key in session_keys() {
+                // A batch can see half of the transaction that creates a session. A single read cannot.
+                let (state, config) = match (
+                    items.remove(&keys::state(key)),
+                    items.remove(&keys::config(key)),
+                ) {
+                    (None, Some(config)) => (self.table.get(keys::state(key)).await?, Some(config)),
+                    found => found,
+                };
+                let Some(state) = state
+                    .as_ref()
+                    .map(state::decode)
+                    .transpose()?
+                    .filter(|state| state.purge_at.is_none())
+                else {
+                    continue;
+                };
+                let config = if config.is_some() {
+                    config
+                } else {
+                    self.table.get(keys::config(key)).await?
+                };
+                if let Some(config) = config {
+                    let labels = config.json("labels")?;
+                    let first_prompt = config.text("first_prompt").map(str::to_owned);
+                    sessions.push(Session {
+                        key,
+                        state,
+                        labels,
+                        first_prompt,
+                        config,
+                    });
+                }
             }
-        }
-        Ok(sessions)
+            Ok(sessions)
+        })
     }
 
     pub async fn settings(&self, session: &Session) -> Result<Settings> {

@@ -1,4 +1,6 @@
 //! The DynamoDB calls, with the retries that the SDK leaves to us.
+//!
+//! Each returns a boxed future, since an `async fn` is compiled again in every crate that awaits it.
 
 mod item;
 mod write;
@@ -9,7 +11,7 @@ use aws_sdk_dynamodb::{
     Client,
     types::{AttributeValue, DeleteRequest, KeysAndAttributes, PutRequest, WriteRequest},
 };
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 
 pub(crate) use item::{Item, number, text};
 pub use write::Commit;
@@ -78,18 +80,20 @@ impl Query {
 }
 
 impl Table {
-    pub async fn get(&self, key: Key) -> Result<Option<Item>> {
-        let request = self
-            .client
-            .get_item()
-            .table_name(&self.name)
-            .set_key(Some(Item::key(key).0));
-        let reply = request
-            .consistent_read(true)
-            .send()
-            .await
-            .map_err(Error::unavailable)?;
-        reply.item.map(Item::read).transpose()
+    pub fn get(&self, key: Key) -> BoxFuture<'_, Result<Option<Item>>> {
+        Box::pin(async move {
+            let request = self
+                .client
+                .get_item()
+                .table_name(&self.name)
+                .set_key(Some(Item::key(key).0));
+            let reply = request
+                .consistent_read(true)
+                .send()
+                .await
+                .map_err(Error::unavailable)?;
+            reply.item.map(Item::read).transpose()
+        })
     }
 
     /// The items that exist among these, in no order.
@@ -102,62 +106,69 @@ impl Table {
             .collect())
     }
 
-    async fn get_batch(&self, keys: &[Key]) -> Result<Vec<Item>> {
-        let keys = keys.iter().map(|key| Item::key(key.clone()).0).collect();
-        let wanted = KeysAndAttributes::builder()
-            .set_keys(Some(keys))
-            .consistent_read(true)
-            .build();
-        let mut wanted = wanted.map_err(Error::unavailable)?;
-        let mut items = Vec::new();
-        for attempt in 1.. {
-            let request = self
-                .client
-                .batch_get_item()
-                .request_items(&self.name, wanted);
-            let reply = request.send().await.map_err(Error::unavailable)?;
-            items.extend(
-                reply
-                    .responses
-                    .into_iter()
-                    .flatten()
-                    .flat_map(|(_, items)| items),
-            );
-            match reply
-                .unprocessed_keys
-                .and_then(|mut tables| tables.remove(&self.name))
-            {
-                Some(rest) if !rest.keys.is_empty() => wanted = rest,
-                _ => break,
+    fn get_batch<'a>(&'a self, keys: &'a [Key]) -> BoxFuture<'a, Result<Vec<Item>>> {
+        Box::pin(async move {
+            let keys = keys.iter().map(|key| Item::key(key.clone()).0).collect();
+            let wanted = KeysAndAttributes::builder()
+                .set_keys(Some(keys))
+                .consistent_read(true)
+                .build();
+            let mut wanted = wanted.map_err(Error::unavailable)?;
+            let mut items = Vec::new();
+            for attempt in 1.. {
+                let request = self
+                    .client
+                    .batch_get_item()
+                    .request_items(&self.name, wanted);
+                let reply = request.send().await.map_err(Error::unavailable)?;
+                items.extend(
+                    reply
+                        .responses
+                        .into_iter()
+                        .flatten()
+                        .flat_map(|(_, items)| items),
+                );
+                match reply
+                    .unprocessed_keys
+                    .and_then(|mut tables| tables.remove(&self.name))
+                {
+                    Some(rest) if !rest.keys.is_empty() => wanted = rest,
+                    _ => break,
+                }
+                back_off(attempt, "a batch of reads was cut short").await?;
             }
-            back_off(attempt, "a batch of reads was cut short").await?;
-        }
-        items.into_iter().map(Item::read).collect()
+            items.into_iter().map(Item::read).collect()
+        })
     }
 
     /// One page, and the key that the next starts after.
-    pub async fn page(&self, query: &Query) -> Result<(Vec<Item>, Option<Item>)> {
-        let values = query
-            .values
-            .iter()
-            .map(|(name, value)| (name.to_string(), value.clone()))
-            .collect();
-        let request = (self.client.query().table_name(&self.name))
-            .set_index_name(query.index.map(str::to_owned))
-            .key_condition_expression(query.condition)
-            .set_expression_attribute_values(Some(values))
-            .consistent_read(query.index != Some(crate::keys::DUE_INDEX))
-            .scan_index_forward(!query.descending)
-            .limit(query.limit() as i32)
-            .set_exclusive_start_key(query.after.clone().map(|item| item.0));
-        let reply = request.send().await.map_err(Error::unavailable)?;
-        let items = reply
-            .items
-            .into_iter()
-            .flatten()
-            .map(Item::read)
-            .collect::<Result<_>>()?;
-        Ok((items, reply.last_evaluated_key.map(Item)))
+    pub fn page<'a>(
+        &'a self,
+        query: &'a Query,
+    ) -> BoxFuture<'a, Result<(Vec<Item>, Option<Item>)>> {
+        Box::pin(async move {
+            let values = query
+                .values
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.clone()))
+                .collect();
+            let request = (self.client.query().table_name(&self.name))
+                .set_index_name(query.index.map(str::to_owned))
+                .key_condition_expression(query.condition)
+                .set_expression_attribute_values(Some(values))
+                .consistent_read(query.index != Some(crate::keys::DUE_INDEX))
+                .scan_index_forward(!query.descending)
+                .limit(query.limit() as i32)
+                .set_exclusive_start_key(query.after.clone().map(|item| item.0));
+            let reply = request.send().await.map_err(Error::unavailable)?;
+            let items = reply
+                .items
+                .into_iter()
+                .flatten()
+                .map(Item::read)
+                .collect::<Result<_>>()?;
+            Ok((items, reply.last_evaluated_key.map(Item)))
+        })
     }
 
     /// Every item, fetched a page at a time as the stream is read.
@@ -213,22 +224,24 @@ impl Table {
             .await
     }
 
-    async fn write_batch(&self, mut batch: Vec<WriteRequest>) -> Result<()> {
-        for attempt in 1.. {
-            let request = self
-                .client
-                .batch_write_item()
-                .request_items(&self.name, batch);
-            let reply = request.send().await.map_err(Error::unavailable)?;
-            batch = reply
-                .unprocessed_items
-                .and_then(|mut tables| tables.remove(&self.name))
-                .unwrap_or_default();
-            if batch.is_empty() {
-                break;
+    fn write_batch(&self, mut batch: Vec<WriteRequest>) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            for attempt in 1.. {
+                let request = self
+                    .client
+                    .batch_write_item()
+                    .request_items(&self.name, batch);
+                let reply = request.send().await.map_err(Error::unavailable)?;
+                batch = reply
+                    .unprocessed_items
+                    .and_then(|mut tables| tables.remove(&self.name))
+                    .unwrap_or_default();
+                if batch.is_empty() {
+                    break;
+                }
+                back_off(attempt, "a batch of writes was cut short").await?;
             }
-            back_off(attempt, "a batch of writes was cut short").await?;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

@@ -9,6 +9,7 @@ use aws_sdk_dynamodb::{
         ReturnValuesOnConditionCheckFailure::AllOld, TransactWriteItem, Update,
     },
 };
+use futures::future::BoxFuture;
 
 use super::{Item, Table, back_off, item::FORMAT_VERSION, number, text};
 use crate::{Error, Result, keys::Key};
@@ -146,37 +147,39 @@ macro_rules! send {
 
 impl Table {
     /// The SDK may have sent the write twice, so a failed condition can be the write's own earlier success.
-    pub async fn write(&self, write: Write) -> Result<Written> {
-        let mut attempt = 0;
-        loop {
-            let item = Some(write.item.0.clone());
-            let written = match &write.action {
-                Action::Put => send!(
-                    conditional!(self.client.put_item(), self, write).set_item(item),
-                    error
-                ),
-                Action::Delete => send!(
-                    conditional!(self.client.delete_item(), self, write).set_key(item),
-                    error
-                ),
-                Action::Update(expression) => {
-                    let request =
-                        conditional!(self.client.update_item(), self, write).set_key(item);
-                    send!(
-                        request
-                            .update_expression(expression)
-                            .return_values(ReturnValue::AllNew),
+    pub fn write(&self, write: Write) -> BoxFuture<'_, Result<Written>> {
+        Box::pin(async move {
+            let mut attempt = 0;
+            loop {
+                let item = Some(write.item.0.clone());
+                let written = match &write.action {
+                    Action::Put => send!(
+                        conditional!(self.client.put_item(), self, write).set_item(item),
                         error
-                    )
+                    ),
+                    Action::Delete => send!(
+                        conditional!(self.client.delete_item(), self, write).set_key(item),
+                        error
+                    ),
+                    Action::Update(expression) => {
+                        let request =
+                            conditional!(self.client.update_item(), self, write).set_key(item);
+                        send!(
+                            request
+                                .update_expression(expression)
+                                .return_values(ReturnValue::AllNew),
+                            error
+                        )
+                    }
+                    Action::Check => unreachable!("a check belongs in a transaction"),
+                };
+                if let Some(written) = written {
+                    return Ok(written);
                 }
-                Action::Check => unreachable!("a check belongs in a transaction"),
-            };
-            if let Some(written) = written {
-                return Ok(written);
+                attempt += 1;
+                back_off(attempt, "a write collided with a transaction").await?;
             }
-            attempt += 1;
-            back_off(attempt, "a write collided with a transaction").await?;
-        }
+        })
     }
 
     fn transact_item(&self, write: Write) -> TransactWriteItem {
@@ -210,47 +213,49 @@ impl Table {
     }
 
     /// Commits all or nothing. `Some` gives the position of the first write whose condition failed.
-    pub async fn transact(&self, writes: Vec<Write>) -> Result<Option<usize>> {
-        let items: Vec<_> = writes
-            .into_iter()
-            .map(|write| self.transact_item(write))
-            .collect();
-        // One token for all attempts: repeating one that committed unseen then succeeds, and changes nothing.
-        let request = (self.client.transact_write_items())
-            .set_transact_items(Some(items))
-            .client_request_token(uuid::Uuid::new_v4().to_string());
-        let mut attempt = 0;
-        loop {
-            let Err(error) = request.clone().send().await else {
-                return Ok(None);
-            };
-            let Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) =
-                error.as_service_error()
-            else {
-                return Err(Error::unavailable(error));
-            };
-            let codes: Vec<_> = cancelled
-                .cancellation_reasons()
-                .iter()
-                .map(|why| why.code().unwrap_or("None"))
+    pub fn transact(&self, writes: Vec<Write>) -> BoxFuture<'_, Result<Option<usize>>> {
+        Box::pin(async move {
+            let items: Vec<_> = writes
+                .into_iter()
+                .map(|write| self.transact_item(write))
                 .collect();
-            if let Some(failed) = codes
-                .iter()
-                .position(|code| *code == "ConditionalCheckFailed")
-            {
-                return Ok(Some(failed));
+            // One token for all attempts: repeating one that committed unseen then succeeds, and changes nothing.
+            let request = (self.client.transact_write_items())
+                .set_transact_items(Some(items))
+                .client_request_token(uuid::Uuid::new_v4().to_string());
+            let mut attempt = 0;
+            loop {
+                let Err(error) = request.clone().send().await else {
+                    return Ok(None);
+                };
+                let Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) =
+                    error.as_service_error()
+                else {
+                    return Err(Error::unavailable(error));
+                };
+                let codes: Vec<_> = cancelled
+                    .cancellation_reasons()
+                    .iter()
+                    .map(|why| why.code().unwrap_or("None"))
+                    .collect();
+                if let Some(failed) = codes
+                    .iter()
+                    .position(|code| *code == "ConditionalCheckFailed")
+                {
+                    return Ok(Some(failed));
+                }
+                let passing = [
+                    "None",
+                    "TransactionConflict",
+                    "ThrottlingError",
+                    "ProvisionedThroughputExceeded",
+                ];
+                if !codes.iter().all(|code| passing.contains(code)) {
+                    return Err(Error::unavailable(error));
+                }
+                attempt += 1;
+                back_off(attempt, "a transaction collided or was throttled").await?;
             }
-            let passing = [
-                "None",
-                "TransactionConflict",
-                "ThrottlingError",
-                "ProvisionedThroughputExceeded",
-            ];
-            if !codes.iter().all(|code| passing.contains(code)) {
-                return Err(Error::unavailable(error));
-            }
-            attempt += 1;
-            back_off(attempt, "a transaction collided or was throttled").await?;
-        }
+        })
     }
 }
