@@ -10,6 +10,7 @@ mod pending;
 mod product;
 mod seen;
 mod user;
+mod vendors;
 
 use std::{collections::BTreeMap, panic::catch_unwind, time::Duration};
 
@@ -198,6 +199,9 @@ fn no_turn_is_lost_stuck_or_run_twice() {
             "pending messages withdrawn",
             "steps with sub-agents together",
             "turns shown from memory",
+            "turns through /ai-sdk",
+            "turns through /anthropic",
+            "turns through /openai",
             "sub-agents' calls",
             "notes appended",
             "snapshots",

@@ -391,6 +391,11 @@ pub async fn check(
                 .count(),
         ),
     ]);
+    for protocol in turns.iter().filter_map(|turn| turn.protocol) {
+        *counts
+            .entry(format!("turns through {protocol}"))
+            .or_default() += 1;
+    }
     for event in turns
         .iter()
         .flat_map(|turn| &turn.frames)

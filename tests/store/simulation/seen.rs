@@ -10,6 +10,8 @@ pub struct Turn {
     /// As a second reader did, from the store alone.
     pub polled: Vec<Frame>,
     pub denied: Vec<String>,
+    /// The other vendor's protocol that it was sent in.
+    pub protocol: Option<&'static str>,
 }
 
 /// A message that was sent while a turn may have been open.

@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::{
     diary, invariants, pending,
     seen::{Session, Turn},
+    vendors,
 };
 use crate::world::{
     World,
@@ -278,7 +279,6 @@ impl User {
             more.push((self.unique(), json!({"content": content, "files": files})));
         }
         self.has_company = !more.is_empty();
-        let path = format!("/{session}/messages");
         let world = self.world.clone();
         let project = self.project;
         let watch_slots = async {
@@ -287,16 +287,10 @@ impl User {
                 invariants::check_slots(&world, project).await;
             }
         };
-        let (frames, live) = tokio::select! {
+        let (turn, live) = tokio::select! {
             biased;
-            sent = self.send(&path, &message) => sent,
+            begun = self.begin(session, &message) => begun,
             never = watch_slots => never,
-        };
-        let id = frames[0].event["turn_id"].as_str().unwrap().to_owned();
-        let turn = Turn {
-            id: id.clone(),
-            frames: if live.is_some() { frames } else { Vec::new() },
-            ..Turn::default()
         };
         let early_fork = if forks {
             self.fork_at(session, None).await
@@ -349,11 +343,15 @@ impl User {
         early_fork
     }
 
-    async fn turn_after(&self, seen: &Session) -> Option<String> {
-        let key = SessionKey {
+    fn key_of(&self, session: &str) -> SessionKey {
+        SessionKey {
             project: self.project,
-            session: seen.id.parse().unwrap(),
-        };
+            session: session.parse().unwrap(),
+        }
+    }
+
+    async fn turn_after(&self, seen: &Session) -> Option<String> {
+        let key = self.key_of(&seen.id);
         let log = invariants::log_of(&self.world.store(Life::Perfect), key).await;
         let last = &seen.turns.last()?.id;
         let end = log
@@ -380,6 +378,34 @@ impl User {
         turn.polled = other.frames;
         invariants::check_readers(&turn);
         turn
+    }
+
+    /// Sends the message on `/v1`, or if it is only text, perhaps in another vendor's protocol.
+    async fn begin(&mut self, session: &str, message: &Value) -> (Turn, Option<Connection>) {
+        let options = ["max_steps", "output_schema", "replaces"];
+        let is_text =
+            message["files"] == json!([]) && options.iter().all(|name| message[name].is_null());
+        let mut turn = Turn::default();
+        if is_text && chance(0.3) {
+            let protocol = fastrand::choice(vendors::PROTOCOLS).unwrap();
+            let said = (&*self.unique(), message["content"].as_str().unwrap());
+            turn.id = vendors::send(
+                &self.world,
+                &self.client,
+                protocol,
+                self.key_of(session),
+                said,
+            )
+            .await;
+            turn.protocol = Some(protocol);
+            return (turn, None);
+        }
+        let (frames, live) = self.send(&format!("/{session}/messages"), message).await;
+        turn.id = frames[0].event["turn_id"].as_str().unwrap().to_owned();
+        if live.is_some() {
+            turn.frames = frames;
+        }
+        (turn, live)
     }
 
     /// Gives the message's frame, and the stream that it came on if it was sent live.

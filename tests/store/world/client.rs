@@ -71,7 +71,7 @@ impl Client {
     fn build(&self, method: &str, path: &str, header: (&str, &str), body: &Value) -> Request<Body> {
         let request = Request::builder()
             .method(method)
-            .uri(format!("/v1/sessions{path}"))
+            .uri(path)
             .header("authorization", format!("Bearer {}", self.key));
         let request = if header.1.is_empty() {
             request
@@ -95,12 +95,12 @@ impl Client {
     ) -> Response<Body> {
         let instance = self.instances[fastrand::usize(..self.instances.len())].clone();
         instance
-            .oneshot(self.build(method, path, header, body))
+            .oneshot(self.build(method, &format!("/v1/sessions{path}"), header, body))
             .await
             .unwrap()
     }
 
-    /// Posts to `path`'s `/stream`, again for as long as the answer is to try again. An error is the status.
+    /// Posts to the `/stream` of `path`, which follows `/v1/sessions`.
     pub async fn live(
         &self,
         world: &Arc<World>,
@@ -108,13 +108,20 @@ impl Client {
         idempotency_key: &str,
         body: &Value,
     ) -> Result<Connection, u16> {
+        let path = format!("/v1/sessions{path}/stream");
+        self.post_live(world, &path, idempotency_key, body).await
+    }
+
+    /// Posts to the live function, again for as long as the answer is to try again. An error is the status.
+    pub async fn post_live(
+        &self,
+        world: &Arc<World>,
+        path: &str,
+        idempotency_key: &str,
+        body: &Value,
+    ) -> Result<Connection, u16> {
         loop {
-            let request = self.build(
-                "POST",
-                &format!("{path}/stream"),
-                ("idempotency-key", idempotency_key),
-                body,
-            );
+            let request = self.build("POST", path, ("idempotency-key", idempotency_key), body);
             match world
                 .invoke_live(request)
                 .await

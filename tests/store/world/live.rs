@@ -45,8 +45,9 @@ impl World {
             is_on_by_default: true,
             tasks: turns.clone(),
         };
-        let router =
-            myelin_http::router(myelin_live::routes(), service).layer(Extension(Arc::new(runner)));
+        let router = myelin_http::router(myelin_live::routes(), service.clone())
+            .merge(myelin_adapters::routes().with_state(service))
+            .layer(Extension(Arc::new(runner)));
         Environment {
             router: myelin_http::finish(router),
             mortal,
