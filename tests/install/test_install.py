@@ -49,8 +49,8 @@ def test_the_release_archive(check_installed, tmp_path):
 
 @pytest.mark.timeout(3600)
 def test_cargo_install_from_git(check_installed, tmp_path):
-    """Builds what is committed, from scratch unless CARGO_TARGET_DIR is set."""
+    """Builds what is committed, from scratch: in a shared target folder, cargo would move the suite's binary away."""
     install = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "--root", tmp_path / "cargo", "myelin"]
-    subprocess.run(install, cwd=tmp_path, check=True)
+    subprocess.run([*install, "--target-dir", tmp_path / "target"], cwd=tmp_path, check=True)
 
     check_installed(tmp_path / "cargo/bin/myelin")
